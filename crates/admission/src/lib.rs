@@ -1,0 +1,1 @@
+//! The plugins that change or refuse a write before it is stored.

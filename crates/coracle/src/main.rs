@@ -1,0 +1,3 @@
+//! The binary: flags and wiring.
+
+fn main() {}

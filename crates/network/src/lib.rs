@@ -1,0 +1,1 @@
+//! Pod links, Service rules, policies, DNS and Ingress.

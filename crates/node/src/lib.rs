@@ -1,0 +1,1 @@
+//! A pod's life as a state machine: volumes, probes, restarts and eviction.

@@ -1,0 +1,1 @@
+//! Images and containers behind one trait. Knows no API.

@@ -1,0 +1,1 @@
+//! Revisions, compare-and-swap and watch history. Knows no kind.

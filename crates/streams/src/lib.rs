@@ -1,0 +1,1 @@
+//! The WebSocket and SPDY protocols that carry exec, attach and port-forward.

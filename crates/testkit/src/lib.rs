@@ -1,0 +1,1 @@
+//! Sealed hosts and clusters for end-to-end tests.

@@ -1,0 +1,1 @@
+//! Gathers a snapshot, judges it by pure rules and renders the report.
