@@ -1,1 +1,21 @@
-//! The field table, codecs, pruning, patches, server-side apply and OpenAPI. No I/O.
+//! The field table, codecs, patches, server-side apply, CEL and OpenAPI. No I/O.
+//!
+//! A write goes [`decode`] (or [`parse`], [`patch::apply`], [`normalize`]) → defaults → [`managed::update`] → [`json::encode`].
+//! An apply goes [`parse`] → [`managed::apply`] → defaults → [`json::encode`].
+//!
+//! Values may nest [`MAX_DEPTH`] deep and are walked recursively: give threads 16 MiB of (untouched) stack, and read
+//! stored objects with [`json::parse`], since `serde_json` stops at 128 levels.
+
+mod codec;
+mod error;
+pub mod managed;
+pub mod openapi;
+pub mod patch;
+mod schema;
+
+pub use codec::{Decoded, Format, decode, json, normalize, parse, protobuf, yaml};
+pub use error::{Conflict, Error, FieldValidation, Finding};
+pub use schema::Schema;
+
+/// How deep objects and lists may nest in a request.
+pub const MAX_DEPTH: usize = 1000;

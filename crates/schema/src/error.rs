@@ -1,0 +1,78 @@
+//! Why a body, a patch or an apply was refused, and what `fieldValidation` finds.
+
+use std::fmt;
+
+/// A refusal. `Status::from` gives the answer to send.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// The bytes or the patch are malformed, or a value has the wrong type: 400.
+    #[error("{0}")]
+    Malformed(String),
+    /// A well-formed patch does not fit the object: 422.
+    #[error("{0}")]
+    Unprocessable(String),
+    /// The input is past a stated limit: 413.
+    #[error("{0}")]
+    TooLarge(String),
+    /// An apply would change fields that others own: 409, with one `FieldManagerConflict` cause each.
+    #[error("{message}")]
+    Conflict { message: String, conflicts: Vec<Conflict> },
+}
+
+/// One contested field, such as `.spec.replicas`, and who holds it: `conflict with "kubectl" using apps/v1`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Conflict {
+    pub field: String,
+    pub message: String,
+}
+
+/// A field that was dropped or overwritten while decoding.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Finding {
+    Unknown { path: String, nearest: Option<String> },
+    Duplicate { path: String },
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown { path, nearest: None } => write!(out, "unknown field {path:?}"),
+            Self::Unknown { path, nearest: Some(name) } => {
+                write!(out, "unknown field {path:?} (did you mean {name:?}?)")
+            }
+            Self::Duplicate { path } => write!(out, "duplicate field {path:?}"),
+        }
+    }
+}
+
+/// The `fieldValidation` parameter.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum FieldValidation {
+    Ignore,
+    #[default]
+    Warn,
+    Strict,
+}
+
+impl FieldValidation {
+    pub fn parse(text: &str) -> Option<Self> {
+        match text {
+            "Ignore" => Some(Self::Ignore),
+            "Warn" | "" => Some(Self::Warn),
+            "Strict" => Some(Self::Strict),
+            _ => None,
+        }
+    }
+
+    /// The warnings to send, or `strict decoding error: …` as [`Error::Malformed`].
+    pub fn judge(self, findings: &[Finding]) -> Result<Vec<String>, Error> {
+        if self == Self::Ignore || findings.is_empty() {
+            return Ok(Vec::new());
+        }
+        let lines: Vec<String> = findings.iter().map(Finding::to_string).collect();
+        match self {
+            Self::Strict => Err(Error::Malformed(format!("strict decoding error: {}", lines.join(", ")))),
+            _ => Ok(lines),
+        }
+    }
+}
