@@ -1,1 +1,30 @@
 //! What several crates must agree on: metadata, quantities, selectors, resource sums and refusals. No I/O.
+
+mod field_error;
+mod field_selector;
+mod int_or_string;
+mod labels;
+mod meta;
+pub mod names;
+mod quantity;
+pub mod resource;
+mod selector;
+mod status;
+mod time;
+mod user;
+
+pub use field_error::{FieldError, FieldErrorKind};
+pub use field_selector::{FieldRequirement, FieldSelector};
+pub use int_or_string::IntOrString;
+pub use labels::Labels;
+pub use meta::{Condition, Meta, ObjectKey, ObjectRef, OwnerReference, null_as_default};
+pub use names::{nearest, random_suffix};
+pub use quantity::{Quantity, QuantityError, QuantityFormat};
+pub use resource::Resource;
+pub use selector::{LabelSelector, Operator, Requirement, Selector, SelectorError};
+pub use status::{Cause, Details, Status};
+pub use time::{MicroTime, Time, human_duration};
+pub use user::User;
+
+/// A string that keeps up to 24 bytes inline, as most names and labels are.
+pub type Str = compact_str::CompactString;
