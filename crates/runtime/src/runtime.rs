@@ -43,6 +43,10 @@ pub trait Runtime: Send + Sync + 'static {
     /// Changes the limits of the pod as a whole. Raise them before a container's, and lower them after.
     async fn update_sandbox(&self, id: &SandboxId, resources: Resources) -> Result<()>;
 
+    /// Kills what still runs and frees the namespaces and cgroups. The containers' exits and logs stay, and the
+    /// sandbox is listed as not ready.
+    async fn stop_sandbox(&self, id: &SandboxId) -> Result<()>;
+
     /// Kills and removes the sandbox's containers, their logs included, and then the sandbox.
     async fn remove_sandbox(&self, id: &SandboxId) -> Result<()>;
 
