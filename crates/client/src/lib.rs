@@ -1,1 +1,27 @@
 //! The one way in to the API, with shared caches, the keyed work loop and the event recorder.
+//!
+//! A loop gets a [`Context`], takes the [`Cache`]s that it reads, feeds a [`Queue`] from their changes, and runs
+//! [`Context::reconcile_each`] or [`Queue::run`].
+
+mod cache;
+mod client;
+mod context;
+mod correlator;
+mod gateway;
+mod https;
+mod kubeconfig;
+mod queue;
+mod recorder;
+mod reflector;
+pub mod tls;
+mod transport;
+
+pub use cache::{Cache, Index, MetaOnly, View};
+pub use client::{Client, Scope, ignore_not_found};
+pub use context::{Caches, Context};
+pub use gateway::{Body, BoxError, NodeGateway, full_body};
+pub use https::Https;
+pub use kubeconfig::{Access, Kubeconfig};
+pub use queue::{Next, Queue};
+pub use recorder::Recorder;
+pub use transport::{Change, Changes, PatchKind, Reply, Request, Transport, Verb};

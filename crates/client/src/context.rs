@@ -1,0 +1,121 @@
+//! What one loop works with: its own identity, and the caches that all loops share.
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+use std::time::Duration;
+
+use coracle_model::{ObjectKey, Resource, Status};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::reflector::{self, Sink};
+use crate::{Cache, Client, Next, Queue, Recorder, Scope, View};
+
+/// A cache this late has lost its watch. Acting on old data then beats not acting: writes are still checked.
+const LONGEST_CATCH_UP: Duration = Duration::from_secs(10);
+
+type StartedCaches = HashMap<(TypeId, Resource), Box<dyn Any + Send>>;
+
+/// One cache for each pair of view and resource, started when it is first asked for.
+#[derive(Clone)]
+pub struct Caches {
+    client: Client,
+    started: Arc<Mutex<StartedCaches>>,
+}
+
+impl Caches {
+    /// `client` must be allowed to watch whatever the loops read.
+    pub fn new(client: Client) -> Self {
+        Self { client, started: Arc::default() }
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub fn get<V: View>(&self, resource: &Resource) -> Cache<V> {
+        let key = (TypeId::of::<V>(), resource.clone());
+        let mut started = self.started.lock();
+        started.get(&key).and_then(|cache| cache.downcast_ref::<Cache<V>>()).cloned().unwrap_or_else(|| {
+            let cache = Cache::start(&self.client, resource, Scope::default());
+            started.insert(key, Box::new(cache.clone()));
+            cache
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Context {
+    pub client: Client,
+    pub caches: Caches,
+    pub recorder: Recorder,
+    reads: Arc<Mutex<Vec<Arc<dyn Sink>>>>,
+}
+
+impl Context {
+    /// `component` is the source of the loop's Events, such as `deployment-controller`.
+    pub fn new(component: &str, client: Client, caches: &Caches) -> Self {
+        Self { recorder: Recorder::new(&client, component, ""), client, caches: caches.clone(), reads: Arc::default() }
+    }
+
+    /// The shared cache of a whole resource. [`Self::caught_up`] waits for it from now on.
+    pub fn cache<V: View>(&self, resource: &Resource) -> Cache<V> {
+        let cache = self.caches.get::<V>(resource);
+        let mut reads = self.reads.lock();
+        if !reads.iter().any(|known| std::ptr::addr_eq(Arc::as_ptr(known), Arc::as_ptr(&cache.shared))) {
+            reads.push(cache.shared.clone());
+        }
+        cache
+    }
+
+    /// Waits until this loop's caches are filled and hold every write that it has made.
+    pub async fn caught_up(&self) {
+        let reads = self.reads.lock().clone();
+        for cache in reads {
+            reflector::reached(cache.progress(), 0).await;
+            let revision = self.client.last_write(cache.resource());
+            if tokio::time::timeout(LONGEST_CATCH_UP, reflector::reached(cache.progress(), revision)).await.is_err() {
+                tracing::warn!("the cache of {} has not reached revision {revision}", cache.resource());
+            }
+        }
+    }
+
+    /// The usual loop, which never returns: reconciles each object of `cache` when it changes or `queue` names it. An
+    /// object that fails gets back-off, and a `FailedSync` Event unless it only lost a race.
+    pub async fn reconcile_each<V, F>(
+        &self,
+        cache: &Cache<V>,
+        queue: &Queue<ObjectKey>,
+        workers: usize,
+        reconcile: impl Fn(Arc<V>) -> F + Send + Sync + 'static,
+    ) where
+        V: View,
+        F: Future<Output = anyhow::Result<Next>> + Send + 'static,
+    {
+        queue.follow(cache, |object| Some(object.meta().key()));
+        let (cache, recorder) = (cache.clone(), self.recorder.clone());
+        let reconcile_key = move |key: ObjectKey| {
+            let work = cache.get(&key).map(|object| (reconcile(object.clone()), object));
+            let (cache, recorder) = (cache.clone(), recorder.clone());
+            async move {
+                let Some((work, object)) = work else { return Ok(Next::Idle) };
+                work.await.inspect_err(|error| {
+                    if !lost_a_race(error) {
+                        recorder.warning(
+                            object.meta().object_ref(cache.resource()),
+                            "FailedSync",
+                            format!("{error:#}"),
+                        );
+                    }
+                })
+            }
+        };
+        queue.run(self, workers, reconcile_key).await;
+    }
+}
+
+/// Whether another writer got there first, which the next look at the caches puts right.
+pub(crate) fn lost_a_race(error: &anyhow::Error) -> bool {
+    let is_race = |status: &Status| matches!(status.code, 404 | 409) || status.has_cause("NamespaceTerminating");
+    error.chain().filter_map(|cause| cause.downcast_ref()).any(is_race)
+}

@@ -1,0 +1,30 @@
+//! How the API reaches a node's logs, streams and metrics.
+
+use bytes::Bytes;
+use coracle_model::Status;
+use futures::future::BoxFuture;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub type Body = UnsyncBoxBody<Bytes, BoxError>;
+
+pub fn full_body(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(BoxError::from).boxed_unsync()
+}
+
+/// Serves a request that the API has authorized, on the paths of upstream's kubelet:
+///
+/// - `/containerLogs/NAMESPACE/POD/CONTAINER`, with the caller's query
+/// - `/exec/NAMESPACE/POD/CONTAINER` and `/attach/…`, with `command`, `input=1`, `output=1`, `error=1` and `tty=1`
+/// - `/portForward/NAMESPACE/POD`, with a `port` for each of the caller's `ports`
+/// - `/stats/summary`, `/metrics/resource` and whatever else `nodes/proxy` asks for
+///
+/// The request keeps the caller's headers and its `hyper::upgrade::OnUpgrade`, and the response goes back unchanged.
+pub trait NodeGateway: Send + Sync + 'static {
+    fn serve<'a>(
+        &'a self,
+        node: &'a str,
+        request: http::Request<Body>,
+    ) -> BoxFuture<'a, Result<http::Response<Body>, Status>>;
+}

@@ -1,0 +1,174 @@
+//! Reads kubeconfig files by kubectl's rules.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use base64::prelude::*;
+use coracle_model::{nearest, null_as_default};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// Where a cluster is and how to prove who is calling. Certificates and the key are PEM.
+#[derive(Clone, Default)]
+pub struct Access {
+    pub server: String,
+    /// The context's namespace, or `default`.
+    pub namespace: String,
+    /// With none, the machine's roots are trusted.
+    pub authority: Option<Vec<u8>>,
+    pub trust_any_server: bool,
+    pub server_name: Option<String>,
+    pub certificate: Option<Vec<u8>>,
+    pub key: Option<Vec<u8>>,
+    pub token: Option<String>,
+    pub as_user: Option<String>,
+    pub as_groups: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Kubeconfig {
+    #[serde(deserialize_with = "null_as_default")]
+    current_context: String,
+    #[serde(deserialize_with = "null_as_default")]
+    clusters: Vec<Entry>,
+    #[serde(deserialize_with = "null_as_default")]
+    users: Vec<Entry>,
+    #[serde(deserialize_with = "null_as_default")]
+    contexts: Vec<Entry>,
+}
+
+#[derive(Default, Deserialize)]
+struct Entry {
+    name: String,
+    #[serde(default, alias = "cluster", alias = "user", alias = "context")]
+    settings: Value,
+    /// Paths are relative to the file that holds the entry.
+    #[serde(skip)]
+    folder: PathBuf,
+}
+
+impl Entry {
+    fn text(&self, field: &str) -> Option<String> {
+        self.settings[field].as_str().filter(|text| !text.is_empty()).map(String::from)
+    }
+
+    fn file(&self, field: &str) -> Result<Option<Vec<u8>>> {
+        let read = |path: PathBuf| fs::read(&path).with_context(|| format!("reading {field} {}", path.display()));
+        self.text(field).map(|path| read(self.folder.join(path))).transpose()
+    }
+
+    fn data_or_file(&self, field: &str) -> Result<Option<Vec<u8>>> {
+        let Some(data) = self.text(&format!("{field}-data")) else { return self.file(field) };
+        let data: String = data.split_whitespace().collect();
+        BASE64_STANDARD.decode(data).map(Some).with_context(|| format!("decoding {field}-data of {:?}", self.name))
+    }
+}
+
+fn find<'a>(entries: &'a [Entry], what: &str, name: &str) -> Result<&'a Entry> {
+    entries.iter().find(|entry| entry.name == name).ok_or_else(|| {
+        let meant = nearest(name, entries.iter().map(|entry| entry.name.as_str()));
+        let hint = meant.map(|meant| format!("; did you mean {meant:?}?")).unwrap_or_default();
+        anyhow!("the kubeconfig has no {what} {name:?}{hint}")
+    })
+}
+
+impl Kubeconfig {
+    /// Reads `path`, or else the files in `KUBECONFIG`, or else `~/.kube/config`. The first to set a thing wins.
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let paths: Vec<PathBuf> = match (path, env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
+            (Some(path), _) => vec![path.into()],
+            (None, Some(list)) => env::split_paths(&list).filter(|path| path.exists()).collect(),
+            (None, None) => {
+                env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists()).into_iter().collect()
+            }
+        };
+        ensure!(!paths.is_empty(), "found no kubeconfig: pass --kubeconfig, or set KUBECONFIG to a file that exists");
+        let mut merged = Self::default();
+        for path in paths {
+            let mut file = Self::read(&path).with_context(|| format!("reading the kubeconfig {}", path.display()))?;
+            for entry in file.clusters.iter_mut().chain(&mut file.users) {
+                entry.folder = path.parent().unwrap_or(&path).into();
+            }
+            if merged.current_context.is_empty() {
+                merged.current_context = file.current_context;
+            }
+            merged.clusters.append(&mut file.clusters);
+            merged.users.append(&mut file.users);
+            merged.contexts.append(&mut file.contexts);
+        }
+        Ok(merged)
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        // A snippet of the file in an error could show a credential.
+        let options = serde_saphyr::options! { with_snippet: false };
+        let parsed: Option<Self> = serde_saphyr::from_reader_with_options(fs::File::open(path)?, options)?;
+        Ok(parsed.unwrap_or_default())
+    }
+
+    /// Resolves a context, by default the current one, and runs its user's credential plugin if it has one.
+    pub fn access(&self, context: Option<&str>, cluster: Option<&str>, user: Option<&str>) -> Result<Access> {
+        let context = context.unwrap_or(&self.current_context);
+        ensure!(!context.is_empty(), "the kubeconfig has no current-context: pass --context");
+        let context = find(&self.contexts, "context", context)?;
+        let chosen = |given: Option<&str>, field| given.map(String::from).or_else(|| context.text(field));
+        let cluster = find(&self.clusters, "cluster", &chosen(cluster, "cluster").unwrap_or_default())?;
+        let anonymous = Entry::default();
+        let user = chosen(user, "user").map_or(Ok(&anonymous), |name| find(&self.users, "user", &name))?;
+        for (entry, field) in [(cluster, "proxy-url"), (user, "auth-provider"), (user, "username")] {
+            ensure!(entry.settings[field].is_null(), "{field} in the kubeconfig's {:?} is not supported", entry.name);
+        }
+
+        let token_file = user.file("tokenFile")?.map(|token| String::from_utf8_lossy(&token).trim().into());
+        let mut access = Access {
+            server: cluster.text("server").with_context(|| format!("cluster {:?} has no server", cluster.name))?,
+            namespace: context.text("namespace").unwrap_or_else(|| "default".into()),
+            authority: cluster.data_or_file("certificate-authority")?,
+            trust_any_server: cluster.settings["insecure-skip-tls-verify"] == true,
+            server_name: cluster.text("tls-server-name"),
+            certificate: user.data_or_file("client-certificate")?,
+            key: user.data_or_file("client-key")?,
+            token: token_file.or_else(|| user.text("token")),
+            as_user: user.text("as"),
+            as_groups: strings(&user.settings["as-groups"]).map(String::from).collect(),
+        };
+        if user.settings["exec"].is_object() && access.token.is_none() && access.certificate.is_none() {
+            run_plugin(user, &mut access)
+                .with_context(|| format!("running the credential plugin of {:?}", user.name))?;
+        }
+        Ok(access)
+    }
+}
+
+fn strings(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn run_plugin(user: &Entry, access: &mut Access) -> Result<()> {
+    let exec = &user.settings["exec"];
+    let program = exec["command"].as_str().context("it names no command")?;
+    let mut question =
+        json!({"apiVersion": exec["apiVersion"], "kind": "ExecCredential", "spec": {"interactive": false}});
+    if exec["provideClusterInfo"] == true {
+        let authority = access.authority.as_ref().map(|pem| BASE64_STANDARD.encode(pem));
+        question["spec"]["cluster"] = json!({"server": access.server, "certificate-authority-data": authority});
+    }
+    let variables = exec["env"].as_array().into_iter().flatten();
+    let output = Command::new(if program.contains('/') { user.folder.join(program) } else { program.into() })
+        .args(strings(&exec["args"]))
+        .envs(variables.filter_map(|variable| Some((variable["name"].as_str()?, variable["value"].as_str()?))))
+        .env("KUBERNETES_EXEC_INFO", question.to_string())
+        .stderr(Stdio::inherit())
+        .output()
+        .with_context(|| format!("starting {program}"))?;
+    ensure!(output.status.success(), "{program} ended with {}", output.status);
+    let answer: Value = serde_json::from_slice(&output.stdout).context("reading its answer")?;
+    let field = |name| answer["status"][name].as_str().map(String::from);
+    access.token = field("token");
+    access.certificate = field("clientCertificateData").map(Vec::from);
+    access.key = field("clientKeyData").map(Vec::from);
+    Ok(())
+}
