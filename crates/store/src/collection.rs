@@ -1,0 +1,193 @@
+//! The objects of one kind with their recent changes, and reads of them at a revision.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use coracle_model::Str;
+use parking_lot::RwLock;
+
+use crate::watch::Watchers;
+use crate::{Expired, Key, Object, Revision};
+
+/// The part of a collection that a list or a watch is about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    All,
+    Namespace(Str),
+    Node(Str),
+    Key(Key),
+}
+
+impl Scope {
+    pub fn contains(&self, object: &Object) -> bool {
+        match self {
+            Scope::All => true,
+            Scope::Namespace(namespace) => object.key.namespace() == namespace,
+            Scope::Node(node) => object.node == *node,
+            Scope::Key(key) => object.key == *key,
+        }
+    }
+
+    /// The keys that can be in scope and come after `after`, if there are any.
+    fn keys(&self, after: Option<&Key>) -> Option<(Bound<Key>, Bound<Key>)> {
+        let (first, last) = match self {
+            Scope::All | Scope::Node(_) => (Key::from(""), None),
+            Scope::Namespace(namespace) => (Key::new(namespace, ""), Some(Key::new(namespace, "\u{10ffff}\u{10ffff}"))),
+            Scope::Key(key) => (key.clone(), Some(key.clone())),
+        };
+        let start = match after {
+            Some(after) if last.as_ref().is_some_and(|last| after >= last) => return None,
+            Some(after) if *after >= first => Bound::Excluded(after.clone()),
+            _ => Bound::Included(first),
+        };
+        Some((start, last.map_or(Bound::Unbounded, Bound::Included)))
+    }
+}
+
+/// One durable write.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// The new state, or the last one if it was deleted. Either way it carries the revision of this change.
+    pub object: Arc<Object>,
+    pub previous: Option<Arc<Object>>,
+    pub deleted: bool,
+}
+
+impl Change {
+    /// The memory that is held only because this change is remembered.
+    pub(crate) fn size(&self) -> usize {
+        let last_state = if self.deleted { self.object.size() } else { 0 };
+        2 * size_of::<Self>() + last_state + self.previous.as_deref().map_or(0, Object::size)
+    }
+}
+
+/// Objects in key order, as they were at `revision`.
+#[derive(Debug)]
+pub struct Page {
+    pub objects: Vec<Arc<Object>>,
+    pub revision: Revision,
+    /// How many objects in scope follow these.
+    pub remaining: usize,
+}
+
+#[derive(Clone)]
+pub struct Collection(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    name: Str,
+    /// The store's revision. It moves only under the write lock of the collection that changes.
+    revision: Arc<AtomicU64>,
+    pub(crate) state: RwLock<State>,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    objects: BTreeMap<Key, Arc<Object>>,
+    history: VecDeque<Change>,
+    /// Every change after this revision is in `history`.
+    forgotten: Revision,
+    pub(crate) watchers: Watchers,
+}
+
+impl State {
+    pub(crate) fn changes_after(&self, asked: Revision) -> Result<impl DoubleEndedIterator<Item = &Change>, Expired> {
+        if asked < self.forgotten {
+            return Err(Expired { asked, oldest: self.forgotten });
+        }
+        Ok(self.history.range(self.history.partition_point(|change| change.object.revision <= asked)..))
+    }
+}
+
+impl Collection {
+    pub(crate) fn new(name: &str, revision: Arc<AtomicU64>, forgotten: Revision) -> Self {
+        let state = RwLock::new(State { forgotten, ..State::default() });
+        Self(Arc::new(Shared { name: name.into(), revision, state }))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.state.read().objects.len()
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
+        self.0.state.read().objects.get(key).cloned()
+    }
+
+    /// All that is in scope now.
+    pub fn list(&self, scope: &Scope) -> Page {
+        let state = self.0.state.read();
+        let in_range = scope.keys(None).into_iter().flat_map(|keys| state.objects.range::<Key, _>(keys));
+        let objects = in_range.map(|(_, object)| object).filter(|object| scope.contains(object)).cloned().collect();
+        Page { objects, revision: self.revision(), remaining: 0 }
+    }
+
+    /// Up to `limit` objects after the key `after`, as they were at revision `at`, or are now.
+    pub fn page(&self, scope: &Scope, at: Option<Revision>, after: Option<&Key>, limit: usize) -> Result<Page, Expired> {
+        let state = self.0.state.read();
+        let revision = at.unwrap_or_else(|| self.revision());
+        // Going backwards leaves each changed key with the state that it had before its first change.
+        let undo = state.changes_after(revision)?.rev();
+        let undone: foldhash::HashMap<_, _> = undo.map(|change| (&change.object.key, &change.previous)).collect();
+        let Some(keys) = scope.keys(after) else { return Ok(Page { objects: Vec::new(), revision, remaining: 0 }) };
+        let by_range = !matches!(scope, Scope::Node(_));
+
+        let mut restored: Vec<_> = undone.values().copied().flatten().collect();
+        restored.retain(|object| scope.contains(object) && after.is_none_or(|after| object.key > *after));
+        let mut unchanged = state
+            .objects
+            .range::<Key, _>(keys)
+            .filter(|(key, object)| (undone.is_empty() || !undone.contains_key(key)) && (by_range || scope.contains(object)))
+            .map(|(_, object)| object);
+        let mut objects: Vec<_> = unchanged.by_ref().take(limit).cloned().collect();
+        let total = objects.len() + restored.len() + unchanged.count();
+        if !restored.is_empty() {
+            objects.extend(restored.into_iter().cloned());
+            objects.sort_by(|a, b| a.key.cmp(&b.key));
+            objects.truncate(limit);
+        }
+        Ok(Page { remaining: total - objects.len(), objects, revision })
+    }
+
+    pub(crate) fn revision(&self) -> Revision {
+        self.0.revision.load(Ordering::Acquire)
+    }
+
+    /// Tells collections apart without comparing their names.
+    pub(crate) fn id(&self) -> usize {
+        Arc::as_ptr(&self.0) as usize
+    }
+
+    pub(crate) fn load(&self, objects: BTreeMap<Key, Arc<Object>>) {
+        self.0.state.write().objects = objects;
+    }
+
+    /// Shows a durable change. Changes come in the order of their revisions, over all collections.
+    pub(crate) fn apply(&self, change: Change, wake: &mut Vec<Arc<crate::watch::Cursor>>) {
+        let mut state = self.0.state.write();
+        let object = &change.object;
+        if change.deleted {
+            state.objects.remove(&object.key);
+        } else {
+            state.objects.insert(object.key.clone(), object.clone());
+        }
+        state.watchers.mark(&change, wake);
+        self.0.revision.store(object.revision, Ordering::Release);
+        state.history.push_back(change);
+    }
+
+    /// Drops the oldest change and returns its size.
+    pub(crate) fn forget_oldest(&self) -> usize {
+        let mut state = self.0.state.write();
+        let Some(change) = state.history.pop_front() else { return 0 };
+        state.forgotten = change.object.revision;
+        if state.history.is_empty() {
+            state.history = VecDeque::new();
+        }
+        change.size()
+    }
+}

@@ -1,0 +1,227 @@
+//! The one thread that writes: it compares, logs and syncs a batch of transactions, and then shows them.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Receiver, Sender};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Instant, SystemTime};
+
+use tokio::sync::oneshot;
+
+use crate::log::{Frame, Log, Rewritten};
+use crate::retention::{Expiries, History};
+use crate::{Action, Catalog, Change, Collection, CommitError, Key, Limits, Object, Revision, Scope, Write};
+
+/// A batch takes no more transactions once it is this large.
+const BATCH_BYTES: usize = 4 << 20;
+const EXPIRIES_PER_BATCH: usize = 2000;
+
+type Outcome = Result<Arc<Object>, CommitError>;
+
+pub(crate) struct Transaction {
+    pub(crate) write: Write,
+    pub(crate) companions: Vec<Write>,
+    pub(crate) reply: Option<oneshot::Sender<Outcome>>,
+}
+
+pub(crate) enum Message {
+    Commit(Transaction),
+    Rewritten(io::Result<Rewritten>),
+    Close,
+}
+
+/// Transactions that have been compared but are not durable yet.
+#[derive(Default)]
+struct Batch {
+    frame: Frame,
+    revision: Revision,
+    changes: Vec<(Collection, Change)>,
+    /// The last entry of `changes` for each key.
+    latest: foldhash::HashMap<(usize, Key), usize>,
+    replies: Vec<(oneshot::Sender<Outcome>, Outcome)>,
+}
+
+impl Batch {
+    fn stage(&mut self, transaction: Transaction, now_ms: u64) {
+        let Transaction { write, companions, reply } = transaction;
+        let outcome = self.stage_all(write, companions, now_ms);
+        self.replies.extend(reply.map(|reply| (reply, outcome)));
+    }
+
+    fn stage_all(&mut self, write: Write, companions: Vec<Write>, now_ms: u64) -> Outcome {
+        let previous = self.compare(&write)?;
+        let others = companions.iter().map(|companion| self.compare(companion)).collect::<Result<Vec<_>, _>>()?;
+        for (companion, previous) in companions.into_iter().zip(others) {
+            self.add(companion, previous, now_ms);
+        }
+        Ok(self.add(write, previous, now_ms))
+    }
+
+    /// The object that `write` would replace, if it is the expected one.
+    fn compare(&self, write: &Write) -> Result<Option<Arc<Object>>, CommitError> {
+        let current = match self.latest.get(&(write.collection.id(), write.key.clone())) {
+            Some(&index) => Some(&self.changes[index].1).filter(|change| !change.deleted).map(|c| c.object.clone()),
+            None => write.collection.get(&write.key),
+        };
+        let deletes_nothing = current.is_none() && matches!(write.action, Action::Delete(_));
+        if current.as_ref().map(|object| object.revision) != write.expected || deletes_nothing {
+            return Err(CommitError::Conflict { collection: write.collection.name().into(), key: write.key.clone() });
+        }
+        Ok(current)
+    }
+
+    fn add(&mut self, write: Write, previous: Option<Arc<Object>>, now_ms: u64) -> Arc<Object> {
+        self.revision += 1;
+        let deleted = matches!(write.action, Action::Delete(_));
+        let object = Arc::new(match (write.action, &previous) {
+            (Action::Delete(None), Some(previous)) => previous.at(self.revision),
+            (Action::Delete(draft), _) => draft.unwrap_or_default().finish(write.key.clone(), self.revision, now_ms),
+            (Action::Put(draft), _) => draft.finish(write.key.clone(), self.revision, now_ms),
+        });
+        if deleted {
+            self.frame.delete(write.collection.name(), &object);
+        } else {
+            self.frame.put(write.collection.name(), &object);
+        }
+        self.latest.insert((write.collection.id(), write.key), self.changes.len());
+        self.changes.push((write.collection, Change { object: object.clone(), previous, deleted }));
+        object
+    }
+}
+
+pub(crate) struct Committer {
+    log: Log,
+    catalog: Arc<Catalog>,
+    limits: Limits,
+    queue: Sender<Message>,
+    batch: Batch,
+    history: History,
+    expiries: Expiries,
+    live_bytes: u64,
+    rewriter: Option<JoinHandle<()>>,
+    /// After a rewrite fails, the log grows to this length before the next one.
+    rewrite_after: u64,
+}
+
+impl Committer {
+    pub(crate) fn new(log: Log, catalog: Arc<Catalog>, limits: Limits, queue: Sender<Message>) -> Self {
+        let (batch, history, expiries) = Default::default();
+        Self { log, catalog, limits, queue, batch, history, expiries, live_bytes: 0, rewriter: None, rewrite_after: 0 }
+    }
+
+    pub(crate) fn load(&mut self, collection: &Collection, objects: BTreeMap<Key, Arc<Object>>) {
+        for object in objects.values() {
+            self.live_bytes += object.size() as u64;
+            self.expiries.add(collection, object);
+        }
+        collection.load(objects);
+    }
+
+    pub(crate) fn run(mut self, messages: &Receiver<Message>) {
+        let mut open = true;
+        while open {
+            let first = match self.expiries.wait(now_ms()) {
+                Some(wait) => messages.recv_timeout(wait).ok(),
+                None => messages.recv().ok(),
+            };
+            let now_ms = now_ms();
+            self.batch.revision = self.catalog.revision.load(Ordering::Acquire);
+            for write in self.expiries.due(now_ms, EXPIRIES_PER_BATCH) {
+                self.batch.stage(Transaction { write, companions: Vec::new(), reply: None }, now_ms);
+            }
+            for message in first.into_iter().chain(messages.try_iter()) {
+                match message {
+                    Message::Commit(transaction) => self.batch.stage(transaction, now_ms),
+                    Message::Rewritten(rewritten) => self.finish_rewrite(rewritten),
+                    Message::Close => open = false,
+                }
+                if self.batch.frame.len() >= BATCH_BYTES || !open {
+                    break;
+                }
+            }
+            self.commit();
+            if open {
+                self.start_rewrite_if_due();
+            }
+        }
+        self.close();
+    }
+
+    fn commit(&mut self) {
+        let written = match self.batch.changes.is_empty() {
+            true => Ok(()),
+            false => self.log.append(&mut self.batch.frame, self.batch.revision).map_err(Arc::new),
+        };
+        self.batch.latest.clear();
+        match &written {
+            Ok(()) => self.show(),
+            Err(cause) => tracing::error!("cannot write to the store: {cause}"),
+        }
+        self.batch.changes.clear();
+        // A conflict is reported only now, so that whoever tries again reads the write that won.
+        for (reply, outcome) in self.batch.replies.drain(..) {
+            reply.send(written.clone().map_err(CommitError::Disk).and(outcome)).ok();
+        }
+    }
+
+    fn show(&mut self) {
+        let now = Instant::now();
+        // Trimming first gives watchers a chance to read a batch that is larger than the history.
+        self.history.trim(&self.limits, now);
+        let mut wake = Vec::new();
+        for (collection, change) in self.batch.changes.drain(..) {
+            if let Some(previous) = &change.previous {
+                self.live_bytes -= previous.size() as u64;
+                self.expiries.remove(previous);
+            }
+            if !change.deleted {
+                self.live_bytes += change.object.size() as u64;
+                self.expiries.add(&collection, &change.object);
+            }
+            self.history.remember(&collection, &change, now);
+            collection.apply(change, &mut wake);
+        }
+        wake.iter().for_each(|cursor| cursor.woken.notify_one());
+    }
+
+    /// Another thread writes the live objects to a new file, so that commits go on meanwhile.
+    fn start_rewrite_if_due(&mut self) {
+        let due_at = self.rewrite_after.max(2 * self.live_bytes + self.limits.log_slack_bytes);
+        if self.rewriter.is_some() || self.log.len() < due_at {
+            return;
+        }
+        let live = self.catalog.all().into_iter().map(|all| (all.name().into(), all.list(&Scope::All).objects));
+        let rewrite = self.log.rewrite(live.collect(), self.catalog.revision.load(Ordering::Acquire));
+        let queue = self.queue.clone();
+        let thread = std::thread::Builder::new().name("store-rewrite".into());
+        match thread.spawn(move || drop(queue.send(Message::Rewritten(rewrite.run())))) {
+            Ok(rewriter) => self.rewriter = Some(rewriter),
+            Err(cause) => self.finish_rewrite(Err(cause)),
+        }
+    }
+
+    fn finish_rewrite(&mut self, rewritten: io::Result<Rewritten>) {
+        self.rewriter = None;
+        self.rewrite_after = 0;
+        if let Err(cause) = self.log.adopt(rewritten) {
+            tracing::warn!("cannot compact the store: {cause}");
+            self.rewrite_after = self.log.len() + self.limits.log_slack_bytes;
+        }
+    }
+
+    fn close(mut self) {
+        if self.rewriter.take().is_some_and(|rewriter| rewriter.join().is_err()) {
+            tracing::error!("the store's compaction panicked");
+        }
+        // An empty frame after the last write shows that any damage to that write is not a torn tail.
+        if let Err(cause) = self.log.append(&mut Frame::default(), self.catalog.revision.load(Ordering::Acquire)) {
+            tracing::warn!("cannot close the store cleanly: {cause}");
+        }
+    }
+}
+
+fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
+}

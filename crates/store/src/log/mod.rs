@@ -1,0 +1,173 @@
+//! The file under the store: an append-only log, rewritten when most of it is dead.
+
+mod frame;
+mod replay;
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use coracle_model::Str;
+
+pub(crate) use frame::Frame;
+
+use crate::{Object, OpenError, Revision};
+
+const SIGNATURE: &[u8] = b"coracle\n";
+const FORMAT: u32 = 1;
+const LOG: &str = "objects.log";
+const NEXT_LOG: &str = "objects.log.new";
+
+/// Small frames are written over zeros that are already on disk: syncing them then changes no file metadata, which
+/// takes about half the time of syncing an append.
+static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
+const SMALL_FRAME: usize = 16 << 10;
+const REWRITE_FRAME: usize = 256 << 10;
+
+pub(crate) struct Log {
+    dir: PathBuf,
+    file: File,
+    /// Where the last durable frame ends.
+    end: u64,
+    /// Where the zeros after it end.
+    zeroed: u64,
+    /// Set while the disk may not match `end` or the file's name. Nothing is appended until that is mended.
+    unsettled: bool,
+}
+
+impl Log {
+    pub(crate) fn open(dir: &Path) -> Result<(Self, replay::Contents), OpenError> {
+        let path = dir.join(LOG);
+        let failed = |cause| OpenError::Io { path: path.clone(), cause };
+        let file = match File::options().read(true).write(true).open(&path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Self::create(dir),
+            opened => opened,
+        };
+        let file = file.map_err(failed)?;
+        let contents = replay::replay(&file, &path)?;
+        if contents.torn {
+            tracing::warn!("dropped an unfinished write at the end of {}; it was never acknowledged", path.display());
+        }
+        let mut log = Self { dir: dir.into(), file, end: contents.end, zeroed: contents.end, unsettled: true };
+        // A killed process may have left its last frame written but not synced.
+        log.settle().map_err(failed)?;
+        log.remove_next();
+        Ok((log, contents))
+    }
+
+    fn create(dir: &Path) -> io::Result<File> {
+        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+        // Clients read revision 0 as "any", so an empty store is at 1.
+        let mut file = Rewrite { dir: dir.into(), live: Vec::new(), revision: 1, covers: 0 }.run()?.file;
+        fs::rename(dir.join(NEXT_LOG), dir.join(LOG))?;
+        File::open(dir.join(".."))?.sync_all()?;
+        file.rewind()?;
+        Ok(file)
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.end
+    }
+
+    /// Makes the frame durable, and empties it either way.
+    pub(crate) fn append(&mut self, frame: &mut Frame, revision: Revision) -> io::Result<()> {
+        frame.flush(revision, |bytes| {
+            self.settle()?;
+            self.write(bytes).inspect_err(|_| {
+                self.unsettled = true;
+                // If this fails too, the next append reports it.
+                self.settle().ok();
+            })
+        })
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let end = self.end + bytes.len() as u64;
+        self.file.write_all_at(bytes, self.end)?;
+        if end > self.zeroed && bytes.len() < SMALL_FRAME {
+            self.file.write_all_at(&ZEROS, end)?;
+            self.zeroed = end + ZEROS.len() as u64;
+        }
+        self.file.sync_data()?;
+        self.end = end;
+        Ok(())
+    }
+
+    /// Cuts off what was not acknowledged, and makes the file and its name durable.
+    fn settle(&mut self) -> io::Result<()> {
+        if self.unsettled {
+            self.file.set_len(self.end)?;
+            self.zeroed = self.end;
+            self.file.sync_all()?;
+            File::open(&self.dir)?.sync_all()?;
+            self.unsettled = false;
+        }
+        Ok(())
+    }
+
+    /// Plans a new log that holds only `live`, which must be the state at this log's end.
+    pub(crate) fn rewrite(&self, live: Vec<(Str, Vec<Arc<Object>>)>, revision: Revision) -> Rewrite {
+        Rewrite { dir: self.dir.clone(), live, revision, covers: self.end }
+    }
+
+    /// Copies the frames that came during the rewrite to the new log, and goes on in that one.
+    pub(crate) fn adopt(&mut self, rewritten: io::Result<Rewritten>) -> io::Result<()> {
+        let adopted = rewritten.and_then(|Rewritten { mut file, covers }| {
+            self.file.seek(SeekFrom::Start(covers))?;
+            io::copy(&mut (&self.file).take(self.end - covers), &mut file)?;
+            file.sync_all()?;
+            let end = file.stream_position()?;
+            fs::rename(self.dir.join(NEXT_LOG), self.dir.join(LOG))?;
+            (self.file, self.end, self.unsettled) = (file, end, true);
+            self.settle()
+        });
+        adopted.inspect_err(|_| self.remove_next())
+    }
+
+    fn remove_next(&self) {
+        if let Err(cause) = fs::remove_file(self.dir.join(NEXT_LOG))
+            && cause.kind() != ErrorKind::NotFound
+        {
+            tracing::warn!("cannot remove {}: {cause}", self.dir.join(NEXT_LOG).display());
+        }
+    }
+}
+
+pub(crate) struct Rewrite {
+    dir: PathBuf,
+    live: Vec<(Str, Vec<Arc<Object>>)>,
+    revision: Revision,
+    /// The length of the old log that `live` stands for.
+    covers: u64,
+}
+
+pub(crate) struct Rewritten {
+    file: File,
+    covers: u64,
+}
+
+impl Rewrite {
+    pub(crate) fn run(self) -> io::Result<Rewritten> {
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(true).mode(0o600);
+        let mut file = options.open(self.dir.join(NEXT_LOG))?;
+        file.write_all(&[SIGNATURE, &FORMAT.to_le_bytes()].concat())?;
+        let mut frame = Frame::default();
+        let mut flush = |frame: &mut Frame| frame.flush(self.revision, |bytes| file.write_all(bytes));
+        for (collection, objects) in self.live {
+            for object in objects {
+                frame.put(&collection, &object);
+                if frame.len() >= REWRITE_FRAME {
+                    flush(&mut frame)?;
+                }
+            }
+        }
+        flush(&mut frame)?;
+        // An empty frame comes last, so that damage to the objects never reads as a torn tail.
+        flush(&mut frame)?;
+        file.sync_all()?;
+        Ok(Rewritten { file, covers: self.covers })
+    }
+}
