@@ -38,6 +38,8 @@ pub struct MetaOnly {
 }
 
 view!(MetaOnly);
+view!(coracle_model::service::Service, coracle_model::service::EndpointSlice);
+view!(coracle_model::network_policy::NetworkPolicy);
 
 /// Orders views by namespace and name without a copy of either.
 struct ByKey<V>(Arc<V>);
