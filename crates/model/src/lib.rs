@@ -1,8 +1,10 @@
 //! What several crates must agree on: metadata, quantities, selectors, resource sums and refusals. No I/O.
 
+pub mod cron;
 mod field_error;
 mod field_selector;
 mod int_or_string;
+pub mod json;
 mod labels;
 mod meta;
 pub mod names;

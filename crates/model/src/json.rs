@@ -1,0 +1,200 @@
+//! Reading and editing a JSON tree by dotted paths, with no panic whatever its shape.
+
+use serde_json::{Map, Value};
+
+use crate::{Quantity, Str, Time};
+
+/// What is absent, or of another type, reads as empty.
+pub trait Read {
+    /// The value at a path such as `spec.replicas`, or null. Index with `[key]` for a key that may hold a dot.
+    fn at(&self, path: &str) -> &Value;
+    fn text(&self) -> &str;
+    fn int(&self) -> i64;
+    fn flag(&self) -> bool;
+    fn items(&self) -> &[Value];
+    fn texts(&self) -> impl Iterator<Item = &str> + Clone;
+    fn entries(&self) -> impl Iterator<Item = (&str, &Value)>;
+    fn quantity(&self) -> Option<Quantity>;
+    fn time(&self) -> Option<Time>;
+    fn is_set(&self) -> bool;
+    /// Null, or a string, list or map with nothing in it.
+    fn is_blank(&self) -> bool;
+    /// A string, number or boolean as text, with no quotes.
+    fn plain_text(&self) -> Str;
+    /// The item of this list whose `key` is `wanted`, or null.
+    fn find(&self, key: &str, wanted: &str) -> &Value;
+}
+
+impl Read for Value {
+    fn at(&self, path: &str) -> &Value {
+        let (mut value, mut rest) = (self, path);
+        while let Value::Object(map) = value {
+            let Some(dot) = rest.bytes().position(|byte| byte == b'.') else {
+                return map.get(rest).unwrap_or(&Value::Null);
+            };
+            (value, rest) = (map.get(&rest[..dot]).unwrap_or(&Value::Null), &rest[dot + 1..]);
+        }
+        &Value::Null
+    }
+
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn int(&self) -> i64 {
+        self.as_i64().unwrap_or_default()
+    }
+
+    fn flag(&self) -> bool {
+        self.as_bool().unwrap_or_default()
+    }
+
+    fn items(&self) -> &[Value] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn texts(&self) -> impl Iterator<Item = &str> + Clone {
+        self.items().iter().map(Read::text)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
+    }
+
+    fn quantity(&self) -> Option<Quantity> {
+        Quantity::from_value(self)
+    }
+
+    fn time(&self) -> Option<Time> {
+        self.as_str()?.parse().ok()
+    }
+
+    fn is_set(&self) -> bool {
+        !self.is_null()
+    }
+
+    fn is_blank(&self) -> bool {
+        match self {
+            Value::Null => true,
+            Value::String(text) => text.is_empty(),
+            Value::Array(items) => items.is_empty(),
+            Value::Object(map) => map.is_empty(),
+            Value::Bool(_) | Value::Number(_) => false,
+        }
+    }
+
+    fn plain_text(&self) -> Str {
+        match self {
+            Value::String(text) => text.into(),
+            Value::Bool(_) | Value::Number(_) => compact_str::format_compact!("{self}"),
+            _ => Str::default(),
+        }
+    }
+
+    fn find(&self, key: &str, wanted: &str) -> &Value {
+        self.items().iter().find(|item| item[key] == wanted).unwrap_or(&Value::Null)
+    }
+}
+
+/// A write makes the maps on its way, in place of whatever else is there.
+pub trait Edit {
+    fn at_mut(&mut self, path: &str) -> Option<&mut Value>;
+    fn items_mut(&mut self, path: &str) -> &mut [Value];
+    /// The value at `path`, which is made null if it is absent.
+    fn place(&mut self, path: &str) -> &mut Value;
+    /// This value as a map, for a key that may hold a dot.
+    fn map_mut(&mut self) -> &mut Map<String, Value>;
+    /// Null removes the field.
+    fn put(&mut self, path: &str, value: impl Into<Value>);
+    /// Sets the field if it is absent or null.
+    fn fill(&mut self, path: &str, value: impl Into<Value>);
+    /// Sets the field if it is absent, null or empty.
+    fn fill_blank(&mut self, path: &str, value: impl Into<Value>);
+    fn append(&mut self, path: &str, item: impl Into<Value>);
+    fn remove(&mut self, path: &str) -> Value;
+    /// Makes the field what it is in `source`.
+    fn copy_from(&mut self, source: &Value, path: &str);
+}
+
+impl Edit for Value {
+    fn at_mut(&mut self, path: &str) -> Option<&mut Value> {
+        path.split('.').try_fold(self, |value, key| value.get_mut(key)).filter(|value| value.is_set())
+    }
+
+    fn items_mut(&mut self, path: &str) -> &mut [Value] {
+        self.at_mut(path).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+    }
+
+    fn place(&mut self, path: &str) -> &mut Value {
+        path.split('.').fold(self, |value, key| value.map_mut().entry(key).or_insert(Value::Null))
+    }
+
+    fn map_mut(&mut self) -> &mut Map<String, Value> {
+        match self {
+            Value::Object(map) => map,
+            other => {
+                *other = Value::Object(Map::new());
+                other.map_mut()
+            }
+        }
+    }
+
+    fn put(&mut self, path: &str, value: impl Into<Value>) {
+        match value.into() {
+            Value::Null => drop(self.remove(path)),
+            value => *self.place(path) = value,
+        }
+    }
+
+    fn fill(&mut self, path: &str, value: impl Into<Value>) {
+        if self.at(path).is_null() {
+            self.put(path, value);
+        }
+    }
+
+    fn fill_blank(&mut self, path: &str, value: impl Into<Value>) {
+        if self.at(path).is_blank() {
+            self.put(path, value);
+        }
+    }
+
+    fn append(&mut self, path: &str, item: impl Into<Value>) {
+        match self.place(path) {
+            Value::Array(items) => items.push(item.into()),
+            other => *other = Value::Array(vec![item.into()]),
+        }
+    }
+
+    fn remove(&mut self, path: &str) -> Value {
+        let (parent, key) = match path.rsplit_once('.') {
+            Some((parent, key)) => (self.at_mut(parent), key),
+            None => (Some(self), path),
+        };
+        parent.and_then(Value::as_object_mut).and_then(|map| map.remove(key)).unwrap_or_default()
+    }
+
+    fn copy_from(&mut self, source: &Value, path: &str) {
+        let wanted = source.at(path);
+        if self.at(path) != wanted {
+            self.put(path, wanted.clone());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_path_through_the_wrong_type_reads_as_null_and_can_be_written() {
+        let mut value = json!({"a": 1});
+        assert!(value.at("a.b.c").is_null());
+        value.append("a.b.c", 2);
+        value.fill("a.b.c", 3);
+        assert_eq!(value, json!({"a": {"b": {"c": [2]}}}));
+        value.copy_from(&json!({}), "a.b");
+        assert_eq!(value, json!({"a": {}}));
+    }
+}
