@@ -1,0 +1,115 @@
+//! A test host: the calling thread, and all that it starts, in namespaces of their own with no way out.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::thread::{UnshareFlags, unshare_unsafe};
+use tempfile::TempDir;
+
+use crate::{Ran, eventually, patience};
+
+/// The default route leads nowhere. Mounts stay private, and names resolve to nothing outside.
+const SET_UP: &str = r"
+mount --make-rprivate /
+mount --make-rshared /
+mount -t tmpfs tmpfs /run
+echo testhost >/proc/sys/kernel/hostname
+printf '127.0.0.1 localhost\n10.200.0.2 testhost\n' >/run/hosts
+echo 'nameserver 127.0.0.1' >/run/resolv.conf
+mount --bind /run/hosts /etc/hosts
+mount --bind /run/resolv.conf /etc/resolv.conf
+ip -batch - <<END
+link set lo up
+link add eth0 type veth peer name void
+addr add 10.200.0.2/24 dev eth0
+link set eth0 up
+link set void up
+route add default via 10.200.0.1
+END";
+
+/// The binary under test: `CORACLE`, or the one that cargo built for this test.
+pub fn binary() -> PathBuf {
+    let named = ["CORACLE", "CARGO_BIN_EXE_coracle"].into_iter().find_map(std::env::var_os);
+    named.expect("run by cargo test in the coracle package, or set CORACLE").into()
+}
+
+pub struct Host {
+    folder: TempDir,
+}
+
+impl Host {
+    pub const NAME: &str = "testhost";
+    pub const ADDRESS: &str = "10.200.0.2";
+
+    /// Moves the calling thread for good. Needs root.
+    pub fn sealed() -> Self {
+        let namespaces = UnshareFlags::NEWNET | UnshareFlags::NEWNS | UnshareFlags::NEWUTS;
+        // SAFETY: only unsharing the table of file descriptors is unsafe, and these flags leave it shared.
+        unsafe { unshare_unsafe(namespaces) }.expect("making namespaces; end-to-end tests need root");
+        // /tmp is often in memory, where overlayfs lacks some features.
+        let folder = tempfile::Builder::new().prefix("coracle-test.").tempdir_in("/var/tmp").expect("a scratch folder");
+        let host = Self { folder };
+        host.sh(SET_UP);
+        host
+    }
+
+    /// The scratch folder, which is the home and working folder of every command.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.folder().join("data")
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.data_dir().join("kubeconfig")
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.folder().join(name);
+        std::fs::write(&path, contents).expect("writing a scratch file");
+        path
+    }
+
+    /// A command with this host's environment: `HOME`, `KUBECONFIG`, `CORACLE` and no proxy.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir(self.folder());
+        command.env("HOME", self.folder()).env("KUBECONFIG", self.kubeconfig()).env("CORACLE", binary());
+        command
+    }
+
+    /// Runs a bash script that stops at its first failure. `coracle` in it is the binary under test.
+    pub fn run_with_input(&self, script: &str, input: &str) -> Ran {
+        let mut bash = self.command("timeout");
+        bash.args([&(2 * patience().as_secs()).to_string(), "bash", "-euo", "pipefail", "-c"]);
+        bash.arg(format!("coracle() {{ \"$CORACLE\" \"$@\"; }}; {script}"));
+        Ran::of(script, bash, input)
+    }
+
+    pub fn run(&self, script: &str) -> Ran {
+        self.run_with_input(script, "")
+    }
+
+    /// The output of a script that must succeed.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        self.run(script).succeeded()
+    }
+
+    /// Repeats a script until it succeeds with output that `accepts` likes, and returns that output.
+    #[track_caller]
+    pub fn wait_until(&self, script: &str, accepts: impl Fn(&str) -> bool) -> String {
+        eventually(script, || {
+            let output = self.run(script).result()?;
+            if accepts(&output) { Ok(output) } else { Err(format!("it printed {output:?}")) }
+        })
+    }
+
+    /// Repeats a script until it prints exactly `expected`.
+    #[track_caller]
+    pub fn wait_for(&self, script: &str, expected: &str) {
+        self.wait_until(script, |output| output == expected);
+    }
+}
