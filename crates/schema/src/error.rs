@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use coracle_model::{Cause, Status};
+
 /// A refusal. `Status::from` gives the answer to send.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -19,6 +21,22 @@ pub enum Error {
     Conflict { message: String, conflicts: Vec<Conflict> },
 }
 
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Malformed(message) => Self::bad_request(message),
+            Error::Unprocessable(message) => Self::new(422, "Invalid", message),
+            Error::TooLarge(message) => Self::too_large(message),
+            Error::Conflict { message, conflicts } => conflicts.into_iter().fold(
+                Self::new(409, "Conflict", message),
+                |status, Conflict { field, message }| {
+                    status.with_cause(Cause { reason: "FieldManagerConflict".into(), message, field })
+                },
+            ),
+        }
+    }
+}
+
 /// One contested field, such as `.spec.replicas`, and who holds it: `conflict with "kubectl" using apps/v1`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Conflict {
@@ -33,13 +51,24 @@ pub enum Finding {
     Duplicate { path: String },
 }
 
+impl Finding {
+    /// In the words that upstream uses for an apply.
+    pub(crate) fn as_undeclared(&self) -> String {
+        match self {
+            Self::Unknown { path, nearest } => format!(".{path}: field not declared in schema{}", hint(nearest)),
+            Self::Duplicate { .. } => self.to_string(),
+        }
+    }
+}
+
+fn hint(nearest: &Option<String>) -> String {
+    nearest.as_ref().map(|name| format!(" (did you mean {name:?}?)")).unwrap_or_default()
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Unknown { path, nearest: None } => write!(out, "unknown field {path:?}"),
-            Self::Unknown { path, nearest: Some(name) } => {
-                write!(out, "unknown field {path:?} (did you mean {name:?}?)")
-            }
+            Self::Unknown { path, nearest } => write!(out, "unknown field {path:?}{}", hint(nearest)),
             Self::Duplicate { path } => write!(out, "duplicate field {path:?}"),
         }
     }

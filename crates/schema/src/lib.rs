@@ -8,14 +8,15 @@
 
 mod codec;
 mod error;
+mod limits;
 pub mod managed;
 pub mod openapi;
 pub mod patch;
+mod path;
 mod schema;
+mod table;
 
 pub use codec::{Decoded, Format, decode, json, normalize, parse, protobuf, yaml};
 pub use error::{Conflict, Error, FieldValidation, Finding};
+pub use limits::MAX_DEPTH;
 pub use schema::Schema;
-
-/// How deep objects and lists may nest in a request.
-pub const MAX_DEPTH: usize = 1000;

@@ -1,7 +1,15 @@
 //! Bytes to values and back.
 
+pub mod json;
+pub(crate) mod lexer;
+mod normalize;
+pub mod protobuf;
+mod scalars;
+pub mod yaml;
+
 use serde_json::Value;
 
+pub use self::normalize::normalize;
 use crate::{Error, Finding, Schema};
 
 /// A wire format.
@@ -20,60 +28,20 @@ pub struct Decoded {
 }
 
 /// Reads a body and [`normalize`]s it. `apiVersion` and `kind` stay as sent (perhaps absent), for the caller to check.
-pub fn decode(_format: Format, _body: &[u8], _schema: &Schema) -> Result<Decoded, Error> {
-    todo!()
+pub fn decode(format: Format, body: &[u8], schema: &Schema) -> Result<Decoded, Error> {
+    let mut decoded = match format {
+        Format::Protobuf => Decoded { value: protobuf::decode(body, Some(schema))?, findings: Vec::new() },
+        _ => parse(format, body)?,
+    };
+    decoded.findings.append(&mut normalize(&mut decoded.value, schema)?);
+    Ok(decoded)
 }
 
 /// Reads a body as it is, for patches and applies. Only duplicate fields are found. Protobuf names its own kind.
-pub fn parse(_format: Format, _body: &[u8]) -> Result<Decoded, Error> {
-    todo!()
-}
-
-/// Checks types, prunes unknown fields and leaves the value as upstream's round trip through Go would: empty optional
-/// fields are gone, fields that Go always writes are there (`metadata`, `resources: {}`, `name: ""`, and `null` for a
-/// required list, pointer or time), and quantities and times are canonical. A custom resource also gets its defaults.
-pub fn normalize(_value: &mut Value, _schema: &Schema) -> Result<Vec<Finding>, Error> {
-    todo!()
-}
-
-pub mod json {
-    use super::*;
-
-    /// Reads JSON that nests up to [`MAX_DEPTH`](crate::MAX_DEPTH) deep.
-    pub fn parse(_bytes: &[u8]) -> Result<Value, Error> {
-        todo!()
-    }
-
-    /// Compact JSON with sorted keys.
-    pub fn encode(_value: &Value) -> Vec<u8> {
-        todo!()
-    }
-
-    /// Like [`encode`], with the offset just after the top-level `"metadata":{`, where `resourceVersion` and
-    /// `managedFields` can be spliced in. `None` if the value has no such object.
-    pub fn encode_object(_object: &Value) -> Option<(Vec<u8>, usize)> {
-        todo!()
-    }
-}
-
-pub mod yaml {
-    use super::*;
-
-    pub fn encode(_value: &Value) -> Result<Vec<u8>, Error> {
-        todo!()
-    }
-}
-
-pub mod protobuf {
-    use super::*;
-
-    /// An object or list of a built-in kind in its `k8s\0` envelope. Its own `apiVersion` and `kind` choose the schema.
-    pub fn encode(_object: &Value) -> Result<Vec<u8>, Error> {
-        todo!()
-    }
-
-    /// One length-prefixed frame of a protobuf watch, around the result of [`encode`].
-    pub fn watch_frame(_event_type: &str, _object: &[u8]) -> Vec<u8> {
-        todo!()
+pub fn parse(format: Format, body: &[u8]) -> Result<Decoded, Error> {
+    match format {
+        Format::Json => json::parse_request(body),
+        Format::Yaml => yaml::parse(body),
+        Format::Protobuf => Ok(Decoded { value: protobuf::decode(body, None)?, findings: Vec::new() }),
     }
 }

@@ -2,10 +2,24 @@
 //!
 //! `managedFields` rest apart from the object, as the bytes of their JSON array; no bytes means none.
 
-use bytes::Bytes;
-use serde_json::Value;
+mod apply;
+mod diff;
+mod entries;
+mod merge;
+mod parts;
+mod set;
 
-use crate::{Error, Schema};
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use serde_json::{Map, Value};
+
+pub use self::apply::apply;
+use self::diff::Changes;
+use self::entries::{Entries, Entry, Operation};
+use self::set::{Set, Step};
+use crate::codec::json;
+use crate::{Schema, normalize};
 
 /// Who writes, and through what.
 #[derive(Debug, Clone, Copy)]
@@ -38,22 +52,77 @@ pub struct Applied {
 /// The `managedFields` after a create (`live` is `None`), update or patch. Call it after defaults and before admission.
 /// It takes `metadata.managedFields` out of `new`, and honours them as upstream does. A write that changes nothing
 /// returns the same bytes.
-pub fn update(_schema: &Schema, _live: Option<Live>, _new: &mut Value, _writer: &Writer) -> Bytes {
-    todo!()
+pub fn update(schema: &Schema, live: Option<Live>, new: &mut Value, writer: &Writer) -> Bytes {
+    let sent = new.get_mut("metadata").and_then(Value::as_object_mut).and_then(|meta| meta.remove("managedFields"));
+    let sent = sent.filter(|_| writer.subresource.is_empty()).map(|sent| json::encode(&sent));
+    let sent = sent.as_deref().and_then(|sent| match sent {
+        b"[]" | b"[{}]" => Some(Entries::default()),
+        _ => Entries::sent(sent),
+    });
+    let old = live.map_or_else(|| blank(schema), |live| Cow::Borrowed(live.object));
+    let changes = Changes::between(&old, new, schema);
+    let mut entries = match (sent, live) {
+        (Some(sent), _) => sent,
+        (None, Some(live)) if changes.is_empty() => return live.managed.clone(),
+        (None, Some(live)) => Entries::stored(live.managed),
+        (None, None) => Entries::default(),
+    };
+    // An object whose entries were cleared stays untracked until its next apply.
+    if live.is_none() || !entries.0.is_empty() {
+        record_update(&mut entries, changes, writer);
+    }
+    entries.encode()
 }
 
-/// Server-side apply of `config`, as [`parse`](crate::parse) gave it. Unknown fields are always refused.
-pub fn apply(
-    _schema: &Schema,
-    _live: Option<Live>,
-    _config: Value,
-    _writer: &Writer,
-    _force: bool,
-) -> Result<Applied, Error> {
-    todo!()
+/// Whether two `managedFields` differ in their times at most. If the object is unchanged too, skip the write.
+pub fn same_owners(a: &[u8], b: &[u8]) -> bool {
+    a == b || Entries::stored(a).without_times().encode() == Entries::stored(b).without_times().encode()
 }
 
 /// Puts `managedFields` into an object: for a webhook, or before a patch whose text mentions them.
-pub fn attach(_object: &mut Value, _managed: &[u8]) {
-    todo!()
+pub fn attach(object: &mut Value, managed: &[u8]) {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata")
+        && let Ok(entries) = json::parse(managed)
+    {
+        metadata.insert("managedFields".to_owned(), entries);
+    }
+}
+
+/// What a new object is compared with: Go's zero value, or nothing for a custom resource.
+fn blank(schema: &Schema) -> Cow<'_, Value> {
+    let empty = || Value::Object(Map::new());
+    if !schema.is_builtin() {
+        return Cow::Owned(empty());
+    }
+    Cow::Borrowed(schema.node().blank.get_or_init(|| {
+        let mut blank = empty();
+        normalize(&mut blank, schema).map_or_else(|_| empty(), |_| blank)
+    }))
+}
+
+fn record_update<'a>(entries: &mut Entries<'a>, mut changes: Changes<'a>, writer: &Writer<'a>) {
+    strip(&mut changes.written, writer);
+    strip(&mut changes.removed, writer);
+    entries.release(&changes.removed);
+    if changes.written.is_empty() {
+        return;
+    }
+    let mut own = entries.take(Entry::new(writer, Operation::Update));
+    entries.release(&changes.written);
+    own.set().add(changes.written);
+    own.time = Some(writer.time);
+    entries.0.push(own);
+}
+
+/// Takes out what the server sets, and what this endpoint discards.
+fn strip(set: &mut Set, writer: &Writer) {
+    for path in ["apiVersion", "kind"].iter().chain(writer.reset) {
+        set.remove_tree(path);
+    }
+    set.edit("metadata", |metadata| {
+        const UNOWNED: [&str; 7] =
+            ["creationTimestamp", "generation", "name", "namespace", "resourceVersion", "selfLink", "uid"];
+        metadata.member = false;
+        metadata.children.retain(|(step, _)| !matches!(step, Step::Field(name) if UNOWNED.contains(&&**name)));
+    });
 }

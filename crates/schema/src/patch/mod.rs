@@ -1,5 +1,8 @@
 //! JSON patch, merge patch and strategic merge patch.
 
+mod operations;
+mod strategic;
+
 use serde_json::Value;
 
 use crate::{Error, Schema};
@@ -13,6 +16,17 @@ pub enum PatchType {
 }
 
 /// Patches `object` in place; after an error it is unspecified. [`normalize`](crate::normalize) the result.
-pub fn apply(_kind: PatchType, _object: &mut Value, _patch: Value, _schema: &Schema) -> Result<(), Error> {
-    todo!()
+pub fn apply(kind: PatchType, object: &mut Value, patch: Value, schema: &Schema) -> Result<(), Error> {
+    match (kind, patch) {
+        (PatchType::Json, Value::Array(operations)) => operations::apply(object, operations),
+        (PatchType::Json, _) => {
+            Err(Error::Malformed("error decoding patch: a JSON patch is a list of operations".into()))
+        }
+        (PatchType::Merge, patch @ Value::Object(_)) => {
+            json_patch::merge(object, &patch);
+            Ok(())
+        }
+        (PatchType::Strategic, Value::Object(patch)) => strategic::apply(object, patch, schema),
+        _ => Err(Error::Malformed("error decoding patch: a merge patch is an object".into())),
+    }
 }

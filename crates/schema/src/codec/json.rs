@@ -1,0 +1,110 @@
+//! JSON in and out.
+
+use serde_json::map::Entry;
+use serde_json::{Map, Value};
+
+use super::Decoded;
+use super::lexer::Lexer;
+use crate::limits::{MAX_DEPTH, MAX_FINDINGS, too_deep};
+use crate::path::Path;
+use crate::{Error, Finding};
+
+/// `managedFields`, lists and reviews put a stored object's fields a few levels further down.
+pub(crate) const MAX_STORED_DEPTH: usize = MAX_DEPTH + 16;
+
+/// Reads JSON that nests as deep as a stored object can.
+pub fn parse(bytes: &[u8]) -> Result<Value, Error> {
+    read(bytes, MAX_STORED_DEPTH).map(|decoded| decoded.value)
+}
+
+pub(super) fn parse_request(bytes: &[u8]) -> Result<Decoded, Error> {
+    read(bytes, MAX_DEPTH)
+}
+
+fn read(bytes: &[u8], levels: usize) -> Result<Decoded, Error> {
+    // Like Go, take bytes that are not UTF-8 for U+FFFD. The strict check is the faster one.
+    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+    let mut parser = Parser { lexer: Lexer::new(text.trim_start_matches('\u{feff}')), findings: Vec::new() };
+    let value = parser.value(&Path::Root, levels)?;
+    match parser.lexer.peek() {
+        None => Ok(Decoded { value, findings: parser.findings }),
+        Some(_) => Err(parser.lexer.expected("the end of the input")),
+    }
+}
+
+struct Parser<'a> {
+    lexer: Lexer<'a>,
+    findings: Vec<Finding>,
+}
+
+impl Parser<'_> {
+    fn value(&mut self, path: &Path, levels: usize) -> Result<Value, Error> {
+        let inside = || levels.checked_sub(1).ok_or_else(too_deep);
+        if self.lexer.eat(b'{') {
+            self.object(path, inside()?)
+        } else if self.lexer.eat(b'[') {
+            self.list(path, inside()?)
+        } else {
+            self.lexer.scalar()
+        }
+    }
+
+    fn object(&mut self, path: &Path, levels: usize) -> Result<Value, Error> {
+        let mut members = Map::new();
+        while self.lexer.more(members.is_empty(), b'}')? {
+            let key = self.lexer.key()?;
+            let value = self.value(&path.key(&key), levels)?;
+            match members.entry(key) {
+                Entry::Vacant(entry) => _ = entry.insert(value),
+                Entry::Occupied(mut entry) => {
+                    entry.insert(value);
+                    note_duplicate(&mut self.findings, &path.key(entry.key()));
+                }
+            }
+        }
+        Ok(Value::Object(members))
+    }
+
+    fn list(&mut self, path: &Path, levels: usize) -> Result<Value, Error> {
+        let mut items = Vec::new();
+        while self.lexer.more(items.is_empty(), b']')? {
+            items.push(self.value(&path.index(items.len()), levels)?);
+        }
+        Ok(Value::Array(items))
+    }
+}
+
+pub(super) fn note_duplicate(findings: &mut Vec<Finding>, path: &Path) {
+    if findings.len() < MAX_FINDINGS {
+        findings.push(Finding::Duplicate { path: path.to_string() });
+    }
+}
+
+pub(crate) fn write(out: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) {
+    serde_json::to_writer(out, value).expect("JSON values and strings always fit a Vec");
+}
+
+/// Compact JSON with sorted keys.
+pub fn encode(value: &Value) -> Vec<u8> {
+    let mut out = Vec::with_capacity(1024);
+    write(&mut out, value);
+    out
+}
+
+/// Like [`encode`], with the offset just after the top-level `"metadata":{`, where `resourceVersion` and
+/// `managedFields` can be spliced in. `None` if the value has no such object.
+pub fn encode_object(object: &Value) -> Option<(Vec<u8>, usize)> {
+    let mut out = Vec::with_capacity(2048);
+    let mut metadata = None;
+    for (key, value) in object.as_object()? {
+        out.push(if out.is_empty() { b'{' } else { b',' });
+        write(&mut out, key);
+        out.push(b':');
+        if key == "metadata" && value.is_object() {
+            metadata = Some(out.len() + 1);
+        }
+        write(&mut out, value);
+    }
+    out.push(b'}');
+    Some((out, metadata?))
+}

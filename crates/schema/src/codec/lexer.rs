@@ -1,0 +1,118 @@
+//! Reads JSON token by token. `serde_json` alone stops at 128 levels, and hides duplicate keys.
+
+use std::borrow::Cow;
+
+use serde_json::{Number, Value};
+
+use crate::Error;
+
+pub(crate) struct Lexer<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+/// A whole number is an integer however it was spelt, so that equal numbers are equal values.
+pub(crate) fn number(float: f64) -> Option<Value> {
+    let is_whole = float.fract() == 0.0 && float.abs() < i64::MAX as f64;
+    if is_whole { Some(Value::from(float as i64)) } else { Number::from_f64(float).map(Value::Number) }
+}
+
+impl<'a> Lexer<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, at: 0 }
+    }
+
+    fn rest(&self) -> &'a str {
+        &self.text[self.at..]
+    }
+
+    #[cold]
+    pub fn expected(&self, what: &str) -> Error {
+        let Some(found) = self.rest().chars().next() else {
+            return Error::Malformed(format!("unexpected end of JSON input: expected {what}"));
+        };
+        let before = &self.text[..self.at];
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+        Error::Malformed(format!(
+            "invalid character {found:?} at line {line}, column {column} of JSON: expected {what}"
+        ))
+    }
+
+    /// The first byte of the next token.
+    pub fn peek(&mut self) -> Option<u8> {
+        loop {
+            match self.text.as_bytes().get(self.at) {
+                Some(b' ' | b'\n' | b'\r' | b'\t') => self.at += 1,
+                byte => return byte.copied(),
+            }
+        }
+    }
+
+    /// Takes the punctuation `byte` if it is next.
+    pub fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    /// After an opening bracket (`first`) or a member: whether another member comes before `close`.
+    pub fn more(&mut self, first: bool, close: u8) -> Result<bool, Error> {
+        if self.eat(close) {
+            Ok(false)
+        } else if first || self.eat(b',') {
+            Ok(true)
+        } else {
+            Err(self.expected(&format!("',' or '{}'", char::from(close))))
+        }
+    }
+
+    pub fn key(&mut self) -> Result<Cow<'a, str>, Error> {
+        let key = self.string()?;
+        if self.eat(b':') { Ok(key) } else { Err(self.expected("':'")) }
+    }
+
+    fn string(&mut self) -> Result<Cow<'a, str>, Error> {
+        if self.peek() != Some(b'"') {
+            return Err(self.expected("a string"));
+        }
+        let rest = self.rest();
+        let bytes = rest.as_bytes();
+        let (mut end, mut escaped) = (1, false);
+        loop {
+            match bytes.get(end) {
+                Some(b'"') => break,
+                Some(b'\\') => (end, escaped) = (end + 2, true),
+                Some(0x20..) => end += 1,
+                _ => {
+                    self.at += end.min(bytes.len());
+                    return Err(self.expected("the end of the string"));
+                }
+            }
+        }
+        let text = match escaped {
+            true => Cow::Owned(serde_json::from_str(&rest[..=end]).map_err(|_| self.expected("valid escapes"))?),
+            false => Cow::Borrowed(&rest[1..end]),
+        };
+        self.at += end + 1;
+        Ok(text)
+    }
+
+    /// Any value but an object or a list.
+    pub fn scalar(&mut self) -> Result<Value, Error> {
+        if self.peek() == Some(b'"') {
+            return Ok(Value::String(self.string()?.into_owned()));
+        }
+        let rest = self.rest();
+        let length = rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)).count();
+        let value = match &rest[..length] {
+            "null" => Some(Value::Null),
+            "true" => Some(Value::Bool(true)),
+            "false" => Some(Value::Bool(false)),
+            word => word.parse().ok().and_then(|n: Number| n.as_i64().map(Value::from).or_else(|| number(n.as_f64()?))),
+        };
+        let value = value.ok_or_else(|| self.expected("a value"))?;
+        self.at += length;
+        Ok(value)
+    }
+}
