@@ -38,6 +38,8 @@ pub struct MetaOnly {
 }
 
 view!(MetaOnly);
+view!(coracle_model::node::Node, coracle_model::pod::Pod);
+view!(coracle_model::storage::StorageClass, coracle_model::storage::Volume, coracle_model::storage::VolumeClaim);
 view!(coracle_model::service::Service, coracle_model::service::EndpointSlice);
 view!(coracle_model::network_policy::NetworkPolicy);
 

@@ -17,6 +17,7 @@ pub mod resources;
 mod selector;
 pub mod service;
 mod status;
+pub mod storage;
 mod time;
 mod user;
 
