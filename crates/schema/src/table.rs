@@ -20,8 +20,8 @@ pub(crate) struct Entry {
 }
 
 pub(crate) static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
-    // Every type's name starts with `api`, and every field's line with a space.
-    let ends = memchr::memmem::find_iter(TABLE.as_bytes(), "\napi").map(|at| at + 1).chain([TABLE.len()]);
+    let line_ends = memchr::memchr_iter(b'\n', TABLE.as_bytes()).map(|at| at + 1);
+    let ends = line_ends.filter(|end| !TABLE[*end..].starts_with(' '));
     let mut start = 0;
     ends.map(|end| Entry::new(&TABLE[std::mem::replace(&mut start, end)..end])).collect()
 });
