@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use coracle_model::{Meta, ObjectKey, Resource, Status, Str};
+use coracle_model::{Meta, ObjectKey, Operator, Requirement, Resource, Selector, Status, Str};
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use serde::Deserialize;
@@ -114,6 +114,7 @@ pub(crate) struct Shared<V> {
     contents: RwLock<Contents<V>>,
     subscribers: Mutex<Vec<Subscriber<V>>>,
     controller_index: OnceLock<usize>,
+    label_index: OnceLock<usize>,
 }
 
 impl<V: View> Shared<V> {
@@ -153,6 +154,10 @@ impl<V: View> Shared<V> {
         contents.indexes.len() - 1
     }
 
+    fn count(&self, index: usize, term: &str) -> usize {
+        self.contents.read().indexes[index].by_term.get(term).map_or(0, BTreeSet::len)
+    }
+
     fn look_up(&self, index: usize, term: &str) -> Vec<Arc<V>> {
         let contents = self.contents.read();
         let found = contents.indexes[index].by_term.get(term);
@@ -181,6 +186,7 @@ impl<V: View> Cache<V> {
             contents: RwLock::new(Contents { objects: BTreeMap::new(), indexes: Vec::new() }),
             subscribers: Mutex::default(),
             controller_index: OnceLock::new(),
+            label_index: OnceLock::new(),
         });
         let task = tokio::spawn(reflector::keep_filled(shared.clone(), client.clone(), scope));
         Self { shared, reflector: Arc::new(AbortOnDropHandle::new(task)) }
@@ -248,6 +254,18 @@ impl<V: View> Cache<V> {
         self.shared.look_up(*index, uid)
     }
 
+    /// The objects of a namespace that `selector` matches, found through its rarest label and in no set order.
+    pub fn selected(&self, namespace: &str, selector: &Selector) -> Vec<Arc<V>> {
+        let index = *self.shared.label_index.get_or_init(|| self.shared.add_index(Box::new(label_terms)));
+        let size = |terms: &Vec<Str>| terms.iter().map(|term| self.shared.count(index, term)).sum::<usize>();
+        let mut found = match required_terms(namespace, selector).min_by_key(size) {
+            Some(terms) => terms.iter().flat_map(|term| self.shared.look_up(index, term)).collect(),
+            None => self.in_namespace(namespace),
+        };
+        found.retain(|object| selector.matches(&object.meta().labels));
+        found
+    }
+
     /// Files each object under the terms that `terms_of` gives, before any subscriber hears of it.
     pub fn index(&self, terms_of: impl Fn(&V) -> Vec<Str> + Send + Sync + 'static) -> Index<V> {
         Index { cache: self.clone(), position: self.shared.add_index(Box::new(terms_of)) }
@@ -275,6 +293,25 @@ impl<V: View> Cache<V> {
     }
 }
 
+fn label_term(namespace: &str, key: &str, value: &str) -> Str {
+    [namespace, " ", key, "=", value].into_iter().collect()
+}
+
+/// An index term for each label of an object.
+pub fn label_terms<V: View>(object: &V) -> Vec<Str> {
+    let Meta { namespace, labels, .. } = object.meta();
+    labels.iter().map(|(key, value)| label_term(namespace, key, value)).collect()
+}
+
+/// Sets of [`label_terms`], such that an object that `selector` matches has one term of each set.
+pub fn required_terms(namespace: &str, selector: &Selector) -> impl Iterator<Item = Vec<Str>> {
+    let terms = move |wanted: &Requirement| {
+        let values: BTreeSet<&Str> = wanted.values.iter().collect();
+        values.into_iter().map(|value| label_term(namespace, &wanted.key, value)).collect()
+    };
+    selector.requirements().iter().filter(|wanted| wanted.operator == Operator::In).map(terms)
+}
+
 pub struct Index<V> {
     cache: Cache<V>,
     position: usize,
@@ -289,5 +326,9 @@ impl<V> Clone for Index<V> {
 impl<V: View> Index<V> {
     pub fn get(&self, term: &str) -> Vec<Arc<V>> {
         self.cache.shared.look_up(self.position, term)
+    }
+
+    pub fn count(&self, term: &str) -> usize {
+        self.cache.shared.count(self.position, term)
     }
 }

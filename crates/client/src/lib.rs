@@ -16,7 +16,7 @@ mod reflector;
 pub mod tls;
 mod transport;
 
-pub use cache::{Cache, Index, MetaOnly, View};
+pub use cache::{Cache, Index, MetaOnly, View, label_terms, required_terms};
 pub use client::{Client, Scope, ignore_not_found};
 pub use context::{Caches, Context};
 pub use gateway::{Body, BoxError, NodeGateway, full_body};

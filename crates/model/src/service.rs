@@ -2,9 +2,9 @@
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{IntOrString, Labels, Meta, ObjectKey, Str, null_as_default};
+use crate::{IntOrString, Labels, Meta, ObjectKey, ObjectRef, Str, null_as_default};
 
 /// The label by which an EndpointSlice names its Service.
 pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
@@ -30,6 +30,8 @@ pub struct ServiceSpec {
     #[serde(rename = "externalIPs")]
     pub external_ips: Box<[Str]>,
     pub external_name: Str,
+    pub ip_families: Box<[Str]>,
+    pub traffic_distribution: Str,
     pub publish_not_ready_addresses: bool,
     pub session_affinity: Str,
     pub session_affinity_config: AffinityConfig,
@@ -123,29 +125,35 @@ pub struct EndpointSlice {
     pub ports: Box<[EndpointPort]>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Endpoint {
     pub addresses: Box<[Str]>,
     pub conditions: EndpointConditions,
+    #[serde(skip_serializing_if = "Str::is_empty")]
     pub hostname: Str,
+    #[serde(skip_serializing_if = "Str::is_empty")]
     pub node_name: Str,
+    pub zone: Option<Str>,
+    pub target_ref: Option<ObjectRef>,
+    pub hints: Option<Box<serde_json::Value>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EndpointConditions {
-    ready: Option<bool>,
-    serving: Option<bool>,
-    terminating: Option<bool>,
+    pub ready: Option<bool>,
+    pub serving: Option<bool>,
+    pub terminating: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct EndpointPort {
     pub name: Str,
     pub protocol: Str,
     /// Validation lets any number through.
     pub port: Option<i32>,
+    pub app_protocol: Option<Str>,
 }
 
 impl Endpoint {
