@@ -1,0 +1,142 @@
+//! Decides whether a user may make a request. The authorizers are asked in turn, and the first with an opinion wins.
+
+mod abac;
+mod access;
+mod built_in;
+mod config;
+mod node;
+pub(crate) mod rbac;
+mod webhook;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use coracle_model::{Status, User};
+
+pub use access::Access;
+pub use built_in::{loop_user, node_user};
+
+use crate::authn::unauthorized;
+use crate::cluster::Cluster;
+use crate::{Auth, Options};
+
+enum Authorizer {
+    Node,
+    Rbac,
+    Abac(abac::Policies),
+    Webhook(Box<webhook::Webhook>),
+    AlwaysAllow,
+    AlwaysDeny,
+}
+
+/// One authorizer's answer, or that of them all.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Decision {
+    Allow(Grant),
+    /// Later authorizers are not asked.
+    Deny(String),
+    NoOpinion(String),
+    /// It could not tell.
+    Failed(String),
+}
+
+/// Why a request was allowed. It is put into words only for a review.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Grant {
+    Plain,
+    Said(String),
+    Bound(rbac::Granted),
+}
+
+pub(crate) struct Authorizers {
+    chain: Vec<Authorizer>,
+    cluster: Arc<Cluster>,
+    pub rbac: rbac::Rbac,
+}
+
+impl Authorizers {
+    pub fn new(options: &Options, cluster: &Arc<Cluster>) -> Result<Self> {
+        Ok(Self { chain: config::chain(options)?, cluster: cluster.clone(), rbac: rbac::Rbac::default() })
+    }
+
+    fn uses_rbac(&self) -> bool {
+        self.chain.iter().any(|authorizer| matches!(authorizer, Authorizer::Rbac))
+    }
+
+    pub async fn start(&self) -> Result<(), Status> {
+        self.rbac.start(&self.cluster.objects().await.client, self.uses_rbac()).await
+    }
+
+    pub async fn decide(&self, access: &Access<'_>) -> Decision {
+        if access.user.in_group(User::MASTERS) {
+            return Decision::Allow(Grant::Plain);
+        }
+        if access.user.in_group(built_in::GROUP) {
+            let decision = match access.user.as_node() {
+                Some(_) => node::decide(&self.cluster, access).await,
+                None => built_in::decide(access),
+            };
+            if matches!(decision, Decision::Allow(_)) {
+                return decision;
+            }
+        }
+        let (mut reasons, mut failure) = (Vec::new(), None);
+        for authorizer in &self.chain {
+            let decision = match authorizer {
+                Authorizer::Node => node::decide(&self.cluster, access).await,
+                Authorizer::Rbac => self.rbac.policy().await.decide(access),
+                Authorizer::Abac(policies) => policies.decide(access),
+                Authorizer::Webhook(webhook) => Box::pin(webhook.decide(access)).await,
+                Authorizer::AlwaysAllow => Decision::Allow(Grant::Plain),
+                Authorizer::AlwaysDeny => Decision::NoOpinion("Everything is forbidden.".into()),
+            };
+            match decision {
+                Decision::NoOpinion(reason) => reasons.extend((!reason.is_empty()).then_some(reason)),
+                Decision::Failed(cause) => failure = Some(cause),
+                settled => return settled,
+            }
+        }
+        failure.map_or_else(|| Decision::NoOpinion(reasons.join("\n")), Decision::Failed)
+    }
+
+    /// What the user may do in a namespace, and why the list may be short.
+    pub async fn rules_of(&self, user: &User, namespace: &str) -> (Vec<rbac::Rule>, Vec<String>) {
+        let (mut rules, mut gaps) = (Vec::new(), Vec::new());
+        for authorizer in &self.chain {
+            match authorizer {
+                Authorizer::Node if user.as_node().is_some() => {
+                    gaps.push("node authorizer does not support user rule resolution".into());
+                }
+                Authorizer::Webhook(_) => gaps.push("webhook authorizer does not support user rule resolution".into()),
+                Authorizer::Rbac => rules.extend(self.rbac.policy().await.rules_of(user, namespace, &mut gaps)),
+                Authorizer::Abac(policies) => rules.extend(policies.rules_of(user, namespace)),
+                Authorizer::AlwaysAllow => rules.extend(rbac::Rule::everything()),
+                Authorizer::Node | Authorizer::AlwaysDeny => {}
+            }
+        }
+        (rules, gaps)
+    }
+}
+
+impl Auth {
+    /// Refuses with upstream's Forbidden, to which it adds the rule that would allow the request.
+    pub async fn authorize(&self, access: &Access<'_>) -> Result<(), Status> {
+        let is_anonymous = access.user.name == "system:anonymous";
+        if is_anonymous && !self.authenticators.admits_anonymous(access.path) {
+            return Err(unauthorized("the request has no client certificate and no bearer token"));
+        }
+        match self.authorizers.decide(&access.narrowed()).await {
+            Decision::Allow(_) => Ok(()),
+            Decision::Deny(reason) => Err(access.forbidden(&reason, "")),
+            Decision::NoOpinion(reason) if is_anonymous || !self.authorizers.uses_rbac() => {
+                Err(access.forbidden(&reason, ""))
+            }
+            Decision::NoOpinion(reason) => Err(access.forbidden(&reason, &rbac::advice(access))),
+            Decision::Failed(cause) => Err(Status::internal(cause)),
+        }
+    }
+
+    pub async fn allows(&self, access: &Access<'_>) -> bool {
+        matches!(self.authorizers.decide(access).await, Decision::Allow(_))
+    }
+}

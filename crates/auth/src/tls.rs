@@ -1,0 +1,129 @@
+//! The server's side of TLS. The handshake only proves that the client holds its key; who vouches for it is judged later.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use coracle_client::tls;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rcgen::ExtendedKeyUsagePurpose;
+use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
+use x509_parser::prelude::{X509Certificate, parse_x509_certificate};
+
+use crate::Options;
+use crate::pki::{Pki, read_text};
+
+pub(crate) fn server_config(pki: &Arc<Pki>, options: &Options, hosts: &[String]) -> Result<Arc<ServerConfig>> {
+    let certificate: Arc<dyn ResolvesServerCert> = match (&options.tls_cert_file, &options.tls_private_key_file) {
+        (Some(certificate), Some(key)) => {
+            let pair = certified_key(&read_text(certificate)?, &read_text(key)?)
+                .with_context(|| format!("reading {} and {}", certificate.display(), key.display()))?;
+            Arc::new(SingleCertAndKey::from(pair))
+        }
+        _ => Arc::new(Renewing { current: Mutex::new(issue(pki, hosts)?), pki: pki.clone(), hosts: hosts.to_vec() }),
+    };
+    let verifier = Arc::new(AnyKeyHolder(tls::provider().signature_verification_algorithms));
+    let mut config = tls::server().with_client_cert_verifier(verifier).with_cert_resolver(certificate);
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(Arc::new(config))
+}
+
+fn certified_key(chain_pem: &str, key_pem: &str) -> Result<CertifiedKey> {
+    let chain = tls::certificates(chain_pem.as_bytes())?;
+    Ok(CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(key_pem.as_bytes())?, &tls::provider())?)
+}
+
+fn issue(pki: &Pki, hosts: &[String]) -> Result<(Arc<CertifiedKey>, Timestamp)> {
+    let usage = ExtendedKeyUsagePurpose::ServerAuth;
+    let issued = pki.authority().issue("kube-apiserver", None, hosts, usage, Timestamp::now())?;
+    Ok((Arc::new(certified_key(&issued.certificate_pem, &issued.key_pem)?), issued.renew_at))
+}
+
+/// The serving certificate, replaced by the first handshake after it falls due. Its key never reaches the disk.
+struct Renewing {
+    pki: Arc<Pki>,
+    hosts: Vec<String>,
+    current: Mutex<(Arc<CertifiedKey>, Timestamp)>,
+}
+
+impl std::fmt::Debug for Renewing {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the serving certificate for {:?}", self.hosts)
+    }
+}
+
+impl ResolvesServerCert for Renewing {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let mut current = self.current.lock();
+        if current.1 <= Timestamp::now() {
+            match issue(&self.pki, &self.hosts) {
+                Ok(fresh) => *current = fresh,
+                Err(error) => tracing::warn!("renewing the serving certificate: {error:#}"),
+            }
+        }
+        Some(current.0.clone())
+    }
+}
+
+/// Lets any certificate through the handshake, so that a stranger's gets a 401 that its owner can read.
+/// Keys are read without webpki, which refuses the version 1 certificates that `openssl x509 -req` makes.
+#[derive(Debug)]
+struct AnyKeyHolder(WebPkiSupportedAlgorithms);
+
+fn parse<'a>(certificate: &'a CertificateDer<'_>) -> Result<X509Certificate<'a>, Error> {
+    parse_x509_certificate(certificate).map(|(_, parsed)| parsed).map_err(|_| CertificateError::BadEncoding.into())
+}
+
+impl ClientCertVerifier for AnyKeyHolder {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let parsed = parse(certificate)?;
+        let key = parsed.public_key();
+        let of_scheme = self.0.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let valid = of_scheme.flat_map(|(_, algorithms)| *algorithms).any(|algorithm| {
+            algorithm.verify_signature(&key.subject_public_key.data, message, signed.signature()).is_ok()
+        });
+        if valid { Ok(HandshakeSignatureValid::assertion()) } else { Err(CertificateError::BadSignature.into()) }
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature_with_raw_key(message, &parse(certificate)?.public_key().raw.into(), signed, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}
