@@ -1,1 +1,21 @@
 //! One module per control loop.
+//!
+//! Each loop turns what its caches show into a [`plan::Plan`], with no I/O, and one shared step carries the plan out.
+//! To add a loop, add a module and a row of [`LOOPS`].
+
+mod deployment;
+mod discovery;
+mod endpoints;
+mod garbage;
+mod identity;
+mod namespace;
+mod namespace_defaults;
+mod plan;
+mod replica_set;
+mod selecting;
+mod table;
+#[cfg(test)]
+mod testing;
+mod workload;
+
+pub use table::{LOOPS, Loop, Options, Settings};

@@ -1,0 +1,89 @@
+//! Garbage collection: objects go with their owners, or are set free, as the deletion asked.
+
+mod graph;
+mod plan;
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, bail};
+use coracle_client::{Context, Next, Queue};
+use coracle_model::{Meta, ObjectKey, ObjectRef, Status, Str};
+
+use crate::discovery::discover;
+use crate::identity::Identity;
+use crate::plan::{Plan, WORKERS, carry_out};
+use graph::Graph;
+pub use plan::waits_for_collector;
+
+/// An owner as its dependents name it. It may never have existed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Owner {
+    group: Str,
+    kind: Str,
+    /// That of the dependents, or empty for an owner that is known to have none.
+    namespace: Str,
+    name: Str,
+    uid: Str,
+    /// A watch showed its deletion, which settles the matter if its kind has gone too.
+    was_deleted: bool,
+}
+
+pub async fn run(context: Context) {
+    let (owners, kinds_changed) = (Queue::default(), Queue::default());
+    let graph = Arc::new(Graph::new(&context, owners.clone(), kinds_changed.clone()));
+    kinds_changed.add(());
+    let (tracking, collecting, writing) = (graph.clone(), graph, context.clone());
+    tokio::join!(
+        kinds_changed.run(&context, 1, move |()| track_served(tracking.clone())),
+        owners.run(&context, WORKERS, move |owner| collect(writing.clone(), collecting.clone(), owner)),
+    );
+}
+
+async fn track_served(graph: Arc<Graph>) -> anyhow::Result<Next> {
+    let served = discover(&graph.context.client).await.context("listing the API's groups")?;
+    graph.track(&served);
+    match served.failures.into_iter().next() {
+        Some((group, failure)) => bail!("listing the resources of {group}: {failure}"),
+        None => Ok(Next::Idle),
+    }
+}
+
+async fn collect(context: Context, graph: Arc<Graph>, owner: Owner) -> anyhow::Result<Next> {
+    graph.filled().await;
+    let resource = graph.resource_of(&owner.group, &owner.kind);
+    let is_namespaced = resource.as_ref().is_none_or(|resource| resource.namespaced);
+    let live = match &resource {
+        Some(_) if is_namespaced && owner.namespace.is_empty() => {
+            return carry_out(
+                &context,
+                &ObjectRef::default(),
+                plan::misplaced(&owner, &graph.dependents(&owner, true)),
+            )
+            .await;
+        }
+        Some(resource) => {
+            let key = ObjectKey::new(if is_namespaced { &owner.namespace } else { "" }, &owner.name);
+            // A cache may be late, and a deletion cannot be taken back, so only the API is believed.
+            existence(context.client.get::<Identity>(resource, &key).await, &owner)?
+        }
+        None if owner.was_deleted => None,
+        // It is looked at again if its kind appears.
+        None => return Ok(Next::Idle),
+    };
+    let dependents = graph.dependents(&owner, is_namespaced);
+    let subject = live.as_ref().zip(resource.as_ref());
+    let plan =
+        Plan { weight: dependents.len(), ..plan::plan(&owner.uid, subject, &dependents, &|uid| graph.owned_by(uid)) };
+    let about = subject.or(dependents.first().map(|first| (&first.meta, &first.resource)));
+    carry_out(&context, &about.map(|(meta, resource)| meta.object_ref(resource)).unwrap_or_default(), plan).await
+}
+
+fn existence(answer: Result<Identity, Status>, owner: &Owner) -> anyhow::Result<Option<Meta>> {
+    // A 404 that names no object says only that this version of its kind is not served.
+    let names_it = |status: &Status| status.details.as_ref().is_some_and(|details| details.name == owner.name);
+    match answer {
+        Ok(Identity { metadata }) => Ok((metadata.uid == owner.uid).then_some(metadata)),
+        Err(status) if status.is_not_found() && (owner.was_deleted || names_it(&status)) => Ok(None),
+        Err(status) => Err(status).with_context(|| format!("looking up {} {}", owner.kind, owner.name)),
+    }
+}

@@ -1,0 +1,154 @@
+//! Carries a plan out: the one place where loops write.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use coracle_client::{Cache, Context, MetaOnly, Next, Queue, Reply, Verb, View};
+use coracle_model::json::Read;
+use coracle_model::{ObjectKey, ObjectRef, Status, Time};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+
+use super::{Event, Plan, Write};
+
+/// Enough that objects which wait on a slow webhook leave room for the others.
+pub const WORKERS: usize = 128;
+/// Writes in flight start few and grow with each success, so that a template that is refused costs little.
+const FIRST_IN_FLIGHT: usize = 4;
+const MOST_IN_FLIGHT: usize = 16;
+const HEAVY: usize = 50;
+const REST_PER_OBJECT: Duration = Duration::from_micros(200);
+const LONGEST_REST: Duration = Duration::from_secs(1);
+
+/// Plans for each object of `cache` when it changes or `queue` names it, for ever.
+pub async fn plan_each<V: View>(
+    context: &Context,
+    cache: &Cache<V>,
+    queue: &Queue<ObjectKey>,
+    plan: impl Fn(&Arc<V>, Time) -> Plan + Send + Sync + 'static,
+) {
+    queue.follow(cache, |object| Some(object.meta().key()));
+    let cache = cache.clone();
+    let decide = move |key: &ObjectKey| {
+        let object = cache.get(key)?;
+        Some((object.meta().object_ref(cache.resource()), plan(&object, Time::now())))
+    };
+    plan_keys(context, queue, Box::new(decide)).await;
+}
+
+type Decide = Box<dyn Fn(&ObjectKey) -> Option<(ObjectRef, Plan)> + Send + Sync>;
+
+async fn plan_keys(context: &Context, queue: &Queue<ObjectKey>, decide: Decide) {
+    let shared = Arc::new(context.clone());
+    let reconcile = move |key| {
+        let (context, decided) = (shared.clone(), decide(&key));
+        async move {
+            let Some((subject, plan)) = decided else { return Ok(Next::Idle) };
+            carry_out(&context, &subject, plan).await
+        }
+    };
+    queue.run(context, WORKERS, reconcile).await;
+}
+
+/// `subject` is the object that the plan is about, which gets its Events.
+pub async fn carry_out(context: &Context, subject: &ObjectRef, plan: Plan) -> anyhow::Result<Next> {
+    let writer = Writer { context, subject };
+    // A plan that creates or deletes is followed at once by one that looks at the result.
+    let rests =
+        plan.weight >= HEAVY && plan.stages.iter().flatten().all(|write| matches!(write.request.verb, Verb::Patch(_)));
+    for stage in plan.stages {
+        if let Err(refusal) = writer.send_all(stage).await {
+            if !is_race(&refusal) {
+                let status = plan.status_if_refused.map_or(plan.status, |status| status(&refusal));
+                writer.send_all(status.into_iter().collect()).await.context("writing the status")?;
+            }
+            return Err(refusal.into());
+        }
+    }
+    writer.send_all(plan.status.into_iter().collect()).await.context("writing the status")?;
+    plan.events.iter().for_each(|event| writer.record(event, ""));
+    if rests {
+        let weight = u32::try_from(plan.weight).unwrap_or(u32::MAX);
+        tokio::time::sleep(REST_PER_OBJECT.saturating_mul(weight).min(LONGEST_REST)).await;
+    }
+    Ok(plan.wake.map(Time::from_now).into())
+}
+
+/// Whether the plan was made on a cache that was out of date.
+fn is_race(refusal: &Status) -> bool {
+    refusal.is_conflict() || refusal.is_not_found()
+}
+
+struct Writer<'a> {
+    context: &'a Context,
+    subject: &'a ObjectRef,
+}
+
+impl Writer<'_> {
+    /// Gives the gravest refusal. After a create is refused, no more are tried.
+    async fn send_all(&self, writes: Vec<Write>) -> Result<(), Status> {
+        let mut waiting = Vec::new();
+        writes.iter().rev().for_each(|write| waiting.extend(std::iter::repeat_n(write, write.copies)));
+        let mut in_flight = FuturesUnordered::new();
+        let (mut room, mut outcome) = (FIRST_IN_FLIGHT, Ok(()));
+        loop {
+            while in_flight.len() < room
+                && let Some(write) = waiting.pop()
+            {
+                in_flight.push(self.send(write));
+            }
+            let Some((write, result)) = in_flight.next().await else { return outcome };
+            let refusal = match result {
+                Ok(reply) => {
+                    room = MOST_IN_FLIGHT.min(room + 1);
+                    self.announce(write, &reply);
+                    continue;
+                }
+                Err(refusal) => refusal,
+            };
+            if write.request.verb == Verb::Create {
+                waiting.retain(|write| write.request.verb != Verb::Create);
+            }
+            let is_moot = refusal.has_cause("NamespaceTerminating")
+                || (write.request.verb == Verb::Delete && refusal.is_not_found());
+            if !is_moot && outcome.as_ref().err().is_none_or(is_race) {
+                self.report(write, &refusal);
+                outcome = Err(refusal);
+            }
+        }
+    }
+
+    async fn send<'w>(&self, write: &'w Write) -> (&'w Write, Result<Reply, Status>) {
+        (write, self.context.client.call(write.request.clone()).await)
+    }
+
+    fn announce(&self, write: &Write, reply: &Reply) {
+        let Some(event) = &write.if_done else { return };
+        let named_by_server = write.request.body.as_ref().is_some_and(|body| body.at("metadata.generateName").is_set());
+        let created = named_by_server.then(|| reply.decode::<MetaOnly>().ok()).flatten().unwrap_or_default();
+        self.record(event, &created.metadata.name);
+    }
+
+    fn report(&self, write: &Write, refusal: &Status) {
+        match &write.if_refused {
+            _ if is_race(refusal) => {}
+            Some(event) => self.record(event, &refusal.message),
+            None if refusal.is_already_exists() => {}
+            None => {
+                let writing = format!("Error writing {}: ", write.request.resource);
+                self.record(&Event::warning("FailedSync", writing), &refusal.message);
+            }
+        }
+    }
+
+    fn record(&self, event: &Event, ending: &str) {
+        let about = event.about.as_ref().unwrap_or(self.subject).clone();
+        let message = format!("{}{ending}", event.message);
+        if event.is_warning {
+            self.context.recorder.warning(about, event.reason, message);
+        } else {
+            self.context.recorder.normal(about, event.reason, message);
+        }
+    }
+}
