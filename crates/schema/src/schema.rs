@@ -28,6 +28,8 @@ pub(crate) struct Node {
     pub name: Option<&'static str>,
     /// A kind's zero value, which each create is compared with.
     pub blank: OnceLock<Value>,
+    /// The JSON that a custom kind's schema was built from.
+    pub source: Box<[u8]>,
 }
 
 #[derive(Clone, Default)]
@@ -210,6 +212,12 @@ impl Shape {
             _ => Value::Null,
         }
     }
+
+    /// The zero that OpenAPI tells of: none for a type with a codec of its own.
+    pub fn published_zero(&self) -> Option<Value> {
+        Some(self.zero())
+            .filter(|zero| !zero.is_null() && !matches!(self, Self::Quantity | Self::IntOrString | Self::Bytes))
+    }
 }
 
 impl Object {
@@ -243,9 +251,7 @@ impl Field {
     pub fn default(&self) -> Option<Value> {
         match self.facts.get("default") {
             Some(text) => serde_json::from_str(text).ok(),
-            None if self.presence != Presence::Always => None,
-            None if matches!(self.schema.shape(), Shape::Quantity | Shape::IntOrString) => None,
-            None => Some(self.schema.shape().zero()),
+            None => self.schema.shape().published_zero().filter(|_| self.presence == Presence::Always),
         }
     }
 }

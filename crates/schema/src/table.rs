@@ -10,6 +10,24 @@ use crate::schema::{Facts, Field, Identity, List, Node, Object, Presence, Schema
 const TABLE: &str = include_str!("fields.txt");
 const META_VERSION: &str = "meta.k8s.io/v1";
 
+/// Types with a codec of their own, which the table spells in lower case.
+const SPECIAL: [&str; 10] = [
+    "apiextensions-apiserver.pkg.apis.apiextensions.v1.JSON",
+    "apiextensions-apiserver.pkg.apis.apiextensions.v1.JSONSchemaPropsOrArray",
+    "apiextensions-apiserver.pkg.apis.apiextensions.v1.JSONSchemaPropsOrBool",
+    "apiextensions-apiserver.pkg.apis.apiextensions.v1.JSONSchemaPropsOrStringArray",
+    "apimachinery.pkg.api.resource.Quantity",
+    "apimachinery.pkg.apis.meta.v1.FieldsV1",
+    "apimachinery.pkg.apis.meta.v1.MicroTime",
+    "apimachinery.pkg.apis.meta.v1.Time",
+    "apimachinery.pkg.runtime.RawExtension",
+    "apimachinery.pkg.util.intstr.IntOrString",
+];
+
+fn last_word(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or_default()
+}
+
 pub(crate) struct Entry {
     pub name: &'static str,
     /// The `apiVersion` of a type that is a kind.
@@ -35,8 +53,12 @@ pub(crate) fn kind(api_version: &str, kind: &str) -> Option<&'static Entry> {
     find(api_version).or_else(|| find(META_VERSION))
 }
 
+pub(crate) fn meta(name: &str) -> Schema {
+    schema(&format!("apimachinery.pkg.apis.meta.v1.{name}"))
+}
+
 /// A type that the table is known to hold; its own test checks that.
-pub(crate) fn schema(name: &str) -> Schema {
+fn schema(name: &str) -> Schema {
     Schema::from_table(named(name).unwrap_or_else(|| panic!("the field table lacks {name}")))
 }
 
@@ -48,7 +70,7 @@ impl Entry {
     }
 
     pub fn kind(&self) -> &'static str {
-        self.name.rsplit('.').next().unwrap_or_default()
+        last_word(self.name)
     }
 
     pub fn node(&self) -> &Node {
@@ -82,7 +104,7 @@ impl Entry {
     fn schema(&self, spelling: &str, facts: Facts) -> Schema {
         let plain = |spelling| self.schema(spelling, Facts::default());
         let either = |first, second| Shape::Either(Box::new([plain(first), plain(second)]));
-        Schema::of(match spelling {
+        let shape = match spelling {
             "any" => Shape::Any,
             "bool" => Shape::Bool,
             "int32" => Shape::Int32,
@@ -106,7 +128,9 @@ impl Entry {
                 Some(("{}", value)) => Shape::Object(Object::new(vec![], Some(plain(value)), facts.has("map=atomic"))),
                 _ => return self.reference(spelling, facts),
             },
-        })
+        };
+        let name = SPECIAL.into_iter().find(|name| last_word(name).eq_ignore_ascii_case(spelling));
+        Schema::new(Node { shape, name, ..Node::default() })
     }
 
     fn reference(&self, name: &str, facts: Facts) -> Schema {

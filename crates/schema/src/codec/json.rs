@@ -90,21 +90,3 @@ pub fn encode(value: &Value) -> Vec<u8> {
     write(&mut out, value);
     out
 }
-
-/// Like [`encode`], with the offset just after the top-level `"metadata":{`, where `resourceVersion` and
-/// `managedFields` can be spliced in. `None` if the value has no such object.
-pub fn encode_object(object: &Value) -> Option<(Vec<u8>, usize)> {
-    let mut out = Vec::with_capacity(2048);
-    let mut metadata = None;
-    for (key, value) in object.as_object()? {
-        out.push(if out.is_empty() { b'{' } else { b',' });
-        write(&mut out, key);
-        out.push(b':');
-        if key == "metadata" && value.is_object() {
-            metadata = Some(out.len() + 1);
-        }
-        write(&mut out, value);
-    }
-    out.push(b'}');
-    Some((out, metadata?))
-}

@@ -42,12 +42,34 @@ pub fn encode(object: &Value) -> Result<Vec<u8>, Error> {
 
 /// Like [`encode`], for a caller that holds the built-in schema already.
 pub fn encode_as(object: &Value, schema: &Schema) -> Vec<u8> {
+    let text = |key| object[key].as_str().unwrap_or_default();
+    envelope(text("apiVersion"), text("kind"), |out| write::value(out, 2, object, schema))
+}
+
+/// Like [`encode`] for a list, with only one item at a time held as a value.
+pub fn encode_list(
+    api_version: &str,
+    list_kind: &str,
+    metadata: &Value,
+    items: impl Iterator<Item = Value>,
+) -> Result<Vec<u8>, Error> {
+    let schema = schema_of(api_version, list_kind)?;
+    let item_schema = schema.child("items").items();
+    Ok(envelope(api_version, list_kind, |out| {
+        out.nested(2, |out| {
+            write::value(out, 1, metadata, schema.child("metadata"));
+            items.for_each(|item| write::value(out, 2, &item, item_schema));
+        });
+    }))
+}
+
+fn envelope(api_version: &str, kind: &str, write_body: impl FnOnce(&mut Message)) -> Vec<u8> {
     let mut out = Message(MAGIC.to_vec());
     out.nested(1, |out| {
-        out.bytes(1, object["apiVersion"].as_str().unwrap_or_default());
-        out.bytes(2, object["kind"].as_str().unwrap_or_default());
+        out.bytes(1, api_version);
+        out.bytes(2, kind);
     });
-    write::value(&mut out, 2, object, schema);
+    write_body(&mut out);
     out.bytes(3, "");
     out.bytes(4, "");
     out.0

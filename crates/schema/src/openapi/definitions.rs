@@ -1,0 +1,163 @@
+//! The definitions of the built-in types that a document refers to.
+
+use std::io::Read;
+
+use flate2::read::DeflateDecoder;
+use foldhash::HashMap;
+use serde_json::{Map, Value, json};
+
+use super::{Dialect, group_version_kind};
+use crate::schema::{Field, Node, Object, Schema, Shape};
+use crate::table;
+
+const DESCRIPTIONS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptions.deflate"));
+
+/// A field's facts in the table, and their names in OpenAPI.
+const EXTENSIONS: [(&str, &str); 4] = [
+    ("list", "x-kubernetes-list-type"),
+    ("map", "x-kubernetes-map-type"),
+    ("patch", "x-kubernetes-patch-strategy"),
+    ("by", "x-kubernetes-patch-merge-key"),
+];
+
+pub(super) struct Definitions {
+    pub dialect: Dialect,
+    done: Map<String, Value>,
+    wanted: Vec<Schema>,
+    descriptions: HashMap<String, String>,
+}
+
+fn unpack_descriptions() -> Option<HashMap<String, String>> {
+    let mut text = Vec::new();
+    DeflateDecoder::new(DESCRIPTIONS).read_to_end(&mut text).ok()?;
+    serde_json::from_slice(&text).ok()
+}
+
+impl Definitions {
+    pub fn new(dialect: Dialect) -> Self {
+        let descriptions = unpack_descriptions().expect("the build script packed valid descriptions");
+        Self { dialect, done: Map::new(), wanted: Vec::new(), descriptions }
+    }
+
+    /// Adds a definition, and gives a reference to it.
+    pub fn define(&mut self, name: String, definition: Value) -> Value {
+        let reference = self.reference(&name);
+        self.done.insert(name, definition);
+        reference
+    }
+
+    pub fn reference(&self, name: &str) -> Value {
+        let folder = if self.dialect == Dialect::V2 { "definitions" } else { "components/schemas" };
+        json!({"$ref": format!("#/{folder}/{name}")})
+    }
+
+    /// A reference if the type has a name, and else the type itself.
+    pub fn mention(&mut self, schema: &Schema) -> Value {
+        let Some(name) = schema.node().name else { return self.spell(schema.node()) };
+        self.wanted.push(schema.clone());
+        self.reference(&format!("io.k8s.{name}"))
+    }
+
+    /// The text for `TYPE` or `TYPE.FIELD`.
+    pub fn description(&self, name: &str) -> Option<&str> {
+        self.descriptions.get(name).map(String::as_str)
+    }
+
+    /// Version 3 ignores whatever stands beside a reference, unless that is wrapped.
+    pub fn annotate(&self, mut mention: Value, notes: Map<String, Value>) -> Value {
+        if self.dialect == Dialect::V3 && mention.get("$ref").is_some() && !notes.is_empty() {
+            mention = json!({"allOf": [mention]});
+        }
+        notes.into_iter().for_each(|(key, note)| mention[key] = note);
+        mention
+    }
+
+    pub fn finish(mut self) -> Map<String, Value> {
+        while let Some(schema) = self.wanted.pop() {
+            let short_name = schema.node().name.unwrap_or_default();
+            let name = format!("io.k8s.{short_name}");
+            if self.done.contains_key(&name) {
+                continue;
+            }
+            // The table's own entry, since a field may have overruled part of it.
+            let entry = table::named(short_name);
+            let mut definition = self.spell(entry.map_or(schema.node(), |entry| entry.node()));
+            if let Some(text) = self.description(&name) {
+                definition["description"] = text.into();
+            }
+            if let Some((api_version, kind)) = entry.and_then(|entry| Some((entry.api_version?, entry.kind()))) {
+                let api_version = api_version.trim_start_matches("meta.k8s.io/");
+                definition["x-kubernetes-group-version-kind"] = json!([group_version_kind(api_version, kind)]);
+            }
+            self.done.insert(name, definition);
+        }
+        self.done
+    }
+
+    fn spell(&mut self, node: &Node) -> Value {
+        let typed = |kind: &str, format: &str| json!({"type": kind, "format": format});
+        match (&node.shape, self.dialect) {
+            (Shape::Raw, _) if node.name.is_some_and(|name| !name.ends_with(".JSON")) => json!({"type": "object"}),
+            (Shape::Any | Shape::Raw | Shape::Either(_), _) => json!({}),
+            (Shape::Bool, _) => json!({"type": "boolean"}),
+            (Shape::Int32, _) => typed("integer", "int32"),
+            (Shape::Int64, _) => typed("integer", "int64"),
+            (Shape::Number, _) => typed("number", "double"),
+            (Shape::String, _) | (Shape::Quantity, Dialect::V2) => json!({"type": "string"}),
+            (Shape::Bytes, _) => typed("string", "byte"),
+            (Shape::Time | Shape::MicroTime, _) => typed("string", "date-time"),
+            (Shape::Quantity, Dialect::V3) => json!({"oneOf": [{"type": "string"}, {"type": "number"}]}),
+            (Shape::IntOrString, Dialect::V2) => typed("string", "int-or-string"),
+            (Shape::IntOrString, Dialect::V3) => {
+                json!({"format": "int-or-string", "oneOf": [{"type": "integer"}, {"type": "string"}]})
+            }
+            (Shape::List(list), _) => json!({"type": "array", "items": self.member(&list.items)}),
+            (Shape::Object(Object { others: Some(values), .. }), _) => {
+                json!({"type": "object", "additionalProperties": self.member(values)})
+            }
+            (Shape::Object(object), _) => self.structure(object, node.name.unwrap_or_default()),
+        }
+    }
+
+    /// A list's item or a map's value.
+    fn member(&mut self, schema: &Schema) -> Value {
+        let mention = self.mention(schema);
+        let default = schema.shape().published_zero().filter(|_| self.dialect == Dialect::V3);
+        self.annotate(mention, default.into_iter().map(|zero| ("default".to_owned(), zero)).collect())
+    }
+
+    fn structure(&mut self, object: &Object, name: &str) -> Value {
+        let mut definition = json!({"type": "object"});
+        for field in &object.fields {
+            definition["properties"][&*field.name] = self.property(field, name);
+        }
+        let required = object.fields.iter().filter(|field| field.facts.has("required"));
+        let required: Vec<&str> = required.map(|field| &*field.name).collect();
+        if !required.is_empty() {
+            definition["required"] = required.into();
+        }
+        if object.atomic {
+            definition["x-kubernetes-map-type"] = "atomic".into();
+        }
+        definition
+    }
+
+    fn property(&mut self, field: &Field, owner: &str) -> Value {
+        let mut mention = self.mention(&field.schema);
+        let words = |key| field.facts.get(key).map(|words| Value::from_iter(words.split(',')));
+        let (default, choices) =
+            if self.dialect == Dialect::V3 { (field.default(), words("enum")) } else { (None, None) };
+        if let Some(choices) = choices {
+            let is_list = mention.get("items").is_some();
+            (if is_list { &mut mention["items"] } else { &mut mention })["enum"] = choices;
+        }
+        let notes = [
+            ("description", self.description(&format!("io.k8s.{owner}.{}", field.name)).map(Value::from)),
+            ("default", default),
+            ("x-kubernetes-list-map-keys", words("keys")),
+        ];
+        let extensions = EXTENSIONS.map(|(fact, key)| (key, field.facts.get(fact).map(Value::from)));
+        let notes = notes.into_iter().chain(extensions).filter_map(|(key, note)| Some((key.to_owned(), note?)));
+        self.annotate(mention, notes.collect())
+    }
+}
