@@ -1,13 +1,32 @@
 //! Pod links, Service rules, network policies, DNS and Ingress.
+//!
+//! The cluster's network namespace is a router. Each pod hangs on it by a veth pair, and one more pair, the uplink,
+//! leads to the host:
+//!
+//! ```text
+//! pod ── router (Service and policy rules, DNS, Ingress) ── host (daemon, API, relayed ports) ── outside
+//! ```
 
 mod config;
+mod dns;
 mod error;
+mod frontend;
+mod host;
+mod ingress;
+mod kernel;
 mod network;
 mod pods;
+mod policy;
+mod ports;
+mod problems;
 mod ranges;
+mod router;
+mod services;
 
 pub use config::{Config, Feature};
 pub use error::Error;
-pub use network::{Network, tear_down};
-pub use pods::{Attachment, HostPort, PodNetwork, Protocol, SimulatedNetwork};
+pub use frontend::Protocol;
+pub use host::tear_down;
+pub use network::Network;
+pub use pods::{Attachment, HostPort, PodNetwork, SimulatedNetwork};
 pub use ranges::{CLUSTER_DOMAIN, DEFAULT_POD_RANGE, DEFAULT_SERVICE_RANGE, Ranges};

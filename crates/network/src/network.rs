@@ -1,28 +1,74 @@
-//! A cluster's network, from set-up to teardown.
+//! A cluster's network: its set-up and its loops.
 
 use std::sync::Arc;
 
-use crate::{Config, Error, PodNetwork};
+use coracle_client::Context;
+use futures::FutureExt;
 
-pub struct Network {}
+use crate::error::Doing;
+use crate::host::Host;
+use crate::kernel::netlink::Sockets;
+use crate::kernel::nft::Transaction;
+use crate::kernel::{Namespace, as_unsupported};
+use crate::pods::{LinkedPods, Links};
+use crate::policy::Enforcer;
+use crate::ports::Ports;
+use crate::{Config, Error, Feature, PodNetwork, dns, ingress, policy, router, services};
+
+pub struct Network {
+    config: Config,
+    host: Arc<Host>,
+    ports: Arc<Ports>,
+    pods: Arc<LinkedPods>,
+    enforcer: Option<Arc<Enforcer>>,
+}
 
 impl Network {
     /// Makes the cluster's network, or adopts the one that an earlier run left in the namespace. It blocks for a few
     /// milliseconds and needs no async runtime. Afterwards [`crate::Ranges::node`] is an address of the host.
-    pub fn set_up(_config: Config) -> Result<Self, Error> {
-        todo!()
+    pub fn set_up(config: Config) -> Result<Self, Error> {
+        let namespace = Namespace::open(&config.namespace).doing("open the cluster's network namespace")?;
+        let mut inside = namespace
+            .enter(|| Sockets::open().map_err(as_unsupported))
+            .doing("open netlink in the cluster's network namespace")?;
+        namespace.enter(router::tune).doing("tune the cluster's network namespace")?;
+        let host = Host::connect(&config, &namespace, &mut inside.route)?;
+        router::set_up(&config.ranges, &mut inside)?;
+        for (feature, table) in [(Feature::ServiceProxy, services::TABLE), (Feature::NetworkPolicy, policy::TABLE)] {
+            if !config.has(feature) {
+                let mut leftovers = Transaction::new(table);
+                leftovers.delete_table();
+                leftovers.commit(&mut inside.filter).doing(format!("remove the rules of {}", feature.name()))?;
+            }
+        }
+
+        let ports = Arc::new(Ports::new(&config, namespace, host.link));
+        let enforcer = config.has(Feature::NetworkPolicy).then(|| Enforcer::new(&ports)).transpose()?;
+        let pods = LinkedPods::adopt(Links::new(config.ranges, inside), &ports, enforcer.clone())?;
+        Ok(Self { config, host: Arc::new(host), ports, pods: Arc::new(pods), enforcer })
     }
 
     /// The node's side. `attach` waits until the loops run, since policies come before packets.
     pub fn pods(&self) -> Arc<dyn PodNetwork> {
-        todo!()
+        self.pods.clone()
     }
 
-    // Follows once the client crate has `Context`; it runs every enabled loop and never returns:
-    // pub async fn run(self, context: impl Fn(&'static str) -> Context)
-}
-
-/// Removes all that the named cluster made on the host. It works with no daemon and no namespace, and twice.
-pub fn tear_down(_name: &str) -> Result<(), Error> {
-    todo!()
+    /// Runs every enabled loop, until it is dropped. `context` is asked once for each, with its [`Feature::name`].
+    pub fn run<F: Fn(&'static str) -> Context>(self, context: F) -> impl Future<Output = ()> + Send + use<F> {
+        let Self { config, host, ports, enforcer, .. } = self;
+        let mut loops = vec![host.clone().keep().boxed()];
+        for feature in Feature::ALL.into_iter().filter(|feature| config.has(*feature)) {
+            let (context, ports) = (context(feature.name()), ports.clone());
+            loops.extend(match feature {
+                Feature::ServiceProxy => Some(services::proxy(context, config.clone(), host.clone(), ports).boxed()),
+                Feature::LoadBalancer => Some(services::assign_addresses(context, config.ranges).boxed()),
+                Feature::Dns => Some(dns::serve(context, ports).boxed()),
+                Feature::Ingress => Some(ingress::serve(context, ports).boxed()),
+                Feature::NetworkPolicy => enforcer.clone().map(|enforcer| enforcer.run(context).boxed()),
+            });
+        }
+        async move {
+            tokio::task::JoinSet::from_iter(loops).join_all().await;
+        }
+    }
 }

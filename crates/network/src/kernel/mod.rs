@@ -6,7 +6,10 @@ pub mod netlink;
 pub mod nft;
 pub mod route;
 
+use std::sync::Arc;
 use std::{fs, io};
+
+use tokio::sync::Mutex;
 
 pub use namespace::Namespace;
 
@@ -37,7 +40,19 @@ pub fn as_unsupported(error: io::Error) -> io::Error {
     }
 }
 
-/// Runs a call that may wait on the kernel's locks away from the async threads.
-pub async fn blocking<T: Send + 'static>(call: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(call).await?
+/// Sockets whose calls may wait on the kernel's locks. Calls run in order, away from the async threads.
+pub struct Blocking<T>(Arc<Mutex<T>>);
+
+impl<T: Send + 'static> Blocking<T> {
+    pub fn new(sockets: T) -> Self {
+        Self(Arc::new(Mutex::new(sockets)))
+    }
+
+    pub async fn call<R: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut T) -> io::Result<R> + Send + 'static,
+    ) -> io::Result<R> {
+        let mut sockets = self.0.clone().lock_owned().await;
+        tokio::task::spawn_blocking(move || call(&mut sockets)).await?
+    }
 }

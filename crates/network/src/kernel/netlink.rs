@@ -182,6 +182,18 @@ fn messages(mut rest: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
     })
 }
 
+/// A socket for links and routes and one for nftables, both in the namespace where they were opened.
+pub struct Sockets {
+    pub route: Socket,
+    pub filter: Socket,
+}
+
+impl Sockets {
+    pub fn open() -> io::Result<Self> {
+        Ok(Self { route: Socket::open(Family::Route)?, filter: Socket::open(Family::Netfilter)? })
+    }
+}
+
 /// Tells that something changed in one of the kernel's notification groups, but not what.
 pub struct Notifications(AsyncFd<OwnedFd>);
 
@@ -190,7 +202,8 @@ impl Notifications {
     pub fn subscribe(family: Family, group: u32) -> io::Result<Self> {
         let Socket(socket) = Socket::open(family)?;
         net::bind(&socket, &SocketAddrNetlink::new(0, 1 << (group - 1)))?;
-        Ok(Self(AsyncFd::with_interest(socket, Interest::READABLE)?))
+        // SAFETY: the `AsyncFd` owns the descriptor, and nothing replaces it.
+        Ok(Self(unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?))
     }
 
     pub async fn changed(&self) -> io::Result<()> {

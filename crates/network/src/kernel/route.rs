@@ -151,6 +151,10 @@ impl Socket {
         Ok(if_present(self.list(&request, read_link))?.and_then(|mut links| links.pop()))
     }
 
+    pub fn index_of(&mut self, name: &str) -> io::Result<u32> {
+        Ok(self.link(name)?.ok_or_else(|| io::Error::other(format!("the link {name} is gone")))?.index)
+    }
+
     /// The destination and link of each unicast or local IPv4 route, in every table.
     pub fn routes(&mut self) -> io::Result<Vec<(Ipv4Net, u32)>> {
         let header = [[INET, 0, 0, 0], [0; 4], [0; 4]].concat();

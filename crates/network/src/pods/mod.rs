@@ -1,5 +1,7 @@
 //! What the node asks of a network: an address for each pod.
 
+mod linked;
+mod links;
 mod pool;
 mod simulated;
 
@@ -8,9 +10,11 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 
+pub(crate) use linked::LinkedPods;
+pub(crate) use links::{LINK_PREFIX, Links};
 pub use simulated::SimulatedNetwork;
 
-use crate::Error;
+use crate::{Error, Protocol};
 
 /// Pods on the host's network need none of this: their address is [`crate::Ranges::node`].
 #[async_trait]
@@ -44,23 +48,4 @@ pub struct HostPort {
     pub host_address: Ipv4Addr,
     pub host_port: u16,
     pub container_port: u16,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Protocol {
-    #[default]
-    Tcp,
-    Udp,
-    Sctp,
-}
-
-impl Protocol {
-    /// Reads the API's `protocol` field, where empty means TCP.
-    pub fn from_name(name: &str) -> Self {
-        match name {
-            "UDP" => Self::Udp,
-            "SCTP" => Self::Sctp,
-            _ => Self::Tcp,
-        }
-    }
 }

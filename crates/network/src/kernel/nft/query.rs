@@ -39,7 +39,7 @@ impl Socket {
 
     /// The first word of each key in a set.
     pub fn first_words(&mut self, table: &str, set: &Set) -> io::Result<Vec<Word>> {
-        let lists = self.query(libc::NFT_MSG_GETSETELEM, DUMP, table, (ELEM_LIST_SET, &set.name), |list| {
+        let lists = self.query(libc::NFT_MSG_GETSETELEM, DUMP, table, (ELEM_LIST_SET, set.name), |list| {
             let elements = list.nested(ELEM_LIST_ELEMENTS)?.iter();
             let words = elements.filter_map(|(_, element)| Attributes(element).nested(ELEM_KEY)?.array(DATA_VALUE));
             Some(words.collect::<Vec<Word>>())

@@ -3,7 +3,6 @@
 //! The kernel's registers are used as a stack. [`Rule::push`] loads fields onto it, and lookups and actions read
 //! from its top.
 
-use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use ipnet::Ipv4Net;
@@ -34,6 +33,7 @@ pub enum Field {
     ConnectionStatus,
     /// A number below this one.
     Random(u32),
+    Constant(Word),
 }
 
 #[derive(Clone, Copy)]
@@ -86,16 +86,8 @@ impl Rule {
         self.is(field, &[name.as_bytes(), &[0]].concat())
     }
 
-    pub fn not_named(self, field: Field, name: &str) -> Self {
-        self.is_not(field, &[name.as_bytes(), &[0]].concat())
-    }
-
     pub fn within(self, field: Field, range: Ipv4Net) -> Self {
         self.load(field).mask(range.netmask().octets()).compare(libc::NFT_CMP_EQ, &range.network().octets())
-    }
-
-    pub fn outside(self, field: Field, range: Ipv4Net) -> Self {
-        self.load(field).mask(range.netmask().octets()).compare(libc::NFT_CMP_NEQ, &range.network().octets())
     }
 
     pub fn ports(self, first: u16, last: u16) -> Self {
@@ -165,11 +157,6 @@ impl Rule {
         })
     }
 
-    pub fn snat_to(self, address: Ipv4Addr) -> Self {
-        let to = self.top(0);
-        self.immediate(to, |data| data.bytes(DATA_VALUE, &address.octets())).grow(1).snat()
-    }
-
     pub fn masquerade(self) -> Self {
         self.expression("masq", |masquerade| masquerade)
     }
@@ -206,7 +193,9 @@ impl Rule {
 
     /// Loads a field into the first free register, and leaves that free.
     fn load(self, field: Field) -> Self {
+        let to = self.top(0);
         let (name, arguments): (_, &[i32]) = match field {
+            Field::Constant(word) => return self.immediate(to, |data| data.bytes(DATA_VALUE, &word)),
             // header, offset, length
             Field::Source => ("payload", &[libc::NFT_PAYLOAD_NETWORK_HEADER, 12, 4]),
             Field::Destination => ("payload", &[libc::NFT_PAYLOAD_NETWORK_HEADER, 16, 4]),
@@ -223,7 +212,6 @@ impl Rule {
             Field::ConnectionStatus => ("ct", &[libc::NFT_CT_STATUS]),
             Field::Random(modulus) => ("numgen", &[modulus.cast_signed(), libc::NFT_NG_RANDOM]),
         };
-        let to = self.top(0);
         self.expression(name, |load| {
             (2..).zip(arguments).fold(load.be32(1, to), |load, (kind, value)| load.be32(kind, value.cast_unsigned()))
         })
@@ -253,7 +241,7 @@ impl Rule {
         let key = self.top(set.key.len());
         // set, source register, destination register
         self.expression("lookup", |lookup| {
-            to.into_iter().fold(lookup.text(1, &set.name).be32(2, key), |lookup, to| lookup.be32(3, to))
+            to.into_iter().fold(lookup.text(1, set.name).be32(2, key), |lookup, to| lookup.be32(3, to))
         })
     }
 
@@ -261,7 +249,7 @@ impl Rule {
         let value = self.top(map.value.len());
         // set, operation, key register, value register, timeout
         self.expression("dynset", |change| {
-            change.text(1, &map.name).be32(3, operation.cast_unsigned()).be32(4, FIRST_REGISTER).be32(5, value);
+            change.text(1, map.name).be32(3, operation.cast_unsigned()).be32(4, FIRST_REGISTER).be32(5, value);
             change.bytes(6, &(time.as_millis() as u64).to_be_bytes())
         })
     }

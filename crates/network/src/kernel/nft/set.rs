@@ -1,6 +1,5 @@
 //! Sets and maps, whose keys and values are rows of four-byte words.
 
-use std::borrow::Cow;
 use std::net::SocketAddrV4;
 
 /// One field of a key or value: an address in network order, a number in the machine's order, or a port or protocol
@@ -28,9 +27,8 @@ pub enum Type {
     Verdict = 0,
 }
 
-#[derive(Clone)]
 pub struct Set {
-    pub name: Cow<'static, str>,
+    pub name: &'static str,
     pub key: &'static [Type],
     /// Empty for a plain set.
     pub value: &'static [Type],
@@ -44,7 +42,7 @@ impl Set {
     }
 
     pub const fn map(name: &'static str, key: &'static [Type], value: &'static [Type]) -> Self {
-        Self { name: Cow::Borrowed(name), key, value, capacity: None }
+        Self { name, key, value, capacity: None }
     }
 
     pub(super) fn holds_verdicts(&self) -> bool {

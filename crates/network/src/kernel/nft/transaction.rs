@@ -61,6 +61,10 @@ impl Transaction {
         transaction
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.is_empty
+    }
+
     pub fn commit(mut self, socket: &mut Socket) -> io::Result<()> {
         if self.is_empty {
             return Ok(());
@@ -114,7 +118,7 @@ impl Transaction {
     pub fn set(&mut self, set: &Set) -> &mut Self {
         self.change(libc::NFT_MSG_NEWSET, CREATE, |attributes| {
             // The kernel wants an id, though our rules find sets by name.
-            attributes.text(SET_NAME, &set.name).be32(SET_ID, 0);
+            attributes.text(SET_NAME, set.name).be32(SET_ID, 0);
             attributes.be32(SET_KEY_TYPE, type_number(set.key)).be32(SET_KEY_LEN, 4 * set.key.len() as u32);
             if set.holds_verdicts() {
                 attributes.be32(SET_DATA_TYPE, DATA_TYPE_VERDICT);
@@ -132,7 +136,7 @@ impl Transaction {
 
     pub fn flush_set(&mut self, set: &Set) -> &mut Self {
         self.change(libc::NFT_MSG_DELSETELEM, 0, |list| {
-            list.text(ELEM_LIST_SET, &set.name);
+            list.text(ELEM_LIST_SET, set.name);
         })
     }
 
@@ -145,7 +149,9 @@ impl Transaction {
     }
 
     pub fn add_verdict(&mut self, set: &Set, key: &[Word], verdict: Verdict) -> &mut Self {
-        self.element(libc::NFT_MSG_NEWSETELEM, set, key, |element| element.nested(ELEM_DATA, |data| verdict.write(data)))
+        self.element(libc::NFT_MSG_NEWSETELEM, set, key, |element| {
+            element.nested(ELEM_DATA, |data| verdict.write(data))
+        })
     }
 
     pub fn remove(&mut self, set: &Set, key: &[Word]) -> &mut Self {
@@ -160,7 +166,7 @@ impl Transaction {
         value: impl FnOnce(&mut Request) -> &mut Request,
     ) -> &mut Self {
         self.change(operation, 0, |list| {
-            list.text(ELEM_LIST_SET, &set.name).nested(ELEM_LIST_ELEMENTS, |elements| {
+            list.text(ELEM_LIST_SET, set.name).nested(ELEM_LIST_ELEMENTS, |elements| {
                 elements.nested(LIST_ELEM, |element| {
                     value(element.nested(ELEM_KEY, |data| data.bytes(DATA_VALUE, key.as_flattened())))
                 })

@@ -1,0 +1,194 @@
+//! Enforces NetworkPolicies in the router. With no policy there is no table, and no cache of pods.
+
+mod filter;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::{io, mem};
+
+use anyhow::Context as _;
+use coracle_client::{Cache, Context, Index, MetaOnly, Next, Queue, View};
+use coracle_model::network_policy::{NetworkPolicy, PodFacts};
+use coracle_model::pod::Pod;
+use coracle_model::resource::{NAMESPACES, NETWORK_POLICIES, PODS};
+use coracle_model::{Labels, Meta, Str};
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+
+pub use filter::TABLE;
+
+use self::filter::{Filter, Membership};
+use crate::error::Doing;
+use crate::kernel::Blocking;
+use crate::kernel::netlink::{Family, Socket};
+use crate::kernel::nft::Transaction;
+use crate::ports::Ports;
+use crate::{Error, Ranges};
+
+/// Policies can name the built-in DNS and Ingress as if they were pods in this namespace.
+const SYSTEM_NAMESPACE: &str = "kube-system";
+
+pub struct Enforcer {
+    ranges: Ranges,
+    socket: Blocking<Socket>,
+    started: SetOnce<(Context, Cache<NetworkPolicy>)>,
+    queue: Queue<()>,
+    wanted: Arc<Mutex<Wanted>>,
+    applied: tokio::sync::Mutex<Applied>,
+}
+
+#[derive(Default)]
+struct Wanted {
+    /// By uid. The network knows a pod's address before the API does.
+    addresses: HashMap<Str, Ipv4Addr>,
+    changed_pods: HashSet<Str>,
+    all_changed: bool,
+}
+
+#[derive(Default)]
+struct Applied {
+    directory: Option<Directory>,
+    filter: Option<Filter>,
+    memberships: HashMap<Str, BTreeSet<Membership>>,
+    /// The last transaction is known to have committed.
+    is_current: bool,
+}
+
+struct Directory {
+    pods: Index<Pod>,
+    namespaces: Cache<MetaOnly>,
+}
+
+impl Enforcer {
+    pub fn new(ports: &Ports) -> Result<Arc<Self>, Error> {
+        let socket = ports.namespace.enter(|| Socket::open(Family::Netfilter)).doing("open netlink")?;
+        Ok(Arc::new(Self {
+            ranges: ports.ranges,
+            socket: Blocking::new(socket),
+            started: SetOnce::new(),
+            queue: Queue::default(),
+            wanted: Arc::default(),
+            applied: tokio::sync::Mutex::default(),
+        }))
+    }
+
+    /// Records that a pod has an address, or has it no more.
+    pub fn note(&self, uid: &str, address: Option<Ipv4Addr>) {
+        let mut wanted = self.wanted.lock();
+        wanted.addresses.remove(uid);
+        wanted.addresses.extend(address.map(|address| (uid.into(), address)));
+        wanted.changed_pods.insert(uid.into());
+        self.queue.add(());
+    }
+
+    pub async fn run(self: Arc<Self>, context: Context) {
+        let policies = context.cache::<NetworkPolicy>(NETWORK_POLICIES);
+        let wanted = self.wanted.clone();
+        self.queue.follow(&policies, move |_| {
+            wanted.lock().all_changed = true;
+            Some(())
+        });
+        let _only_once = self.started.set((context.clone(), policies));
+        self.queue.add(());
+        let enforcer = self.clone();
+        let apply = move |()| {
+            let enforcer = enforcer.clone();
+            async move { enforcer.apply().await.context("applying network policies").map(|()| Next::Idle) }
+        };
+        self.queue.run(&context, 1, apply).await;
+    }
+
+    /// Returns once the kernel enforces every policy in the cache on every pod noted.
+    pub async fn apply(&self) -> io::Result<()> {
+        let (context, policies) = self.started.wait().await;
+        let applied = &mut *self.applied.lock().await;
+        context.caught_up().await;
+        // Taken before the policies are read, so that a change in between is not lost.
+        applied.is_current &= !mem::take(&mut self.wanted.lock().all_changed);
+        let mut transaction = Transaction::new(TABLE);
+        let rewrite = !mem::take(&mut applied.is_current);
+        if rewrite {
+            let policies = policies.all();
+            if !policies.is_empty() && applied.directory.is_none() {
+                applied.directory = Some(self.open_directory(context));
+                context.caught_up().await;
+            }
+            transaction.delete_table();
+            applied.filter = (!policies.is_empty()).then(|| Filter::new(&policies, &self.ranges, &mut transaction));
+            applied.memberships.clear();
+        }
+        let changed = self.take_changed(rewrite);
+        if let Applied { directory: Some(directory), filter: Some(filter), memberships, .. } = applied {
+            if rewrite {
+                directory.built_in(filter, &self.ranges).for_each(|membership| membership.add(&mut transaction));
+            }
+            // All leave before any joins, since an address may pass from one pod to another.
+            let mut joined = Vec::new();
+            for (uid, address) in changed {
+                let new = address.map(|address| directory.memberships(filter, &uid, address)).unwrap_or_default();
+                let old = memberships.remove(&uid).unwrap_or_default();
+                old.difference(&new).for_each(|membership| membership.remove(&mut transaction));
+                joined.extend(new.difference(&old).cloned());
+                memberships.extend(address.map(|_| (uid, new)));
+            }
+            joined.iter().for_each(|membership| membership.add(&mut transaction));
+        }
+        if !transaction.is_empty() {
+            self.socket.call(|socket| transaction.commit(socket)).await?;
+        }
+        applied.is_current = true;
+        Ok(())
+    }
+
+    fn take_changed(&self, all: bool) -> Vec<(Str, Option<Ipv4Addr>)> {
+        let Wanted { addresses, changed_pods, .. } = &mut *self.wanted.lock();
+        let changed = mem::take(changed_pods);
+        let uids = if all { addresses.keys().cloned().collect() } else { changed };
+        uids.into_iter().map(|uid| (uid.clone(), addresses.get(&uid).copied())).collect()
+    }
+
+    fn open_directory(&self, context: &Context) -> Directory {
+        let (pods, namespaces) = (context.cache::<Pod>(PODS), context.cache::<MetaOnly>(NAMESPACES));
+        let by_uid = pods.index(|pod| vec![pod.metadata.uid.clone()]);
+        self.on_relabel(&pods, |wanted, pod| _ = wanted.changed_pods.insert(pod.uid.clone()));
+        self.on_relabel(&namespaces, |wanted, _| wanted.all_changed = true);
+        Directory { pods: by_uid, namespaces }
+    }
+
+    fn on_relabel<V: View>(&self, cache: &Cache<V>, mark: fn(&mut Wanted, &Meta)) {
+        let (wanted, queue) = (self.wanted.clone(), self.queue.clone());
+        cache.subscribe(move |old, new| {
+            let [old, new] = [old, new].map(|object| object.map(|object| object.meta()));
+            if let Some(meta) = new.filter(|new| old.is_none_or(|old| old.labels != new.labels)) {
+                mark(&mut wanted.lock(), meta);
+                queue.add(());
+            }
+        });
+    }
+}
+
+impl Directory {
+    fn memberships(&self, filter: &Filter, uid: &str, address: Ipv4Addr) -> BTreeSet<Membership> {
+        let pod = self.pods.get(uid).pop();
+        let namespace = pod.as_ref().and_then(|pod| self.namespaces.named("", &pod.metadata.namespace));
+        let Some((pod, namespace)) = pod.zip(namespace) else { return Membership::isolated(address) };
+        let facts = PodFacts { meta: &pod.metadata, spec: &pod.spec, namespace_labels: &namespace.metadata.labels };
+        filter.as_peer(address, facts).chain(filter.as_subject(address, facts.meta)).collect()
+    }
+
+    fn built_in(&self, filter: &Filter, ranges: &Ranges) -> impl Iterator<Item = Membership> {
+        let namespace = self.namespaces.named("", SYSTEM_NAMESPACE).unwrap_or_default();
+        let mut memberships = Vec::new();
+        for (address, app, spec) in [
+            (ranges.gateway(), "kube-dns", crate::dns::as_pod()),
+            (ranges.ingress(), "coracle-ingress", Default::default()),
+        ] {
+            let labels = Labels::from_iter([("k8s-app", app)]);
+            let meta = Meta { namespace: SYSTEM_NAMESPACE.into(), labels, ..Meta::default() };
+            let facts = PodFacts { meta: &meta, spec: &spec, namespace_labels: &namespace.metadata.labels };
+            memberships.extend(filter.as_peer(address, facts));
+        }
+        memberships.into_iter()
+    }
+}

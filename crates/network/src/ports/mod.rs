@@ -1,0 +1,163 @@
+//! The daemon's own sockets: listeners on the host, and listeners and connections in the cluster's namespace.
+
+mod datagram;
+mod relay;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::sync::Arc;
+use std::time::Duration;
+
+use socket2::{Domain, SockFilter, Socket, TcpKeepalive, Type};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use relay::Relay;
+
+use crate::error::Doing;
+use crate::frontend::Frontend;
+use crate::kernel::Namespace;
+use crate::kernel::route::LOOPBACK;
+use crate::{Config, Error, Protocol, Ranges};
+
+/// For each listener, so that a flood on one leaves descriptors for the others and for the API.
+const MOST_CONNECTIONS: usize = 4096;
+const BACKLOG: i32 = 4096;
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+/// Finds the connections whose other end has vanished.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
+
+pub struct Ports {
+    pub ranges: Ranges,
+    pub namespace: Namespace,
+    /// The host's end of the uplink, unless other machines may connect too.
+    only_from: Option<u32>,
+}
+
+/// Who a connection into the cluster appears to come from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    /// One of the router's addresses.
+    Own(Ipv4Addr),
+    Client(Ipv4Addr),
+}
+
+/// A listener that is being served. Dropping it closes the port soon; connections that it accepted go on.
+pub struct Listening(AbortOnDropHandle<()>);
+
+impl Listening {
+    pub fn spawn(serve: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(AbortOnDropHandle::new(tokio::spawn(serve)))
+    }
+
+    /// Serves each connection in a task of its own, which keeps the permit for as long as the connection lasts.
+    pub fn accept<F>(
+        socket: Socket,
+        serve: impl Fn(TcpStream, Ipv4Addr, OwnedSemaphorePermit) -> F + Send + 'static,
+    ) -> io::Result<Self>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        socket.listen(BACKLOG)?;
+        let listener = TcpListener::from_std(socket.into())?;
+        let permits = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+        Ok(Self::spawn(async move {
+            while let Ok(permit) = permits.clone().acquire_owned().await {
+                match listener.accept().await {
+                    Ok((stream, SocketAddr::V4(client))) => drop(tokio::spawn(serve(stream, *client.ip(), permit))),
+                    _ => tokio::time::sleep(PAUSE_AFTER_FAILURE).await,
+                }
+            }
+        }))
+    }
+
+    /// Returns once the port is free.
+    pub async fn close(self) {
+        self.0.abort();
+        let _cancelled = self.0.await;
+    }
+}
+
+impl Ports {
+    pub fn new(config: &Config, namespace: Namespace, host_link: u32) -> Self {
+        Self { ranges: config.ranges, namespace, only_from: (!config.expose).then_some(host_link) }
+    }
+
+    /// Binds a port of the host, and hands the socket to `serve`.
+    pub fn on_host<T>(&self, frontend: Frontend, serve: impl FnOnce(Socket) -> io::Result<T>) -> Result<T, Error> {
+        let bind = || {
+            let socket = new_socket(frontend.protocol)?;
+            if let Some(link) = self.only_from {
+                socket.attach_filter(&arrived_on([LOOPBACK, link]))?;
+            }
+            serve(bound(socket, frontend)?)
+        };
+        bind().doing(format!("listen on the host's {frontend}"))
+    }
+
+    pub fn in_cluster<T>(&self, frontend: Frontend, serve: impl FnOnce(Socket) -> io::Result<T>) -> Result<T, Error> {
+        let socket = self.namespace.enter(|| new_socket(frontend.protocol));
+        socket.and_then(|socket| serve(bound(socket, frontend)?)).doing(format!("listen on {frontend}"))
+    }
+
+    pub async fn connect_tcp(&self, from: Origin, to: SocketAddrV4) -> io::Result<TcpStream> {
+        TcpSocket::from_std_stream(self.outgoing(Protocol::Tcp, from)?.into()).connect(to.into()).await
+    }
+
+    fn connect_udp(&self, from: Origin, to: SocketAddrV4) -> io::Result<UdpSocket> {
+        let socket = self.outgoing(Protocol::Udp, from)?;
+        socket.connect(&to.into())?;
+        UdpSocket::from_std(socket.into())
+    }
+
+    fn outgoing(&self, protocol: Protocol, from: Origin) -> io::Result<Socket> {
+        let socket = self.namespace.enter(|| new_socket(protocol))?;
+        match from {
+            Origin::Own(address) => {
+                // Leaves the port to `connect`, which can use one port toward many destinations.
+                datagram::switch_on(&socket, libc::IP_BIND_ADDRESS_NO_PORT)?;
+                socket.bind(&SocketAddrV4::new(address, 0).into())?;
+            }
+            Origin::Client(address) if address.is_loopback() => {}
+            // The router's rules make this the source.
+            Origin::Client(address) => socket.set_mark(u32::from_ne_bytes(address.octets()))?,
+        }
+        Ok(socket)
+    }
+}
+
+/// Accepted connections inherit these options from their listener.
+fn new_socket(protocol: Protocol) -> io::Result<Socket> {
+    match protocol {
+        Protocol::Tcp => {
+            let socket = Socket::new(Domain::IPV4, Type::STREAM.nonblocking(), None)?;
+            socket.set_tcp_nodelay(true)?;
+            socket.set_tcp_keepalive(&KEEPALIVE)?;
+            Ok(socket)
+        }
+        Protocol::Udp => Socket::new(Domain::IPV4, Type::DGRAM.nonblocking(), None),
+        Protocol::Sctp => Err(io::Error::other("only TCP and UDP are relayed")),
+    }
+}
+
+fn bound(socket: Socket, frontend: Frontend) -> io::Result<Socket> {
+    // For UDP this option would let two programs share the port.
+    socket.set_reuse_address(frontend.protocol == Protocol::Tcp)?;
+    socket.bind(&frontend.address.into())?;
+    Ok(socket)
+}
+
+/// A socket filter for packets that came in on one of two links. All that the host sends itself comes on loopback.
+fn arrived_on([first, second]: [u32; 2]) -> [SockFilter; 5] {
+    let load = (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16;
+    let jump_if_equal = (libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K) as u16;
+    let keep_bytes = (libc::BPF_RET | libc::BPF_K) as u16;
+    [
+        SockFilter::new(load, 0, 0, (libc::SKF_AD_OFF + libc::SKF_AD_IFINDEX).cast_unsigned()),
+        SockFilter::new(jump_if_equal, 2, 0, first),
+        SockFilter::new(jump_if_equal, 1, 0, second),
+        SockFilter::new(keep_bytes, 0, 0, 0),
+        SockFilter::new(keep_bytes, 0, 0, u32::MAX),
+    ]
+}

@@ -1,0 +1,229 @@
+//! The loop that carries out the plans of the Services that changed, all in one transaction.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::mem;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Context as _;
+use coracle_client::{Cache, Context, Next, Queue, Recorder, View};
+use coracle_model::ObjectKey;
+use coracle_model::resource::SERVICES;
+use coracle_model::service::Service;
+use parking_lot::Mutex;
+
+use super::flows::{Flows, Moved};
+use super::plan::{Behind, Plan, Target, plan};
+use super::table::Table;
+use super::{Slices, health};
+use crate::frontend::Frontend;
+use crate::host::{External, Host};
+use crate::kernel::Blocking;
+use crate::kernel::netlink::{Family, Socket};
+use crate::ports::{Listening, Ports};
+use crate::problems::{PORT_IN_USE, Problem, report, retry_port};
+use crate::{Config, Error, Protocol};
+
+type Changed = Arc<Mutex<BTreeSet<ObjectKey>>>;
+
+/// What a Service holds. Whoever has a frontend or a host port first keeps it.
+#[derive(Default)]
+struct Held {
+    frontends: Vec<Frontend>,
+    host_ports: HashMap<Frontend, (Behind, Option<Listening>)>,
+    problems: Vec<Problem>,
+}
+
+struct Proxy {
+    config: Config,
+    host: Arc<Host>,
+    ports: Arc<Ports>,
+    recorder: Recorder,
+    services: Cache<Service>,
+    slices: Slices,
+    changed: Changed,
+    socket: Blocking<Socket>,
+    flows: Flows,
+    table: Table,
+    external_on_host: Option<External>,
+    held: HashMap<ObjectKey, Held>,
+    owners: HashMap<Frontend, ObjectKey>,
+    /// The Services that lack something which another holds, and since when.
+    waiting: HashMap<ObjectKey, Instant>,
+}
+
+pub async fn proxy(context: Context, config: Config, host: Arc<Host>, ports: Arc<Ports>) {
+    let open = || Socket::open(Family::Netfilter).map(Blocking::new);
+    let (socket, conntrack) = match ports.namespace.enter(|| Ok((open()?, open()?))) {
+        Ok(sockets) => sockets,
+        Err(error) => return tracing::error!("Services will not answer: cannot open netlink: {error}"),
+    };
+    let (queue, changed, flows) = (Queue::default(), Changed::default(), Flows::default());
+    let (services, slices) = (context.cache::<Service>(SERVICES), Slices::new(&context));
+    follow(&services, &queue, &changed, |service| Some(service.metadata.key()));
+    follow(&slices.cache, &queue, &changed, |slice| slice.service());
+    queue.add(());
+    let proxy = Arc::new(tokio::sync::Mutex::new(Proxy {
+        config,
+        host,
+        ports,
+        recorder: context.recorder.clone(),
+        services,
+        slices,
+        changed,
+        socket,
+        flows: flows.clone(),
+        table: Table::default(),
+        external_on_host: None,
+        held: HashMap::new(),
+        owners: HashMap::new(),
+        waiting: HashMap::new(),
+    }));
+    let sync = move |()| {
+        let proxy = proxy.clone();
+        async move { proxy.lock().await.sync().await }
+    };
+    tokio::join!(queue.run(&context, 1, sync), flows.run(&context, conntrack));
+}
+
+fn follow<V: View>(cache: &Cache<V>, queue: &Queue<()>, changed: &Changed, service_of: fn(&V) -> Option<ObjectKey>) {
+    let changed = changed.clone();
+    queue.follow(cache, move |object| service_of(object).map(|service| _ = changed.lock().insert(service)));
+}
+
+impl Proxy {
+    async fn sync(&mut self) -> anyhow::Result<Next> {
+        let mut keys = mem::take(&mut *self.changed.lock());
+        keys.extend(self.waiting.keys().cloned());
+        let mut plans = Vec::with_capacity(keys.len());
+        for key in keys {
+            let service = self.services.get(&key);
+            let plan = service.as_ref().map(|service| plan(service, &self.slices.of(&key), &self.config));
+            plans.push((key, service, plan.unwrap_or_default()));
+        }
+        plans.sort_by_key(|(_, service, _)| service.as_ref().map(|service| service.metadata.creation_timestamp));
+
+        // All let go before any takes, since an address may pass from one Service to another.
+        let mut moved_flows = HashMap::new();
+        for (key, _, plan) in &plans {
+            self.release(key, plan, &mut moved_flows).await;
+        }
+        for (key, _, plan) in &mut plans {
+            self.claim_frontends(key, plan, &mut moved_flows);
+        }
+        if let Err(error) = self.commit().await {
+            self.changed.lock().extend(plans.into_iter().map(|(key, ..)| key));
+            return Err(error);
+        }
+        self.flows.forget_others(moved_flows);
+
+        for (key, service, mut plan) in plans {
+            self.open_host_ports(&key, &mut plan);
+            let Some(service) = service else {
+                self.held.remove(&key);
+                self.waiting.remove(&key);
+                continue;
+            };
+            let held = self.held.entry(key.clone()).or_default();
+            report(&self.recorder, &service.metadata.object_ref(SERVICES), &held.problems, &plan.problems);
+            if plan.problems.iter().any(|problem| problem.reason == PORT_IN_USE) {
+                self.waiting.entry(key).or_insert_with(Instant::now);
+            } else {
+                self.waiting.remove(&key);
+            }
+            held.problems = plan.problems;
+        }
+        Ok(retry_port(self.waiting.values().max().copied()))
+    }
+
+    async fn release(&mut self, key: &ObjectKey, plan: &Plan, moved_flows: &mut Moved) {
+        let Some(held) = self.held.get_mut(key) else { return };
+        let unwanted: Vec<_> = held.frontends.extract_if(.., |own| !plan.frontends.contains_key(own)).collect();
+        let changed = held.host_ports.extract_if(|port, (behind, _)| plan.host_ports.get(port) != Some(behind));
+        for (port, (_, listening)) in changed.collect::<Vec<_>>() {
+            if let Some(listening) = listening {
+                listening.close().await;
+            }
+            if !plan.host_ports.contains_key(&port) {
+                self.owners.remove(&port);
+            }
+        }
+        for frontend in unwanted {
+            self.owners.remove(&frontend);
+            self.set(frontend, None, moved_flows);
+        }
+    }
+
+    /// Whether the frontend or host port is, or now becomes, this Service's.
+    fn claim(&mut self, key: &ObjectKey, frontend: Frontend, problems: &mut Vec<Problem>) -> bool {
+        let owner = self.owners.entry(frontend).or_insert_with(|| key.clone());
+        if owner != key {
+            problems.push(Problem::new(PORT_IN_USE, format!("Service {owner} already has {frontend}")));
+        }
+        owner == key
+    }
+
+    fn claim_frontends(&mut self, key: &ObjectKey, plan: &mut Plan, moved_flows: &mut Moved) {
+        let mut claimed = Vec::with_capacity(plan.frontends.len());
+        for (frontend, target) in mem::take(&mut plan.frontends) {
+            if self.claim(key, frontend, &mut plan.problems) {
+                claimed.push(frontend);
+                self.set(frontend, Some(target), moved_flows);
+            }
+        }
+        self.held.entry(key.clone()).or_default().frontends = claimed;
+    }
+
+    fn set(&mut self, frontend: Frontend, target: Option<Target>, moved_flows: &mut Moved) {
+        if frontend.protocol == Protocol::Udp {
+            let new: HashSet<_> = target.iter().flat_map(|target| target.backends.iter().copied()).collect();
+            // Flows from before a frontend was known may go anywhere.
+            if self.table.backends(&frontend).is_none_or(|old| old.iter().any(|backend| !new.contains(backend))) {
+                moved_flows.insert(frontend.address, new);
+            }
+        }
+        self.table.set(frontend, target);
+    }
+
+    async fn commit(&mut self) -> anyhow::Result<()> {
+        let changes = self.table.take_changes();
+        let committed = self.socket.call(|socket| changes.commit(socket)).await;
+        self.table.is_stale = committed.is_err();
+        committed.context("changing the Service rules")?;
+        if self.external_on_host.as_ref() != Some(&self.table.external) {
+            self.host.set_external(self.table.external.clone()).await.context("routing external IPs on the host")?;
+            self.external_on_host = Some(self.table.external.clone());
+        }
+        Ok(())
+    }
+
+    fn open_host_ports(&mut self, key: &ObjectKey, plan: &mut Plan) {
+        for (port, behind) in mem::take(&mut plan.host_ports) {
+            let is_open = self.held.get(key).is_some_and(|held| held.host_ports.contains_key(&port));
+            if is_open || !self.claim(key, port, &mut plan.problems) {
+                continue;
+            }
+            match self.open(key, port, &behind) {
+                Ok(listening) => {
+                    _ = self.held.entry(key.clone()).or_default().host_ports.insert(port, (behind, listening))
+                }
+                Err(error) => {
+                    self.owners.remove(&port);
+                    let reason = if port.protocol == Protocol::Sctp { "UnsupportedProtocol" } else { PORT_IN_USE };
+                    plan.problems.push(Problem::new(reason, error));
+                }
+            }
+        }
+    }
+
+    fn open(&self, key: &ObjectKey, port: Frontend, behind: &Behind) -> Result<Option<Listening>, Error> {
+        match behind {
+            Behind::Relay(relay) => self.ports.relay(port, relay.clone()).map(Some),
+            Behind::HealthCheck => {
+                let serve = |socket| health::serve(socket, key.clone(), self.slices.clone(), &self.config.node_name);
+                self.ports.on_host(port, serve).map(Some)
+            }
+            Behind::Nothing => self.ports.on_host(port, |_only_to_see_that_it_is_free| Ok(None)),
+        }
+    }
+}
