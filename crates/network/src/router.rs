@@ -58,10 +58,10 @@ fn rules(ranges: &Ranges) -> Transaction {
         from_gateway(to_host().named(InName, UPLINK)),
         // A relay marks its socket with its client's address, which the pod then sees.
         Rule::new().push(&[Mark, Destination]).found_in(&HAIRPINS).then(Verdict::Accept),
-        Rule::new().is_not(Mark, &[0; 4]).is(OutName, LINK_PREFIX.as_bytes()).push(&[Mark]).snat(),
+        Rule::new().unless(Mark, &[0; 4]).is(OutName, LINK_PREFIX.as_bytes()).push(&[Mark]).snat(),
     ];
     let no_such_service = to_host().within(Destination, ranges.services());
-    let no_such_pod = to_host().within(Destination, ranges.pods()).is_not(Destination, &ranges.node().octets());
+    let no_such_pod = to_host().within(Destination, ranges.pods()).unless(Destination, &ranges.node().octets());
     let forward = no_such_service.refuse().into_iter().chain(no_such_pod.refuse());
     // Left untranslated, such a packet would draw a reset that ends its connection.
     let forward = forward.chain([Rule::new().invalid().then(Verdict::Drop)]);

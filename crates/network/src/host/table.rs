@@ -36,9 +36,9 @@ pub fn rules(config: &Config, names: &Names) -> Transaction {
 
     // These let any cluster's link pass, so that the table of one that crashed does no harm to the next.
     let any_cluster = LINK_PREFIX.as_bytes();
-    let from_outside = Rule::new().is_not(InLink, &LOOPBACK.to_ne_bytes()).is_not(InName, any_cluster);
+    let from_outside = Rule::new().unless(InLink, &LOOPBACK.to_ne_bytes()).unless(InName, any_cluster);
     let to_node = from_outside.is(Destination, &ranges.node().octets());
-    let astray = Rule::new().within(Destination, ranges.services()).is_not(OutName, any_cluster);
+    let astray = Rule::new().within(Destination, ranges.services()).unless(OutName, any_cluster);
 
     let outbound = Rule::new().within(Source, ranges.pods()).named(InName, &names.link).masquerade();
     let external = Rule::new().push(Frontend::FIELDS).mapped_by(&EXTERNAL).dnat();

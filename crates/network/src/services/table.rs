@@ -22,13 +22,15 @@ pub const TABLE: &str = "coracle-services";
 const FRONTENDS: Set = Set::map("frontends", Frontend::TYPES, &[Number]);
 const PICKERS: Set = Set::map("pickers", &[Number], &[Type::Verdict]);
 const BACKENDS: Set = Set::map("backends", &[Address, Type::Protocol, Port, Number], &[Address, Port]);
-/// A client is its source and, if it was relayed, the mark that holds its real address.
+/// From a client and a frontend to a backend's [`ticket`]. A client is its source and, if it was relayed, the mark
+/// that holds its real address.
 const AFFINITY: Set = Set {
     capacity: Some(65_535),
-    ..Set::map("affinity", &[Address, Number, Address, Type::Protocol, Port], &[Address, Port])
+    ..Set::map("affinity", &[Address, Number, Address, Type::Protocol, Port], &[Number])
 };
-/// The backends to which a client may stick.
-const LIVE: Set = Set::of("live", &[Address, Type::Protocol, Port, Address, Port]);
+/// For frontends with affinity: from an index to a ticket, and from a ticket to its backend while that is in service.
+const TICKETS: Set = Set::map("tickets", BACKENDS.key, &[Number]);
+const HOLDERS: Set = Set::map("holders", BACKENDS.key, BACKENDS.value);
 const SERVICES: &str = "services";
 const FENCES: &str = "fences";
 /// How many pickers may be out of use before the table is written afresh.
@@ -92,7 +94,7 @@ impl Table {
     fn rewrite(&mut self) {
         let targets = mem::replace(self, Self { is_stale: false, ..Self::default() }).targets;
         self.pending.start_table().set(&AFFINITY);
-        for set in [&FRONTENDS, &PICKERS, &BACKENDS, &LIVE] {
+        for set in [&FRONTENDS, &PICKERS, &BACKENDS, &TICKETS, &HOLDERS] {
             self.pending.set(set).flush_set(set);
         }
         let pick = Rule::new().push(Frontend::FIELDS).mapped_by(&FRONTENDS).set_connection_mark();
@@ -112,16 +114,16 @@ impl Table {
 
         let none = Target::default();
         let [old, new] = [old, new].map(|target| target.unwrap_or(&none));
+        let with = |number: Word| [key[0], key[1], key[2], number];
         for index in 0..old.backends.len().max(new.backends.len()) {
-            let backends = [old, new].map(|target| target.backends.get(index).copied().map(endpoint));
-            self.replace(&BACKENDS, &[&key[..], &[(index as u32).to_ne_bytes()]].concat(), backends);
+            let key = with((index as u32).to_ne_bytes());
+            self.replace(&BACKENDS, &key, [old, new].map(|target| target.backends.get(index).copied().map(endpoint)));
+            self.replace(&TICKETS, &key, [old, new].map(|target| sticky(target).get(index).map(|own| [ticket(own)])));
         }
-        let [was_live, is_live] = [old, new].map(|target| {
-            target.backends.iter().copied().filter(|_| target.affinity_seconds.is_some()).collect::<HashSet<_>>()
-        });
-        for backend in was_live.symmetric_difference(&is_live) {
-            let present = [&was_live, &is_live].map(|live| live.contains(backend).then_some([]));
-            self.replace(&LIVE, &[&key[..], &endpoint(*backend)].concat(), present);
+        let holders: [HashMap<_, _>; 2] =
+            [old, new].map(|target| sticky(target).iter().map(|own| (ticket(own), endpoint(*own))).collect());
+        for ticket in holders.iter().flat_map(HashMap::keys).collect::<HashSet<_>>() {
+            self.replace(&HOLDERS, &with(*ticket), holders.each_ref().map(|holders| holders.get(ticket).copied()));
         }
 
         if old.sources != new.sources {
@@ -154,19 +156,28 @@ impl Table {
     }
 }
 
+fn sticky(target: &Target) -> &[SocketAddrV4] {
+    if target.affinity_seconds.is_some() { &target.backends } else { &[] }
+}
+
+/// Names a backend in one word that, unlike its index, never changes. Two that shared one would both lead to the later.
+fn ticket(backend: &SocketAddrV4) -> Word {
+    (backend.ip().to_bits() ^ u32::from(backend.port()) << 16).to_ne_bytes()
+}
+
 fn picker_rules(count: u32, affinity_seconds: Option<u32>) -> Vec<Rule> {
     let mut rules = Vec::new();
-    let draw = |rule: Rule, among| rule.push(Frontend::FIELDS).push(&[Random(among)]).mapped_by(&BACKENDS);
+    let draw = |among| Rule::new().push(Frontend::FIELDS).push(&[Random(among)]);
     if count > 0 {
         if let Some(time) = affinity_seconds.map(|seconds| Duration::from_secs(seconds.into())) {
-            let client = || Rule::new().push(&[Source, Mark]);
-            let known = client().push(Frontend::FIELDS).mapped_by(&AFFINITY).found_in(&LIVE);
-            rules.extend(
-                [known, draw(client(), count).forget(&AFFINITY)].map(|rule| rule.remember(&AFFINITY, time).dnat()),
-            );
+            let client = |rule: Rule| rule.push(&[Source, Mark]).push(Frontend::FIELDS);
+            let with_ticket = |rule: Rule| client(rule.set_connection_mark()).push(&[ConnectionMark]);
+            let known = with_ticket(client(Rule::new()).mapped_by(&AFFINITY));
+            let fresh = with_ticket(draw(count).mapped_by(&TICKETS)).forget(&AFFINITY);
+            rules.extend([known, fresh].map(|rule| rule.remember(&AFFINITY, time).mapped_by(&HOLDERS).dnat()));
         }
         // A packet that meets a commit between two lookups can draw an index that has just gone.
-        rules.extend([count, 1].map(|among| draw(Rule::new(), among).dnat()));
+        rules.extend([count, 1].map(|among| draw(among).mapped_by(&BACKENDS).dnat()));
     }
     rules.extend(Rule::new().refuse());
     rules

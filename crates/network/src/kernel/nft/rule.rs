@@ -78,7 +78,7 @@ impl Rule {
         self.load(field).compare(libc::NFT_CMP_EQ, value)
     }
 
-    pub fn is_not(self, field: Field, value: &[u8]) -> Self {
+    pub fn unless(self, field: Field, value: &[u8]) -> Self {
         self.load(field).compare(libc::NFT_CMP_NEQ, value)
     }
 
@@ -134,8 +134,10 @@ impl Rule {
         self.change_map(map, DYNSET_DELETE, Duration::ZERO)
     }
 
-    pub fn set_connection_mark(self) -> Self {
+    /// To the word on top, and empties the stack. `nft` cannot print a rule that uses a map's value in another key.
+    pub fn set_connection_mark(mut self) -> Self {
         let from = self.top(1);
+        self.depth = 0;
         // key, source register
         self.expression("ct", |ct| ct.be32(2, libc::NFT_CT_MARK as u32).be32(4, from))
     }
