@@ -1,6 +1,7 @@
 //! What several crates must agree on: metadata, quantities, selectors, resource sums and refusals. No I/O.
 
 pub mod cron;
+pub mod ending;
 mod field_error;
 mod field_selector;
 mod int_or_string;

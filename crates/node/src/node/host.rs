@@ -1,0 +1,106 @@
+//! What only a real node has: folders for its pods, threads for file work, and the machine's state.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use coracle_model::Str;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, watch};
+
+use crate::gateway::CpuHistory;
+use crate::life::Found;
+use crate::pressure::{ImageUse, Shortage};
+use crate::volume::disk;
+
+pub struct Host {
+    pub data_dir: PathBuf,
+    /// What an earlier run left, by pod uid, until the pod's task takes it.
+    pub found: Mutex<HashMap<Str, Found>>,
+    pub pressure: watch::Sender<Vec<Shortage>>,
+    pub images: ImageUse,
+    pub cpu_history: Mutex<CpuHistory>,
+    /// Threads for work that a start waits for.
+    pub quick: Lane,
+    /// Threads for work that can wait, or that grows with what pods have written.
+    pub slow: Lane,
+}
+
+pub struct Lane(Semaphore);
+
+/// Where a pod's files are.
+#[derive(Clone)]
+pub struct PodFolders {
+    /// What containers can write: `emptyDir` volumes, the hosts file and termination messages.
+    pub disk: PathBuf,
+    /// What the node writes for containers to read, Secrets above all. One tmpfs serves every pod, so that a pod
+    /// adds no mount for each later container to copy.
+    pub memory: PathBuf,
+}
+
+impl Host {
+    pub fn open(data_dir: &Path) -> anyhow::Result<Self> {
+        let host = Self {
+            data_dir: std::path::absolute(data_dir).context("locating the data folder")?,
+            found: Mutex::default(),
+            pressure: watch::Sender::default(),
+            images: ImageUse::default(),
+            cpu_history: Mutex::default(),
+            quick: Lane(Semaphore::new(2)),
+            slow: Lane(Semaphore::new(2)),
+        };
+        let PodFolders { disk, memory } = host.folders("");
+        for folder in [&disk, &memory] {
+            let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+            made.with_context(|| format!("creating {}", folder.display()))?;
+        }
+        disk::mount_memory(&memory, "mode=700").with_context(|| format!("mounting a tmpfs on {}", memory.display()))?;
+        Ok(host)
+    }
+
+    pub fn folders(&self, uid: &str) -> PodFolders {
+        let pods = self.data_dir.join("node");
+        PodFolders { disk: pods.join("disk").join(uid), memory: pods.join("memory").join(uid) }
+    }
+
+    pub fn shortages(&self) -> Vec<Shortage> {
+        self.pressure.borrow().clone()
+    }
+}
+
+impl Lane {
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let _turn = self.0.acquire().await?;
+        tokio::task::spawn_blocking(work).await?
+    }
+}
+
+impl PodFolders {
+    pub fn empty_dirs(&self) -> PathBuf {
+        self.disk.join("volumes")
+    }
+
+    pub fn termination_log(&self, container: &str, attempt: u32) -> PathBuf {
+        // A name cannot hold a dot. Two files take turns, since no more than two runs are kept.
+        self.disk.join(format!("{container}.{}.message", attempt % 2))
+    }
+
+    pub fn remove(&self) -> anyhow::Result<()> {
+        if self.empty_dirs().exists() {
+            disk::unmount_under(&self.empty_dirs()).context("unmounting the pod's volumes")?;
+        }
+        for folder in [&self.memory, &self.disk] {
+            match fs::remove_dir_all(folder) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                removed => removed.with_context(|| format!("removing {}", folder.display()))?,
+            }
+        }
+        Ok(())
+    }
+}

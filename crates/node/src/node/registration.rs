@@ -1,0 +1,145 @@
+//! Keeps each node's Node object and Lease in the API.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use coracle_client::{Client, Context, Next, PatchKind, Queue, Request, Verb, ignore_not_found};
+use coracle_model::resource::{LEASES, NODES};
+use coracle_model::{Condition, MicroTime, ObjectKey, Str, Time};
+use foldhash::HashMap;
+use futures::{StreamExt, TryStreamExt};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::identity::SIMULATED;
+use super::{Cluster, Node, NodeView};
+use crate::pressure::Shortage;
+
+const LEASE_SECONDS: u32 = 40;
+const RENEWAL: Duration = Duration::from_secs(10);
+/// Writes at once, so that many share one sync of the store.
+const CONCURRENCY: usize = 256;
+
+pub async fn start(nodes: &Arc<HashMap<Str, Arc<Node>>>, cluster: &Cluster, context: Context) -> anyhow::Result<()> {
+    cluster.nodes.synced().await;
+    let registrations: Vec<_> = nodes.values().map(|node| register(node.clone(), context.client.clone())).collect();
+    let revisions: Vec<_> = futures::stream::iter(registrations).buffer_unordered(CONCURRENCY).try_collect().await?;
+    cluster.nodes.reached(revisions.into_iter().max().unwrap_or_default()).await;
+    for old in cluster.nodes.all() {
+        if old.metadata.labels.contains_key(SIMULATED) && !nodes.contains_key(&old.metadata.name) {
+            let removed = ignore_not_found(context.client.delete(NODES, &old.metadata).await);
+            removed.context("removing a simulated node of an earlier run")?;
+        }
+    }
+
+    let queue = Queue::<Str>::default();
+    let own = nodes.clone();
+    queue.follow(&cluster.nodes, move |view| own.get(&view.metadata.name).map(|node| node.identity.name.clone()));
+    for node in nodes.values() {
+        let Some(mut pressure) = node.host.as_ref().map(|host| host.pressure.subscribe()) else { continue };
+        let (queue, name) = (queue.clone(), node.identity.name.clone());
+        tokio::spawn(async move {
+            while pressure.changed().await.is_ok() {
+                queue.add(name.clone());
+            }
+        });
+    }
+    let (nodes, owner) = (nodes.clone(), context.client.clone());
+    let keep = move |name: Str| keep_up(nodes.get(&name).cloned(), owner.clone());
+    tokio::spawn(async move { queue.run(&context, CONCURRENCY, keep).await });
+    Ok(())
+}
+
+/// Returns the revision of its last write. `owner` sets the labels and taints that a node may not set on itself.
+async fn register(node: Arc<Node>, owner: Client) -> anyhow::Result<u64> {
+    let (identity, old) = (&node.identity, node.view());
+    let mut status = identity.status(&*node.runtime, node.host.is_some());
+    status["conditions"] = json!(conditions(&node, old.as_deref()));
+    let written = async {
+        let Some(old) = old else {
+            let metadata = json!({"name": identity.name, "labels": identity.labels});
+            let spec = json!({"taints": identity.taint.as_slice()});
+            return Ok(owner
+                .create(NODES, "", json!({"metadata": metadata, "spec": spec, "status": status}))
+                .await?
+                .revision);
+        };
+        let others = old.spec.taints.iter().filter(|taint| taint.key != SIMULATED);
+        let taints: Vec<_> = others.chain(&identity.taint).collect();
+        let patch = json!({"metadata": {"labels": identity.labels}, "spec": {"taints": taints}});
+        let labelled = owner.patch(NODES, &old.metadata.key(), PatchKind::Merge, patch).await?;
+        anyhow::Ok(write_status(&node, status).await?.max(labelled.revision))
+    };
+    let revision = written.await.with_context(|| format!("registering node {}", node.name()))?;
+    node.note(false, "Starting", "Starting kubelet.");
+    node.note(false, "NodeReady", format!("Node {} status is now: NodeReady", node.name()));
+    Ok(revision)
+}
+
+async fn write_status(node: &Node, status: Value) -> anyhow::Result<u64> {
+    let request = Request::new(Verb::Patch(PatchKind::Strategic), NODES, "", node.name()).subresource("status");
+    Ok(node.client.call(request.body(json!({"status": status}))).await.context("writing the node's status")?.revision)
+}
+
+fn conditions(node: &Node, old: Option<&NodeView>) -> Vec<Condition> {
+    let (now, shortages) = (Time::now(), node.host.as_ref().map(|host| host.shortages()).unwrap_or_default());
+    let pressures = Shortage::ALL.map(|shortage| {
+        let holds = shortages.contains(&shortage);
+        let (state, message) = shortage.wording(holds);
+        Condition::new(
+            shortage.condition(),
+            holds,
+            &format!("KubeletHas{state}"),
+            format!("kubelet has {message}"),
+            now,
+        )
+    });
+    let ready = Condition::new("Ready", true, "KubeletReady", "kubelet is posting ready status", now);
+    let dated = |condition: Condition| {
+        let same = old.and_then(|old| old.condition(&condition.kind)).filter(|old| old.status == condition.status);
+        let last_transition_time = same.map_or(Some(now), |same| same.last_transition_time);
+        Condition { last_transition_time, last_heartbeat_time: Some(now), ..condition }
+    };
+    pressures.into_iter().chain([ready]).map(dated).collect()
+}
+
+async fn keep_up(node: Option<Arc<Node>>, owner: Client) -> anyhow::Result<Next> {
+    let Some(node) = node else { return Ok(Next::Idle) };
+    let Some(view) = node.view() else {
+        // Deleting a simulated node is how to rehearse losing one.
+        if node.host.is_some() {
+            *node.lease.lock() = None;
+            register(node, owner).await?;
+        }
+        return Ok(Next::Idle);
+    };
+    let wanted = conditions(&node, Some(&view));
+    let is_stale = |wanted: &Condition| view.condition(&wanted.kind).is_none_or(|old| old.status != wanted.status);
+    let is_stale = wanted.iter().any(is_stale);
+    let since_renewal = node.lease.lock().map_or(RENEWAL, |renewed| renewed.elapsed());
+    // The Lease goes first, or whoever marked the node as silent would do so again.
+    if is_stale || since_renewal >= RENEWAL {
+        let now = Instant::now();
+        renew_lease(&node, &view).await.context("renewing the node's Lease")?;
+        *node.lease.lock() = Some(now);
+    }
+    if is_stale {
+        write_status(&node, json!({"conditions": wanted})).await?;
+    }
+    let since_renewal = node.lease.lock().map_or(RENEWAL, |renewed| renewed.elapsed());
+    Ok(Next::After(RENEWAL.saturating_sub(since_renewal)))
+}
+
+async fn renew_lease(node: &Node, view: &NodeView) -> anyhow::Result<()> {
+    let key = ObjectKey::new("kube-node-lease", node.name());
+    let owner = json!({"apiVersion": "v1", "kind": "Node", "name": key.name, "uid": view.metadata.uid});
+    let lease = json!({
+        "metadata": {"name": key.name, "ownerReferences": [owner]},
+        "spec": {"holderIdentity": key.name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": MicroTime::now()},
+    });
+    if ignore_not_found(node.client.patch(LEASES, &key, PatchKind::Merge, lease.clone()).await)?.is_none() {
+        node.client.create(LEASES, &key.namespace, lease).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! Starts the local and simulated nodes, and hands each pod to the node that it is bound to.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context as _, bail};
+use coracle_client::{Cache, Caches, Client, Context, Recorder};
+use coracle_model::resource::{NODES, PODS, SERVICES};
+use coracle_model::{Str, User};
+use coracle_network::{PodNetwork, Ranges, SimulatedNetwork};
+use coracle_runtime::Runtime;
+use foldhash::HashMap;
+use ipnet::Ipv4Net;
+
+use crate::node::{Cluster, Host, Identity, Node, PodView, leftovers, registration};
+use crate::sources::Sources;
+use crate::{Flags, pressure, static_pods};
+
+/// Simulated addresses come from a reserved block that no router forwards.
+const SIMULATED_NODE_ADDRESSES: Ipv4Addr = Ipv4Addr::new(240, 0, 0, 0);
+const SIMULATED_POD_ADDRESSES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(241, 0, 0, 0), 8);
+/// Past this many simulated nodes, the Events of healthy pods would outweigh the pods.
+const MOST_TALKATIVE_NODES: u16 = 100;
+const COMPONENT: &str = "kubelet";
+
+/// All of this process's nodes. It is the API's [`coracle_client::NodeGateway`], even before it has started.
+#[derive(Default)]
+pub struct Nodes {
+    pub(crate) by_name: OnceLock<Arc<HashMap<Str, Arc<Node>>>>,
+}
+
+pub struct Setup<'a> {
+    pub flags: Flags,
+    pub ranges: Ranges,
+    /// Must be allowed to watch pods, nodes and Services, and for simulated nodes all that pods refer to.
+    pub caches: Caches,
+    pub client_for: &'a (dyn Fn(User) -> Client + Sync),
+    /// `None` with `--no-local-node`.
+    pub local: Option<Local>,
+    /// The runtime that all simulated nodes share.
+    pub simulator: Arc<dyn Runtime>,
+}
+
+/// What runs real containers. The process must be in the cluster's mount namespace.
+pub struct Local {
+    pub name: String,
+    pub runtime: Arc<dyn Runtime>,
+    pub network: Arc<dyn PodNetwork>,
+    /// The node keeps its files in `node` under it.
+    pub data_dir: PathBuf,
+}
+
+impl Nodes {
+    /// Returns once every Node is registered and Ready. The nodes then run in tasks of their own.
+    pub async fn start(&self, setup: Setup<'_>) -> anyhow::Result<()> {
+        let Setup { flags, ranges, caches, client_for, local, simulator } = setup;
+        let (pods, nodes, services) = (caches.get(PODS), caches.get(NODES), caches.get(SERVICES));
+        let cluster = Arc::new(Cluster { flags, ranges, pods, nodes, services });
+        let local = local.map(|local| local_node(&cluster, local, client_for)).transpose()?;
+        let simulated = simulated_nodes(&cluster, &caches, &simulator, local.is_some(), client_for);
+        let mut by_name = HashMap::default();
+        for node in local.iter().cloned().chain(simulated) {
+            if let Some(twin) = by_name.insert(node.name().into(), node) {
+                bail!("a simulated node is named {}; give the local one another --node-name", twin.name());
+            }
+        }
+        let by_name = self.by_name.get_or_init(|| Arc::new(by_name)).clone();
+
+        registration::start(&by_name, &cluster, Context::new(COMPONENT, caches.client().clone(), &caches)).await?;
+        cluster.pods.synced().await;
+        if let Some(local) = local {
+            leftovers::adopt(&local).await.context("looking for the pods of an earlier run")?;
+            static_pods::start(&local)?;
+            tokio::spawn(pressure::watch(local));
+        }
+        dispatch(&cluster.pods, by_name);
+        Ok(())
+    }
+}
+
+fn dispatch(pods: &Cache<PodView>, nodes: Arc<HashMap<Str, Arc<Node>>>) {
+    pods.subscribe(move |old, new| {
+        let Some(node) = new.or(old).and_then(|pod| nodes.get(&pod.node_name)) else { return };
+        match (old, new) {
+            (_, Some(pod)) => node.offer(pod),
+            (Some(pod), None) => node.withdraw(&pod.metadata.uid),
+            (None, None) => {}
+        }
+    });
+}
+
+fn local_node(cluster: &Arc<Cluster>, local: Local, client_for: &dyn Fn(User) -> Client) -> anyhow::Result<Arc<Node>> {
+    let host = Host::open(&local.data_dir)?;
+    let identity = Identity::local(&cluster.flags, &local.name, cluster.ranges.node(), &host)?;
+    let client = client_for(User::node(&identity.name));
+    Ok(Arc::new(Node {
+        recorder: Recorder::new(&client, COMPONENT, &identity.name),
+        identity,
+        sources: Arc::new(Sources::new(client.clone())),
+        client,
+        tells_routine: true,
+        cluster: cluster.clone(),
+        runtime: local.runtime,
+        network: local.network,
+        host: Some(Box::new(host)),
+        pods: Default::default(),
+        lease: Default::default(),
+    }))
+}
+
+fn simulated_nodes(
+    cluster: &Arc<Cluster>,
+    caches: &Caches,
+    runtime: &Arc<dyn Runtime>,
+    beside_real_node: bool,
+    client_for: &dyn Fn(User) -> Client,
+) -> Vec<Arc<Node>> {
+    let count = cluster.flags.simulated_nodes;
+    let network = Arc::new(SimulatedNetwork::new(SIMULATED_POD_ADDRESSES));
+    let sources = Arc::new(Sources::new(caches.client().clone()));
+    let node = |number: u16| {
+        let address = Ipv4Addr::from_bits(SIMULATED_NODE_ADDRESSES.to_bits() + u32::from(number));
+        let identity = Identity::simulated(&cluster.flags, number, address, beside_real_node);
+        let client = client_for(User::node(&identity.name));
+        Arc::new(Node {
+            recorder: Recorder::new(&client, COMPONENT, &identity.name),
+            identity,
+            sources: sources.clone(),
+            client,
+            tells_routine: count <= MOST_TALKATIVE_NODES,
+            cluster: cluster.clone(),
+            runtime: runtime.clone(),
+            network: network.clone(),
+            host: None,
+            pods: Default::default(),
+            lease: Default::default(),
+        })
+    };
+    (1..=count).map(node).collect()
+}

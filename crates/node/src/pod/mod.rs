@@ -1,0 +1,113 @@
+//! One light task for each pod. It feeds the pod's [`Life`], carries out what that decides, and publishes its status.
+
+mod act;
+mod credentials;
+mod etc;
+pub mod ground;
+mod image;
+mod publish;
+mod tend;
+mod worker;
+
+use std::sync::Arc;
+
+use coracle_model::resource::PODS;
+use coracle_model::{ObjectKey, Status};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::life::{Found, Launch, Life, Outcome, Refusal};
+use crate::node::{Node, PodView};
+use crate::sources::Source;
+use crate::spec::{Member, Pod};
+use crate::volume::Token;
+
+/// How the rest of the node reaches a pod's task.
+pub struct Handle {
+    pub node: Arc<Node>,
+    inbox: Mutex<Inbox>,
+    wake: Notify,
+    /// `None` until the task has read the pod.
+    pub life: Mutex<Option<Life>>,
+    pub held: Mutex<Held>,
+}
+
+struct Inbox {
+    view: Arc<PodView>,
+    gone: bool,
+    outcomes: Vec<Outcome>,
+}
+
+/// What a pod keeps so that its volumes stay up to date.
+#[derive(Default)]
+pub struct Held {
+    pub sources: Vec<Arc<Source>>,
+    pub tokens: Vec<Token>,
+}
+
+impl Handle {
+    pub fn start(node: &Arc<Node>, view: &Arc<PodView>, found: Found, rejection: Option<Refusal>) -> Arc<Self> {
+        let outcomes = rejection.into_iter().map(Outcome::Rejected).collect();
+        let handle = Arc::new(Self {
+            node: node.clone(),
+            inbox: Mutex::new(Inbox { view: view.clone(), gone: false, outcomes }),
+            wake: Notify::new(),
+            life: Mutex::default(),
+            held: Mutex::default(),
+        });
+        worker::spawn(handle.clone(), found);
+        handle
+    }
+
+    pub fn view(&self) -> Arc<PodView> {
+        self.inbox.lock().view.clone()
+    }
+
+    pub fn update(&self, view: &Arc<PodView>) {
+        self.tell(|inbox| inbox.view = view.clone());
+    }
+
+    pub fn remove(&self) {
+        self.tell(|inbox| inbox.gone = true);
+    }
+
+    pub fn send(&self, outcome: Outcome) {
+        self.tell(|inbox| inbox.outcomes.push(outcome));
+    }
+
+    fn tell(&self, change: impl FnOnce(&mut Inbox)) {
+        change(&mut self.inbox.lock());
+        self.wake.notify_one();
+    }
+
+    /// Reads the whole pod from the API, for work outside its task.
+    pub async fn read(&self) -> Result<Pod, Status> {
+        self.node.client.get(PODS, &self.view().metadata.key()).await
+    }
+
+    /// The containers of `pod` that run now.
+    pub fn running<'a>(&self, pod: &'a Pod) -> Vec<(Member<'a>, Launch)> {
+        let life = self.life.lock();
+        let tracks = pod.members().zip(life.iter().flat_map(|life| &life.tracks));
+        tracks.filter_map(|(member, track)| Some((member, track.running()?.clone()))).collect()
+    }
+
+    /// The key of an object in the pod's namespace.
+    pub fn neighbour(&self, name: &str) -> ObjectKey {
+        ObjectKey::new(&self.view().metadata.namespace, name)
+    }
+
+    /// Records an Event on the pod, or on the container at `field_path`.
+    pub fn note(&self, field_path: &str, warning: bool, reason: &str, message: impl Into<String>) {
+        if warning || self.node.tells_routine {
+            let mut object = self.view().metadata.object_ref(PODS);
+            object.field_path = field_path.into();
+            self.node.record(object, warning, reason, message);
+        }
+    }
+
+    fn let_go(self: &Arc<Self>) {
+        let held = std::mem::take(&mut *self.held.lock());
+        held.sources.iter().for_each(|source| source.leave(self));
+    }
+}

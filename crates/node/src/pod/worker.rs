@@ -1,0 +1,188 @@
+//! The loop of a pod's task. It wakes for a change, a finished piece of work or a deadline, and for nothing else.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use coracle_client::Reply;
+use coracle_model::Status;
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture};
+
+use super::publish::{Call, Publisher};
+use super::{Handle, act, ground};
+use crate::clock::sleep_until;
+use crate::life::{Found, Life, Outcome, Plan, Scope};
+use crate::node::admission;
+use crate::spec::Pod;
+
+pub enum Done {
+    Outcome(Outcome),
+    Called(Call, Result<Reply, Status>),
+    Quietly,
+}
+
+pub type Work = (Scope, BoxFuture<'static, Done>);
+
+struct Worker {
+    handle: Arc<Handle>,
+    /// Until the life begins.
+    found: Option<Box<Found>>,
+    /// The pod as the API last gave it. A real node keeps it, so that containers restart while the API is away.
+    json: Bytes,
+    /// Only while the pod is in motion.
+    decoded: Option<Arc<Pod>>,
+    publisher: Publisher,
+    work: Vec<Work>,
+    outcomes: Vec<Outcome>,
+    wake_at: Option<SystemTime>,
+    /// Something happened that the life has not been asked about.
+    is_due: bool,
+}
+
+pub fn spawn(handle: Arc<Handle>, found: Found) {
+    let mut worker = Box::new(Worker {
+        handle,
+        found: found.sandbox.is_some().then(|| Box::new(found)),
+        json: Bytes::new(),
+        decoded: None,
+        publisher: Publisher::default(),
+        work: Vec::new(),
+        outcomes: Vec::new(),
+        wake_at: None,
+        is_due: true,
+    });
+    tokio::spawn(async move {
+        while worker.step() {
+            worker.wait().await;
+        }
+        Box::pin(worker.finish()).await;
+    });
+}
+
+impl Worker {
+    /// Returns whether the pod still needs its task.
+    fn step(&mut self) -> bool {
+        let (revision, gone) = {
+            let mut inbox = self.handle.inbox.lock();
+            self.outcomes.extend(std::mem::take(&mut inbox.outcomes));
+            (inbox.view.metadata.resource_version, inbox.gone)
+        };
+        let is_behind = !gone && revision > self.publisher.revision;
+        if !(self.is_due || gone || is_behind || !self.outcomes.is_empty()) {
+            return true;
+        }
+        let (now, mut plan) = (SystemTime::now(), Plan::default());
+        let pod = self.pod();
+        if !gone && (is_behind || pod.is_none()) {
+            self.work.extend(self.publisher.load(&self.handle, now, &mut plan));
+        }
+        let Some(pod) = pod else {
+            self.wake_at = plan.wake_at;
+            return !gone;
+        };
+        self.is_due = false;
+        let handle = self.handle.clone();
+        let mut life = handle.life.lock();
+        let life = life.get_or_insert_with(|| self.begin(&pod, now));
+        life.gone = gone;
+        self.decide(life, &pod, now, &mut plan);
+
+        self.work.retain(|(scope, _)| life.wants(scope));
+        let actions = std::mem::take(&mut plan.actions);
+        self.work.extend(actions.into_iter().filter_map(|action| act::begin(&handle, &pod, life, action)));
+        if !gone {
+            self.work.extend(self.publisher.publish(&handle, &pod, life, now, &mut plan));
+        }
+        self.wake_at = plan.wake_at;
+        if !life.is_in_motion(&pod) && !self.publisher.is_calling() {
+            self.rest();
+        }
+        !life.is_spent()
+    }
+
+    fn pod(&mut self) -> Option<Arc<Pod>> {
+        if self.decoded.is_none() {
+            self.decoded = serde_json::from_slice(&self.json).ok().map(Arc::new);
+        }
+        self.decoded.clone()
+    }
+
+    fn begin(&mut self, pod: &Pod, now: SystemTime) -> Life {
+        let found = self.found.take().map(|found| *found).unwrap_or_default();
+        let node = &self.handle.node;
+        if node.host.is_some() && found.sandbox.is_none() && pod.status.start_time.is_none() && self.outcomes.is_empty()
+        {
+            let verdict = admission::supports(pod, &node.cluster.flags.allowed_unsafe_sysctls);
+            self.outcomes.extend(verdict.err().map(Outcome::Rejected));
+        }
+        Life::begin(pod, found, now)
+    }
+
+    fn decide(&mut self, life: &mut Life, pod: &Pod, now: SystemTime, plan: &mut Plan) {
+        let node = &self.handle.node;
+        if life.wants_resize(pod) {
+            let wanted = (&pod.resources().requests()).into();
+            self.outcomes.push(Outcome::Allotted(node.allot(&pod.metadata.uid, wanted)));
+        }
+        for outcome in std::mem::take(&mut self.outcomes) {
+            life.apply(pod, outcome, node.cluster.flags.crash_back_off(), now, plan);
+        }
+        life.decide(pod, now, plan);
+    }
+
+    /// Gives back the memory that only a moving pod needs.
+    fn rest(&mut self) {
+        self.decoded = None;
+        self.work.shrink_to_fit();
+        if self.handle.node.host.is_none() {
+            self.json = Bytes::new();
+        }
+    }
+
+    async fn wait(&mut self) {
+        let handle = self.handle.clone();
+        let timer = OptionFuture::from(self.wake_at.map(|moment| Box::pin(sleep_until(moment))));
+        let is_due = tokio::select! {
+            biased;
+            () = std::future::poll_fn(|context| self.poll_work(context)) => true,
+            Some(()) = timer => true,
+            () = handle.wake.notified() => false,
+        };
+        self.is_due |= is_due;
+    }
+
+    /// Ready once any work has finished.
+    fn poll_work(&mut self, context: &mut Context) -> Poll<()> {
+        let mut finished = Vec::new();
+        self.work.retain_mut(|(_, work)| work.poll_unpin(context).map(|done| finished.push(done)).is_pending());
+        let progress = if finished.is_empty() { Poll::Pending } else { Poll::Ready(()) };
+        for done in finished {
+            match done {
+                Done::Outcome(outcome) => self.outcomes.push(outcome),
+                Done::Called(call, result) => {
+                    if let Some((json, pod)) = self.publisher.answered(&self.handle, call, result) {
+                        (self.json, self.decoded) = (json, Some(Arc::new(pod)));
+                    }
+                }
+                Done::Quietly => {}
+            }
+        }
+        progress
+    }
+
+    async fn finish(mut self: Box<Self>) {
+        let (life, found) = (self.handle.life.lock().take(), self.found.take());
+        let sandbox = life.as_ref().map_or(found.and_then(|found| found.sandbox).map(|it| it.id), Life::sandbox_id);
+        self.work.clear();
+        if !life.is_some_and(|life| life.is_spent()) {
+            ground::release(self.handle.clone(), sandbox.clone()).await;
+        }
+        if let Some(sandbox) = sandbox {
+            let runtime = &self.handle.node.runtime;
+            act::persist("removing a sandbox", || runtime.remove_sandbox(&sandbox)).await;
+        }
+        self.handle.let_go();
+    }
+}

@@ -1,0 +1,59 @@
+//! The security contexts of a pod and of a container, in one shape since most fields are common.
+
+use coracle_model::Str;
+use serde::Deserialize;
+
+use super::NameValue;
+use crate::life::Refusal;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SecurityContext {
+    pub run_as_user: Option<u32>,
+    pub run_as_group: Option<u32>,
+    pub run_as_non_root: Option<bool>,
+    pub seccomp_profile: Option<Profile>,
+    pub app_armor_profile: Option<Profile>,
+    pub se_linux_options: Option<serde_json::Map<String, serde_json::Value>>,
+
+    pub fs_group: Option<u32>,
+    pub fs_group_change_policy: Str,
+    pub supplemental_groups: Vec<u32>,
+    pub supplemental_groups_policy: Str,
+    pub sysctls: Vec<NameValue>,
+
+    pub capabilities: Capabilities,
+    pub privileged: bool,
+    pub allow_privilege_escalation: Option<bool>,
+    pub read_only_root_filesystem: bool,
+    pub proc_mount: Str,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Profile {
+    #[serde(rename = "type")]
+    pub kind: Str,
+    pub localhost_profile: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Capabilities {
+    pub add: Vec<String>,
+    pub drop: Vec<String>,
+}
+
+impl SecurityContext {
+    pub fn check_enforceable(&self) -> Result<(), Refusal> {
+        let refuse =
+            |what: &str| Err(Refusal::new(what, format!("Cannot enforce {what}: this node does not support it")));
+        if self.app_armor_profile.as_ref().is_some_and(|profile| profile.kind != "Unconfined") {
+            return refuse("AppArmor");
+        }
+        if self.se_linux_options.as_ref().is_some_and(|options| options.values().any(|value| value != "")) {
+            return refuse("SELinux");
+        }
+        Ok(())
+    }
+}

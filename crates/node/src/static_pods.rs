@@ -1,0 +1,165 @@
+//! Keeps a pod running for each manifest in a folder, through its mirror in the API.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use coracle_client::{Request, Verb, ignore_not_found};
+use coracle_model::resource::PODS;
+use coracle_schema::Format;
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use serde_json::{Value, json};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::Notify;
+
+use crate::node::{Node, PodView};
+use crate::spec::MIRROR_ANNOTATION;
+
+/// The file that a mirror came from, so that its pod outlives a mistake in that file.
+const FILE_ANNOTATION: &str = "coracle.local/manifest";
+const LARGEST_MANIFEST: u64 = 3 << 20;
+const RETRY: Duration = Duration::from_secs(10);
+
+/// Each file's mirror pod, or why it has none.
+type Manifests = BTreeMap<String, anyhow::Result<Value>>;
+
+pub fn start(node: &Arc<Node>) -> anyhow::Result<()> {
+    let folder = node.cluster.flags.static_pods.as_deref();
+    let watch =
+        |folder: &Path| watch(folder).with_context(|| format!("watching {} for --static-pods", folder.display()));
+    let (files, mirrors) = (folder.map(watch).transpose()?, Arc::new(Notify::new()));
+    let (node, changed, name) = (node.clone(), mirrors.clone(), node.identity.name.clone());
+    node.cluster.pods.subscribe(move |old, new| {
+        if old.xor(new).is_some_and(|pod| pod.node_name == name && is_mirror(pod)) {
+            changed.notify_one();
+        }
+    });
+    tokio::spawn(async move {
+        loop {
+            let outcome = reconcile(&node).await;
+            if let Err(error) = &outcome {
+                report(&node, error);
+            }
+            let read = |files: &OwnedFd| Ok(rustix::io::read(files, &mut [0; 4096])?);
+            let edited = futures::future::OptionFuture::from(
+                files.as_ref().map(|files| files.async_io(Interest::READABLE, read)),
+            );
+            tokio::select! {
+                Some(Ok(_)) = edited => {}
+                () = mirrors.notified() => {}
+                () = tokio::time::sleep(RETRY), if !matches!(outcome, Ok(true)) => {}
+            }
+        }
+    });
+    Ok(())
+}
+
+fn watch(folder: &Path) -> std::io::Result<AsyncFd<OwnedFd>> {
+    let files = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+    let changes = WatchFlags::CLOSE_WRITE | WatchFlags::MOVE | WatchFlags::CREATE | WatchFlags::DELETE;
+    inotify::add_watch(&files, folder, changes | WatchFlags::ONLYDIR)?;
+    // SAFETY: an `OwnedFd` keeps its one descriptor open for as long as the `AsyncFd` owns it.
+    Ok(unsafe { AsyncFd::register(files) }?)
+}
+
+fn is_mirror(pod: &PodView) -> bool {
+    pod.metadata.annotations.contains_key(MIRROR_ANNOTATION)
+}
+
+fn report(node: &Node, error: &anyhow::Error) {
+    tracing::warn!("static pods: {error:#}");
+    node.note(true, "InvalidStaticPod", format!("{error:#}"));
+}
+
+/// Returns whether the API took every pod.
+async fn reconcile(node: &Arc<Node>) -> anyhow::Result<bool> {
+    let (Some(host), reader) = (&node.host, node.clone()) else { return Ok(true) };
+    let mut manifests = host.slow.run(move || read_folder(&reader)).await?;
+    let mut mirrors = node.cluster.pods.all();
+    mirrors.retain(|pod| pod.node_name == node.name() && is_mirror(pod));
+    for mirror in &mirrors {
+        let annotation = |name| mirror.metadata.annotations.get(name).unwrap_or_default();
+        let is_wanted = match manifests.get(annotation(FILE_ANNOTATION)) {
+            Some(Ok(pod)) => pod["metadata"]["annotations"][MIRROR_ANNOTATION] == annotation(MIRROR_ANNOTATION),
+            broken_or_gone => broken_or_gone.is_some(),
+        };
+        if !is_wanted && !mirror.metadata.is_deleting() {
+            ignore_not_found(node.client.delete(PODS, &mirror.metadata).await).context("deleting a mirror pod")?;
+        }
+    }
+    // A changed pod is made once its old mirror has gone.
+    let has_mirror =
+        |file: &str| mirrors.iter().any(|mirror| mirror.metadata.annotations.get(FILE_ANNOTATION) == Some(file));
+    manifests.retain(|file, manifest| manifest.is_err() || !has_mirror(file));
+    let mut is_complete = true;
+    for (file, manifest) in manifests {
+        let created = match manifest {
+            Ok(pod) => create(node, pod).await.inspect_err(|_| is_complete = false),
+            Err(error) => Err(error),
+        };
+        created.context(file).unwrap_or_else(|error| report(node, &error));
+    }
+    Ok(is_complete)
+}
+
+async fn create(node: &Node, pod: Value) -> anyhow::Result<()> {
+    let request = Request::new(Verb::Create, PODS, pod["metadata"]["namespace"].as_str().unwrap_or("default"), "");
+    let revision = node.client.call(request.param("fieldValidation", "Strict").body(pod)).await?.revision;
+    node.cluster.pods.reached(revision).await;
+    Ok(())
+}
+
+fn read_folder(node: &Node) -> anyhow::Result<Manifests> {
+    let mut manifests = Manifests::new();
+    let Some(folder) = &node.cluster.flags.static_pods else { return Ok(manifests) };
+    let uid = node.view().context("the Node is missing")?.metadata.uid.clone();
+    for entry in std::fs::read_dir(folder).with_context(|| format!("reading {}", folder.display()))? {
+        let path = entry?.path();
+        let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        // Editors leave swap and backup files beside the real one.
+        let is_manifest = !file.starts_with('.') && [".yaml", ".yml", ".json"].iter().any(|end| file.ends_with(end));
+        if is_manifest && path.is_file() {
+            let mirror = read(&path).and_then(|pod| mirror(pod, &file, node.name(), &uid));
+            manifests.insert(file, mirror);
+        }
+    }
+    Ok(manifests)
+}
+
+fn read(path: &Path) -> anyhow::Result<Value> {
+    let mut text = Vec::new();
+    std::fs::File::open(path)?.take(LARGEST_MANIFEST + 1).read_to_end(&mut text)?;
+    ensure!(text.len() as u64 <= LARGEST_MANIFEST, "it is larger than 3 MiB");
+    Ok(coracle_schema::parse(Format::Yaml, &text)?.value)
+}
+
+fn mirror(mut pod: Value, file: &str, node: &str, node_uid: &str) -> anyhow::Result<Value> {
+    ensure!(pod["kind"] == "Pod" && pod["spec"].is_object(), "it is not a Pod with a spec");
+    let name = format!("{}-{node}", pod["metadata"]["name"].as_str().context("it has no metadata.name")?);
+    let digest = ring::digest::digest(&ring::digest::SHA256, pod.to_string().as_bytes());
+    let hash = hex::encode(&digest.as_ref()[..16]);
+    let metadata = &mut pod["metadata"];
+    ensure!(metadata["annotations"].is_object() || metadata["annotations"].is_null(), "its annotations are not a map");
+    metadata["name"] = name.into();
+    metadata["ownerReferences"] =
+        json!([{"apiVersion": "v1", "kind": "Node", "name": node, "uid": node_uid, "controller": true}]);
+    let own = [
+        (MIRROR_ANNOTATION, hash.as_str()),
+        ("kubernetes.io/config.hash", &hash),
+        ("kubernetes.io/config.source", "file"),
+        (FILE_ANNOTATION, file),
+    ];
+    own.into_iter().for_each(|(key, value)| metadata["annotations"][key] = value.into());
+    pod["spec"]["nodeName"] = node.into();
+    if pod["spec"]["tolerations"].is_null() {
+        pod["spec"]["tolerations"] = json!([]);
+    }
+    let tolerations = pod["spec"]["tolerations"].as_array_mut().context("its tolerations are not a list")?;
+    tolerations.push(json!({"operator": "Exists", "effect": "NoExecute"}));
+    Ok(pod)
+}

@@ -1,0 +1,58 @@
+//! Finds the folder of the machine behind a `hostPath` volume or a claim.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use coracle_model::resource::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES};
+use coracle_model::{ObjectKey, Str};
+
+use crate::pod::Handle;
+use crate::spec::{Pod, Volume};
+
+pub struct Bound {
+    pub path: PathBuf,
+    /// A `hostPath` type, which says what must be at the path.
+    pub kind: Str,
+    pub read_only: bool,
+    /// Whether `fsGroup` applies. It never changes the owner of a `hostPath`.
+    pub takes_group: bool,
+}
+
+pub async fn on_host(handle: &Arc<Handle>, pod: &Pod, volume: &Volume) -> anyhow::Result<Bound> {
+    let (name, read_only) = match volume {
+        Volume { host_path: Some(host_path), .. } => {
+            let (path, kind) = (host_path.path.as_str().into(), host_path.kind.clone());
+            return Ok(Bound { path, kind, read_only: false, takes_group: false });
+        }
+        Volume { persistent_volume_claim: Some(claim), .. } => (claim.claim_name.to_string(), claim.read_only),
+        Volume { ephemeral: Some(_), .. } => (format!("{}-{}", pod.metadata.name, volume.name), false),
+        _ => bail!(
+            "this node has only emptyDir, hostPath, configMap, secret, downwardAPI, projected, \
+             persistentVolumeClaim and ephemeral volumes"
+        ),
+    };
+    let sources = &handle.node.sources;
+    let claim = sources.get(handle, PERSISTENT_VOLUME_CLAIMS, handle.neighbour(&name)).await?;
+    let claim = claim.with_context(|| format!("persistentvolumeclaim {name:?} not found"))?;
+    let is_own = claim.metadata.controller().is_some_and(|owner| owner.uid == pod.metadata.uid);
+    ensure!(volume.ephemeral.is_none() || is_own, "persistentvolumeclaim {name:?} was not created for this pod");
+    let bound_to = claim.spec["volumeName"].as_str().filter(|_| claim.status["phase"] == "Bound");
+    let bound_to = bound_to.with_context(|| format!("persistentvolumeclaim {name:?} is not bound"))?;
+
+    let persistent = sources.get(handle, PERSISTENT_VOLUMES, ObjectKey::cluster(bound_to)).await?;
+    let spec = &persistent.as_ref().with_context(|| format!("persistentvolume {bound_to:?} not found"))?.spec;
+    ensure!(
+        spec["claimRef"]["uid"] == claim.metadata.uid.as_str(),
+        "persistentvolume {bound_to:?} is bound to another claim"
+    );
+    ensure!(spec["volumeMode"] != "Block", "this node has no block volumes");
+    let (path, kind, takes_group) = match (spec["hostPath"]["path"].as_str(), spec["local"]["path"].as_str()) {
+        (Some(path), _) => (path, spec["hostPath"]["type"].as_str().unwrap_or_default(), false),
+        (_, Some(path)) => (path, "Directory", !read_only),
+        _ => bail!(
+            "persistentvolume {bound_to:?} is neither a hostPath nor a local volume, which are all that this node has"
+        ),
+    };
+    Ok(Bound { path: path.into(), kind: kind.into(), read_only, takes_group })
+}

@@ -1,0 +1,118 @@
+//! Sets up a pod's volumes, and keeps those that show API objects up to date.
+
+mod atomic;
+mod claim;
+pub mod disk;
+mod host_path;
+mod projection;
+pub mod sub_path;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, bail, ensure};
+use coracle_model::Quantity;
+pub use projection::Token;
+
+use crate::node::PodFolders;
+use crate::pod::Handle;
+use crate::spec::{EmptyDir, MEMORY, Pod, Volume};
+
+pub struct Mounted {
+    pub is_complete: bool,
+    /// When a token in one of them needs renewing.
+    pub renew_at: Option<SystemTime>,
+}
+
+/// Where a volume is on the node.
+pub struct Location {
+    pub path: PathBuf,
+    pub read_only: bool,
+    /// The node writes it, from API objects.
+    pub is_projected: bool,
+}
+
+/// Can be repeated. Each volume that fails gets an Event.
+pub async fn set_up(handle: &Arc<Handle>, pod: &Pod, is_first: bool) -> Mounted {
+    let is_used = |volume: &&Volume| {
+        pod.members().flat_map(|member| &member.spec.volume_mounts).any(|mount| mount.name == volume.name)
+    };
+    let set_up = async |volume: &Volume| {
+        let result = set_up_one(handle, pod, volume, is_first).await;
+        if let Err(error) = &result {
+            handle.note(
+                "",
+                true,
+                "FailedMount",
+                format!("MountVolume.SetUp failed for volume {:?} : {error:#}", volume.name),
+            );
+        }
+        result.is_ok()
+    };
+    let mut pending = Vec::new();
+    for volume in pod.spec.volumes.iter().filter(is_used) {
+        pending.push(set_up(volume));
+    }
+    let is_complete = futures::future::join_all(pending).await.into_iter().all(|worked| worked);
+    Mounted { is_complete, renew_at: handle.held.lock().tokens.iter().map(|token| token.renew_at).min() }
+}
+
+async fn set_up_one(handle: &Arc<Handle>, pod: &Pod, volume: &Volume, is_first: bool) -> anyhow::Result<()> {
+    let files = projection::gather(handle, pod, volume).await?;
+    let Some(host) = &handle.node.host else { return Ok(()) };
+    let folders = host.folders(&pod.metadata.uid);
+    let context = &pod.spec.security_context;
+    let group = context.fs_group;
+    if let Some(files) = files {
+        let folder = folders.memory.join(&volume.name);
+        return host.quick.run(move || atomic::write(&folder, &files, group).context("writing its files")).await;
+    }
+    if let Some(empty_dir) = &volume.empty_dir {
+        let (folder, memory_bytes) = (folders.empty_dirs().join(&volume.name), memory_size(handle, pod, empty_dir)?);
+        return host.quick.run(move || disk::make_empty_dir(&folder, memory_bytes, group).context("creating it")).await;
+    }
+    let claim::Bound { path, kind, takes_group, .. } = claim::on_host(handle, pod, volume).await?;
+    let (group, only_if_root_differs) =
+        (group.filter(|_| takes_group && is_first), context.fs_group_change_policy == "OnRootMismatch");
+    let lane = if group.is_some() { &host.slow } else { &host.quick };
+    let check = move || {
+        host_path::check(&path, &kind)?;
+        group
+            .map_or(Ok(()), |group| disk::give_to_group(&path, group, only_if_root_differs))
+            .context("applying fsGroup")
+    };
+    lane.run(check).await
+}
+
+/// The size of the tmpfs, for a volume that is in memory.
+fn memory_size(handle: &Handle, pod: &Pod, empty_dir: &EmptyDir) -> anyhow::Result<Option<i64>> {
+    match empty_dir.medium.as_str() {
+        "" => return Ok(None),
+        "Memory" => {}
+        other => bail!("this node has no storage medium {other:?}"),
+    }
+    let all_are_limited = pod.spec.containers.iter().all(|container| container.resources.limits.get(MEMORY).is_some());
+    let pod_limit = pod.resources().limits().get(MEMORY).filter(|_| all_are_limited);
+    let bounds = [empty_dir.size_limit, pod_limit, handle.node.identity.allocatable.get(MEMORY)];
+    let size = bounds.into_iter().flatten().map(Quantity::value).filter(|bytes| *bytes > 0).min();
+    ensure!(size.is_some(), "the node has no memory to give it");
+    Ok(size)
+}
+
+pub async fn locate(
+    handle: &Arc<Handle>,
+    pod: &Pod,
+    volume: &Volume,
+    folders: &PodFolders,
+) -> anyhow::Result<Location> {
+    let is_projected = projection::is_projected(volume);
+    let (path, read_only) = if is_projected {
+        (folders.memory.join(&volume.name), true)
+    } else if volume.empty_dir.is_some() {
+        (folders.empty_dirs().join(&volume.name), false)
+    } else {
+        claim::on_host(handle, pod, volume).await.map(|bound| (bound.path, bound.read_only))?
+    };
+    Ok(Location { path, read_only, is_projected })
+}
