@@ -42,6 +42,8 @@ pub struct ContainerSpec {
     pub tty: bool,
     /// Shares this container's processes (an ephemeral container's target).
     pub pid_target: Option<ContainerId>,
+    /// It is meant to end by itself, as an init container or a Job's is. A simulated one then does so at once.
+    pub finishes: bool,
     /// The node's own notes, given back in [`Container::annotations`].
     pub annotations: Annotations,
 }

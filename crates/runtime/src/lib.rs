@@ -1,19 +1,35 @@
 //! Images and containers behind one trait, [`Runtime`]. Knows no API.
 
+mod capabilities;
+mod cgroup;
 mod container;
+mod embedded;
 mod error;
+mod files;
 mod image;
+mod kernel;
+mod log;
+mod pipe;
 mod process;
 mod runtime;
 mod sandbox;
+mod seccomp;
+mod simulated;
+mod supervisor;
 mod usage;
 
 pub use container::{
     Capabilities, Container, ContainerId, ContainerSpec, Exit, Mount, Propagation, Resources, Seccomp, Security,
 };
+pub use embedded::{Embedded, Host, teardown};
 pub use error::{Error, PullError, PullFailure, Result};
-pub use image::{Credentials, Image, ImageConfig, ImageName, InvalidImageName, PullRequest};
+pub use image::{
+    BUILT_IN_IMAGE, Credentials, Image, ImageConfig, ImageName, ImageStore, InvalidImageName, Mirror, PullRequest,
+    RegistryOptions,
+};
 pub use process::{Connection, ExecOutput, ExecSpec, LogOptions, LogStream, Process, Reader, Streams, Writer};
 pub use runtime::Runtime;
 pub use sandbox::{Annotations, PidNamespace, PodIdentity, Sandbox, SandboxId, SandboxSpec};
+pub use simulated::Simulated;
+pub use supervisor::supervise_if_asked;
 pub use usage::{ContainerStats, DiskUsage, ImageUsage};

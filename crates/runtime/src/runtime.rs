@@ -5,9 +5,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
-    Connection, Container, ContainerId, ContainerSpec, ContainerStats, DiskUsage, ExecOutput, ExecSpec, Exit, Image,
-    ImageName, ImageUsage, LogOptions, LogStream, Process, PullError, PullRequest, Resources, Result, Sandbox,
-    SandboxId, SandboxSpec, Streams,
+    Annotations, Connection, Container, ContainerId, ContainerSpec, ContainerStats, DiskUsage, ExecOutput, ExecSpec,
+    Exit, Image, ImageName, ImageUsage, LogOptions, LogStream, Process, PullError, PullRequest, Resources, Result,
+    Sandbox, SandboxId, SandboxSpec, Streams,
 };
 
 /// Images, sandboxes and containers on one node. Calls may run concurrently.
@@ -27,6 +27,11 @@ pub trait Runtime: Send + Sync + 'static {
 
     /// The image if it is present. Cheap: call it before every start.
     async fn image(&self, name: &ImageName) -> Result<Option<Image>>;
+
+    /// Whether a pod with these annotations is to find no image present, as a simulated failed pull needs.
+    fn hides_images(&self, _annotations: &Annotations) -> bool {
+        false
+    }
 
     /// All images that are present.
     async fn images(&self) -> Result<Vec<Image>>;

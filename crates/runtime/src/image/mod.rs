@@ -1,6 +1,18 @@
 //! Images: their names, where they come from, and how they rest on disk.
 
+mod builtin;
+mod compression;
+mod digest;
+mod import;
+mod layers;
+mod login;
+mod manifest;
 mod name;
+mod pull;
+mod registry;
+mod store;
+mod transport;
+mod unpack;
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,7 +20,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::Annotations;
+pub use builtin::BUILT_IN_IMAGE;
+pub(crate) use digest::digest_of;
+pub(crate) use manifest::ARCHITECTURE;
 pub use name::{ImageName, InvalidImageName};
+pub(crate) use pull::Puller;
+pub use registry::{Mirror, RegistryOptions};
+pub use store::ImageStore;
+pub(crate) use unpack::is_opaque;
 
 /// An image that is present.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,0 +1,229 @@
+//! Cgroups, v1 and v2: limits, counters, and killing what is in them.
+
+mod cluster;
+mod devices;
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Context;
+use crate::files::if_present;
+use crate::{ContainerStats, Resources, Result};
+pub(crate) use devices::STANDARD_DEVICES;
+
+/// The default period of a CPU quota is 100 ms, so a thousandth of a CPU is 100 µs of it.
+const QUOTA_PER_MILLI: u64 = 100;
+const SMALLEST_QUOTA: u64 = 1000;
+/// How long killed processes get to leave.
+const EMPTYING: Duration = Duration::from_secs(30);
+
+/// One cgroup, by its folder for each controller. On v2 they are all the same.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Cgroup {
+    cpu: PathBuf,
+    cpuacct: PathBuf,
+    memory: PathBuf,
+    pids: PathBuf,
+    legacy: Option<Legacy>,
+}
+
+/// The v1 folders that all of a cluster's containers share.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Legacy {
+    /// Allows only the standard devices.
+    devices: PathBuf,
+    /// Never changed, but Java reads no limit unless it sees this too.
+    cpuset: Option<PathBuf>,
+}
+
+fn write(folder: &Path, file: &str, value: impl Display) -> io::Result<()> {
+    File::options().write(true).open(folder.join(file))?.write_all(value.to_string().as_bytes())
+}
+
+fn set(folder: &Path, file: &str, value: impl Display) -> Result<()> {
+    write(folder, file, &value).context(format_args!("set {file} to {value}"))
+}
+
+/// For the files that exist only where the kernel accounts for swap.
+fn set_swap(folder: &Path, file: &str, value: impl Display) -> Result<()> {
+    if_present(write(folder, file, &value)).map(drop).context(format_args!("set {file} to {value}"))
+}
+
+/// The number after `key` in a file of counters, or a file's only number if the key is empty.
+fn counter(folder: &Path, file: &str, key: &str) -> Option<u64> {
+    let text = fs::read_to_string(folder.join(file)).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(key)?.trim().parse().ok())
+}
+
+/// A cgroup's folder and those under it, parents first.
+fn subtree(folder: &Path) -> Vec<PathBuf> {
+    let mut found = vec![folder.to_owned()];
+    let mut next = 0;
+    while let Some(entries) = found.get(next).map(fs::read_dir) {
+        let folders =
+            entries.into_iter().flatten().flatten().filter(|entry| entry.file_type().is_ok_and(|t| t.is_dir()));
+        found.extend(folders.map(|entry| entry.path()));
+        next += 1;
+    }
+    found
+}
+
+impl Cgroup {
+    pub fn child(&self, name: &str) -> Self {
+        let [cpu, cpuacct, memory, pids] = [&self.cpu, &self.cpuacct, &self.memory, &self.pids].map(|f| f.join(name));
+        Self { cpu, cpuacct, memory, pids, legacy: self.legacy.clone() }
+    }
+
+    /// The folder that a process can be started in, on v2.
+    pub fn unified(&self) -> Option<&Path> {
+        self.legacy.is_none().then_some(&self.memory)
+    }
+
+    fn folders(&self) -> Vec<&Path> {
+        let mut folders = vec![&*self.pids, &self.cpu, &self.cpuacct, &self.memory];
+        folders.dedup();
+        folders
+    }
+
+    /// The v1 folders, by the names that they have under a container's `/sys/fs/cgroup`.
+    pub fn hierarchies(&self) -> Vec<(&'static str, &Path)> {
+        let Some(Legacy { devices, cpuset }) = &self.legacy else { return Vec::new() };
+        let own = [("cpu", &self.cpu), ("cpuacct", &self.cpuacct), ("memory", &self.memory), ("pids", &self.pids)];
+        let shared = cpuset.iter().map(|cpuset| ("cpuset", cpuset)).chain([("devices", devices)]);
+        own.into_iter().chain(shared).map(|(name, folder)| (name, folder.as_path())).collect()
+    }
+
+    fn create(&self) -> Result<()> {
+        let create = |folder: &Path| fs::create_dir_all(folder).context(format_args!("create {}", folder.display()));
+        self.folders().into_iter().try_for_each(create)
+    }
+
+    /// Makes a cgroup that will hold others.
+    pub fn create_branch(&self, resources: &Resources) -> Result<()> {
+        self.create()?;
+        self.unified().map_or(Ok(()), |folder| set(folder, "cgroup.subtree_control", cluster::CONTROLLERS))?;
+        self.limit(resources, false)
+    }
+
+    /// Makes a cgroup that will hold processes.
+    pub fn create_leaf(&self, resources: &Resources, all_devices: bool) -> Result<()> {
+        self.create()?;
+        if let Some(folder) = self.unified() {
+            set(folder, "memory.oom.group", 1)?;
+            if !all_devices {
+                devices::filter(folder).context("attach the device filter")?;
+            }
+        }
+        self.limit(resources, false)
+    }
+
+    pub fn update(&self, resources: &Resources) -> Result<()> {
+        self.limit(resources, true)
+    }
+
+    /// Writes the limits. Those that are absent need writing only where earlier ones may stand.
+    fn limit(&self, resources: &Resources, lift: bool) -> Result<()> {
+        let text = |limit: Option<u64>, none: &str| limit.map(|n| n.to_string()).or_else(|| lift.then(|| none.into()));
+        let shares = (resources.cpu_request_millis.saturating_mul(1024) / 1000).clamp(2, 262_144);
+        let quota = resources.cpu_limit_millis.map(|millis| millis.saturating_mul(QUOTA_PER_MILLI).max(SMALLEST_QUOTA));
+        let (none, weight_file, weight, quota_file) = match self.legacy {
+            Some(_) => ("-1", "cpu.shares", shares, "cpu.cfs_quota_us"),
+            None => ("max", "cpu.weight", weight_of(shares), "cpu.max"),
+        };
+        set(&self.cpu, weight_file, weight)?;
+        text(quota, none).map_or(Ok(()), |quota| set(&self.cpu, quota_file, quota))?;
+        text(resources.pids_limit, "max").map_or(Ok(()), |pids| set(&self.pids, "pids.max", pids))?;
+        let Some(bytes) = text(resources.memory_limit_bytes, none) else { return Ok(()) };
+        if self.legacy.is_none() {
+            set(&self.memory, "memory.max", bytes)?;
+            return set_swap(&self.memory, "memory.swap.max", 0);
+        }
+        // The limit on memory and swap together may never be under the one on memory.
+        if lift {
+            set_swap(&self.memory, "memory.memsw.limit_in_bytes", none)?;
+        }
+        set(&self.memory, "memory.limit_in_bytes", &bytes)?;
+        set_swap(&self.memory, "memory.memsw.limit_in_bytes", bytes)
+    }
+
+    /// Moves the calling thread in, on v1. Moving a whole process would wait for an RCU grace period.
+    pub fn join(&self, all_devices: bool) -> Result<()> {
+        let Some(Legacy { devices, .. }) = &self.legacy else { return Ok(()) };
+        let mut folders = self.folders().into_iter().chain((!all_devices).then_some(devices.as_path()));
+        folders.try_for_each(|folder| write(folder, "tasks", 0).context(format_args!("join {}", folder.display())))
+    }
+
+    pub fn stats(&self) -> Option<ContainerStats> {
+        let (cpu_nanos, used, droppable) = match self.legacy {
+            Some(_) => (counter(&self.cpuacct, "cpuacct.usage", "")?, "memory.usage_in_bytes", "total_inactive_file "),
+            None => (counter(&self.cpu, "cpu.stat", "usage_usec ")? * 1000, "memory.current", "inactive_file "),
+        };
+        let (used, droppable) = (counter(&self.memory, used, "")?, counter(&self.memory, "memory.stat", droppable)?);
+        Some(ContainerStats {
+            at: SystemTime::now(),
+            cpu_nanos,
+            working_set_bytes: used.saturating_sub(droppable),
+            peak_memory_bytes: self.peak_memory(),
+            pids: counter(&self.pids, "pids.current", "")?,
+        })
+    }
+
+    pub fn peak_memory(&self) -> Option<u64> {
+        counter(&self.memory, if self.legacy.is_some() { "memory.max_usage_in_bytes" } else { "memory.peak" }, "")
+    }
+
+    pub fn ran_out_of_memory(&self) -> bool {
+        let file = if self.legacy.is_some() { "memory.oom_control" } else { "memory.events" };
+        counter(&self.memory, file, "oom_kill ") > Some(0)
+    }
+
+    /// Kills every process here and below, and lets none start here again. It does not wait.
+    pub fn kill(&self) {
+        // Each step fails only for what is already gone.
+        let _ = write(&self.pids, "pids.max", 0);
+        for folder in subtree(&self.pids) {
+            let processes = fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
+            for pid in processes.lines().filter_map(|line| Pid::from_raw(line.parse().ok()?)) {
+                let _ = kill_process(pid, Signal::KILL);
+            }
+        }
+    }
+
+    /// Kills what is left and removes the cgroup with those below it.
+    pub fn remove(&self) -> Result<()> {
+        let deadline = Instant::now() + EMPTYING;
+        let remove = |folder: &Path| if_present(fs::remove_dir(folder)).map(drop);
+        let remove_all = |top: &Path| remove(top).or_else(|_| subtree(top).iter().rev().try_for_each(|f| remove(f)));
+        loop {
+            match self.folders().into_iter().try_for_each(remove_all) {
+                // v1 gives no notice when a cgroup has emptied.
+                Err(error) if error.kind() == io::ErrorKind::ResourceBusy && Instant::now() < deadline => {
+                    self.kill();
+                    std::thread::sleep(Duration::from_millis(5));
+                }
+                removed => return removed.context(format_args!("remove the cgroup {}", self.pids.display())),
+            }
+        }
+    }
+}
+
+/// Maps v1's shares to v2's weight so that the ends and the defaults meet: 2 → 1, 1024 → 100, 262144 → 10000.
+fn weight_of(shares: u64) -> u64 {
+    let log = (shares as f64).log2();
+    let weight = 10f64.powf((log * log + 125.0 * log) / 612.0 - 7.0 / 34.0);
+    ((weight - 1e-6).ceil() as u64).clamp(1, 10_000)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn weights_keep_the_ends_and_the_default() {
+        assert_eq!([2, 1024, 262_144].map(super::weight_of), [1, 100, 10_000]);
+    }
+}

@@ -1,0 +1,61 @@
+//! The supervisor: one single-threaded process that parents all containers, keeps their logs and exits, and holds
+//! the cluster's namespaces. It outlives the daemon.
+
+mod child;
+mod confine;
+mod empty;
+pub(crate) mod plan;
+pub(crate) mod protocol;
+mod root;
+mod running;
+mod serve;
+mod spawn;
+
+use std::io;
+use std::os::fd::AsFd;
+use std::rc::Rc;
+use std::time::Duration;
+
+use rustix::mount::MountAttrFlags;
+use rustix::process::DumpableBehavior;
+
+use crate::kernel::restrict;
+pub(crate) use empty::PAUSE;
+use protocol::Socket;
+use serve::Supervisor;
+
+/// The `argv[0]` that makes the program act as the supervisor.
+pub(crate) const NAME: &str = "coracle-supervisor";
+
+/// Becomes the supervisor, never to return, if this process was started as one. Call it first in `main`.
+pub fn supervise_if_asked() {
+    if std::env::args_os().next().is_some_and(|name| name == NAME) {
+        let Err(error) = supervise();
+        eprintln!("{NAME}: {error}");
+        std::process::exit(1);
+    }
+}
+
+/// Standard input is the listening socket. Standard output is the read-only mount that we were executed from.
+fn supervise() -> io::Result<std::convert::Infallible> {
+    // Now no container can run `/proc/self/exe` to get a handle on the program.
+    restrict(io::stdout(), MountAttrFlags::MOUNT_ATTR_NOEXEC, false)?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
+    spawn::close_all_but(Vec::new())?;
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    rustix::process::setsid()?;
+    rustix::thread::set_name(c"coracle-super")?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    tokio::task::LocalSet::new().block_on(&runtime, async {
+        let listener = Socket::new(io::stdin().as_fd().try_clone_to_owned()?)?;
+        let supervisor = Rc::new(Supervisor::new()?);
+        loop {
+            match listener.accept().await {
+                Ok(client) => drop(tokio::task::spawn_local(supervisor.clone().serve(client))),
+                // Out of descriptors: the caller stays queued until some are free.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    })
+}
