@@ -1,9 +1,9 @@
 //! What the API needs to know of one resource at one version.
 
+use coracle_model::json::Read;
 use coracle_model::{FieldError, Resource, Str, Time};
 use serde_json::{Value, json};
 
-use crate::value::Read;
 use crate::{Column, Findings, Part, ScalePaths, Write, metadata};
 
 /// The verbs of an ordinary resource, as discovery lists them.

@@ -1,0 +1,81 @@
+//! The table of built-in kinds.
+
+use std::sync::{Arc, LazyLock};
+
+use crate::row::Row;
+use crate::{Kind, access, apps, batch, cluster, core, devices, networking, pod, storage};
+
+static ROWS: &[&Row] = &[
+    &pod::BINDINGS,
+    &core::node::COMPONENT_STATUSES,
+    &core::config::CONFIG_MAPS,
+    &networking::endpoints::ENDPOINTS,
+    &core::event::CORE_EVENTS,
+    &core::limit_range::LIMIT_RANGES,
+    &core::namespace::NAMESPACES,
+    &core::node::NODES,
+    &storage::claim::CLAIMS,
+    &storage::volume::VOLUMES,
+    &pod::PODS,
+    &pod::POD_TEMPLATES,
+    &apps::replica_set::REPLICATION_CONTROLLERS,
+    &core::quota::RESOURCE_QUOTAS,
+    &core::config::SECRETS,
+    &core::namespace::SERVICE_ACCOUNTS,
+    &networking::service::SERVICES,
+    &cluster::api_service::API_SERVICES,
+    &apps::daemon_set::CONTROLLER_REVISIONS,
+    &apps::daemon_set::DAEMON_SETS,
+    &apps::deployment::DEPLOYMENTS,
+    &apps::replica_set::REPLICA_SETS,
+    &apps::stateful_set::STATEFUL_SETS,
+    &core::event::EVENTS,
+    &access::SELF_SUBJECT_REVIEWS,
+    &access::TOKEN_REVIEWS,
+    &access::LOCAL_SUBJECT_ACCESS_REVIEWS,
+    &access::SELF_SUBJECT_ACCESS_REVIEWS,
+    &access::SELF_SUBJECT_RULES_REVIEWS,
+    &access::SUBJECT_ACCESS_REVIEWS,
+    &cluster::autoscaler::AUTOSCALERS,
+    &cluster::autoscaler::AUTOSCALERS_V1,
+    &batch::cron_job::CRON_JOBS,
+    &batch::job::JOBS,
+    &access::certificate::SIGNING_REQUESTS,
+    &networking::ingress::INGRESS_CLASSES,
+    &networking::ingress::INGRESSES,
+    &networking::address::IP_ADDRESSES,
+    &networking::policy::NETWORK_POLICIES,
+    &networking::address::SERVICE_CIDRS,
+    &cluster::disruption_budget::BUDGETS,
+    &access::rbac::CLUSTER_ROLE_BINDINGS,
+    &access::rbac::CLUSTER_ROLES,
+    &access::rbac::ROLE_BINDINGS,
+    &access::rbac::ROLES,
+    &storage::csi::DRIVERS,
+    &storage::csi::NODES,
+    &storage::csi::CAPACITIES,
+    &storage::class::STORAGE_CLASSES,
+    &storage::csi::ATTACHMENTS,
+    &storage::class::ATTRIBUTES_CLASSES,
+    &access::webhook::MUTATING,
+    &access::policy::POLICIES,
+    &access::policy::BINDINGS,
+    &access::webhook::VALIDATING,
+    &cluster::custom_resource_definition::DEFINITIONS,
+    &cluster::classes::PRIORITY_CLASSES,
+    &cluster::lease::LEASES,
+    &cluster::classes::RUNTIME_CLASSES,
+    &networking::endpoints::ENDPOINT_SLICES,
+    &devices::CLASSES,
+    &devices::claim::CLAIMS,
+    &devices::claim::TEMPLATES,
+    &devices::slice::SLICES,
+    &access::flow_control::FLOW_SCHEMAS,
+    &access::flow_control::PRIORITY_LEVELS,
+];
+
+/// Every resource that upstream serves by default. Groups, and the versions of a group, are in discovery's order.
+pub fn builtin() -> &'static [Arc<Kind>] {
+    static KINDS: LazyLock<Vec<Arc<Kind>>> = LazyLock::new(|| ROWS.iter().map(|row| Arc::new(row.kind())).collect());
+    &KINDS
+}
