@@ -2,11 +2,16 @@
 
 mod cluster;
 mod host;
+mod image;
+mod registry;
 mod shell;
 mod wait;
 
 pub use cluster::Cluster;
 pub use host::{Host, binary};
+pub use image::{Image, Layer, Tar, digest};
+pub use registry::Registry;
 pub use rustix::process::Signal;
 pub use shell::Ran;
+pub use tar::EntryType;
 pub use wait::{eventually, patience, until};
