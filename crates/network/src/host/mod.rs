@@ -5,7 +5,7 @@ mod forwarding;
 mod table;
 mod uplink;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::SocketAddrV4;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use self::uplink::LINK_PREFIX;
 use crate::error::Doing;
 use crate::frontend::Frontend;
 use crate::kernel::netlink::{Family, Notifications, Request, Socket, Sockets};
-use crate::kernel::nft::Transaction;
+use crate::kernel::nft::{Transaction, Word};
 use crate::kernel::{Blocking, Namespace, as_unsupported, if_present};
 use crate::{Config, Error};
 
@@ -38,6 +38,7 @@ struct State {
     names: Names,
     sockets: Sockets,
     external: External,
+    switched: BTreeSet<Word>,
 }
 
 struct Names {
@@ -67,7 +68,8 @@ impl Host {
         }
         let link =
             uplink::route(config, &names.link, &mut sockets.route, inside).doing("route the cluster's ranges")?;
-        let state = State { config: config.clone(), names, sockets, external: External::new() };
+        let state =
+            State { config: config.clone(), names, sockets, external: External::new(), switched: BTreeSet::new() };
         Ok(Self { link, state: Blocking::new(state) })
     }
 
@@ -115,7 +117,7 @@ impl State {
             table::rules(&self.config, &self.names).commit(&mut self.sockets.filter)?;
             self.write_external()?;
         }
-        forwarding::switch_on(&self.names, &mut self.sockets)?;
+        forwarding::switch_on(&self.names, &mut self.sockets, &mut self.switched)?;
         docker::let_through(&self.names, &mut self.sockets.filter)
     }
 }

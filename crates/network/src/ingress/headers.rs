@@ -119,5 +119,9 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
     // One look at each header costs less than seven lookups, and there is seldom any to remove.
     while let Some(name) = headers.keys().find_map(|name| HOP_BY_HOP.iter().find(|hop| *hop == name)) {
         headers.remove(name);
+        if name == TRANSFER_ENCODING {
+            // Beside a transfer encoding, a length is false.
+            headers.remove(http::header::CONTENT_LENGTH);
+        }
     }
 }

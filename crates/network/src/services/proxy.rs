@@ -177,8 +177,12 @@ impl Proxy {
     fn set(&mut self, frontend: Frontend, target: Option<Target>, moved_flows: &mut Moved) {
         if frontend.protocol == Protocol::Udp {
             let new: HashSet<_> = target.iter().flat_map(|target| target.backends.iter().copied()).collect();
-            // Flows from before a frontend was known may go anywhere.
-            if self.table.backends(&frontend).is_none_or(|old| old.iter().any(|backend| !new.contains(backend))) {
+            let may_be_stale = match self.table.backends(&frontend) {
+                Some(old) => old.iter().any(|backend| !new.contains(backend)),
+                // Until now its packets were refused if it is a ClusterIP, and otherwise went elsewhere.
+                None => !self.config.ranges.services().contains(frontend.address.ip()),
+            };
+            if may_be_stale {
                 moved_flows.insert(frontend.address, new);
             }
         }
