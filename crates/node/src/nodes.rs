@@ -9,7 +9,7 @@ use coracle_client::{Cache, Caches, Client, Context, Recorder};
 use coracle_model::resource::{NODES, PODS, SERVICES};
 use coracle_model::{Str, User};
 use coracle_network::{PodNetwork, Ranges, SimulatedNetwork};
-use coracle_runtime::Runtime;
+use coracle_runtime::{Runtime, Simulated};
 use foldhash::HashMap;
 use ipnet::Ipv4Net;
 
@@ -38,8 +38,6 @@ pub struct Setup<'a> {
     pub client_for: &'a (dyn Fn(User) -> Client + Sync),
     /// `None` with `--no-local-node`.
     pub local: Option<Local>,
-    /// The runtime that all simulated nodes share.
-    pub simulator: Arc<dyn Runtime>,
 }
 
 /// What runs real containers. The process must be in the cluster's mount namespace.
@@ -54,11 +52,11 @@ pub struct Local {
 impl Nodes {
     /// Returns once every Node is registered and Ready. The nodes then run in tasks of their own.
     pub async fn start(&self, setup: Setup<'_>) -> anyhow::Result<()> {
-        let Setup { flags, ranges, caches, client_for, local, simulator } = setup;
+        let Setup { flags, ranges, caches, client_for, local } = setup;
         let (pods, nodes, services) = (caches.get(PODS), caches.get(NODES), caches.get(SERVICES));
         let cluster = Arc::new(Cluster { flags, ranges, pods, nodes, services });
         let local = local.map(|local| local_node(&cluster, local, client_for)).transpose()?;
-        let simulated = simulated_nodes(&cluster, &caches, &simulator, local.is_some(), client_for);
+        let simulated = simulated_nodes(&cluster, &caches, local.is_some(), client_for);
         let mut by_name = HashMap::default();
         for node in local.iter().cloned().chain(simulated) {
             if let Some(twin) = by_name.insert(node.name().into(), node) {
@@ -112,11 +110,11 @@ fn local_node(cluster: &Arc<Cluster>, local: Local, client_for: &dyn Fn(User) ->
 fn simulated_nodes(
     cluster: &Arc<Cluster>,
     caches: &Caches,
-    runtime: &Arc<dyn Runtime>,
     beside_real_node: bool,
     client_for: &dyn Fn(User) -> Client,
 ) -> Vec<Arc<Node>> {
     let count = cluster.flags.simulated_nodes;
+    let runtime = Arc::new(Simulated::default());
     let network = Arc::new(SimulatedNetwork::new(SIMULATED_POD_ADDRESSES));
     let sources = Arc::new(Sources::new(caches.client().clone()));
     let node = |number: u16| {

@@ -16,7 +16,7 @@ pub use expand::expand_with_plain_values;
 
 use crate::life::{Launch, News, Refusal};
 use crate::pod::Handle;
-use crate::spec::{Member, Pod, Requirements};
+use crate::spec::{Member, Pod, Requirements, RestartPolicy, Role};
 
 pub struct Start {
     pub handle: Arc<Handle>,
@@ -100,6 +100,11 @@ async fn configure(start: &Start, member: Member<'_>) -> anyhow::Result<(Contain
         stdin: spec.stdin,
         stdin_once: spec.stdin_once,
         tty: spec.tty,
+        finishes: match member.role {
+            Role::Init => true,
+            Role::App => pod.spec.restart_policy != RestartPolicy::Always,
+            Role::Sidecar | Role::Ephemeral => false,
+        },
         pid_target: start.target.clone(),
         ..ContainerSpec::default()
     };

@@ -158,7 +158,8 @@ impl Reading {
             containers.extend(own.iter().map(|it| (format!("{{container=\"{}\",{labels}}}", it.name), it.usage)));
             pods.push((format!("{{{labels}}}"), Usage::sum(own)));
         }
-        let metrics: [(_, _, fn(&Usage) -> f64); 2] = [
+        type Read = fn(&Usage) -> f64;
+        let metrics: [(_, _, Read); 2] = [
             ("cpu_usage_seconds_total", "counter", |usage| usage.cpu_nanos as f64 / 1e9),
             ("memory_working_set_bytes", "gauge", |usage| usage.working_set_bytes as f64),
         ];

@@ -37,7 +37,7 @@ async fn obtain(handle: &Arc<Handle>, pod: &Pod, member: Member<'_>) -> Result<I
     let present = runtime.image(&name).await.map_err(|error| {
         refuse("InspectFailed", "ImageInspectError", format!("Failed to inspect image {text:?}: {error}"))
     })?;
-    match (present, policy) {
+    match (present.filter(|_| !runtime.hides_images(&pod.metadata.annotations)), policy) {
         (Some(image), policy) if policy != "Always" => {
             handle.note(&path, false, "Pulled", format!("Container image {text:?} already present on machine"));
             return Ok(image);

@@ -167,3 +167,60 @@ fn health_request(service: &str) -> Bytes {
     message.extend_from_slice(service.as_bytes());
     [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat().into()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use http::Response;
+    use hyper::body::Incoming;
+    use hyper::service::service_fn;
+    use hyper_util::server::conn::auto;
+
+    use super::*;
+
+    /// Redirects as its path asks, and is healthy for the gRPC service `up` alone.
+    async fn serve() -> Endpoint {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let answer = |request: Request<Incoming>| async move {
+            let (head, body) = request.into_parts();
+            let response = match head.uri.path() {
+                "/here" => Response::builder().status(302).header(LOCATION, "/teapot"),
+                "/away" => Response::builder().status(302).header(LOCATION, "http://127.0.0.2/teapot"),
+                "/loop" => Response::builder().status(302).header(LOCATION, "/loop"),
+                "/teapot" if head.headers[HOST] == "shop.test" => Response::builder().status(418),
+                _ => Response::builder(),
+            };
+            let status = if body.collect().await.unwrap().to_bytes() == b"\0\0\0\0\x04\x0a\x02up"[..] { 1 } else { 2 };
+            let trailers = HeaderMap::from_iter([(HeaderName::from_static("grpc-status"), HeaderValue::from(0))]);
+            let body = Full::new(Bytes::from(vec![0, 0, 0, 0, 2, 8, status]));
+            response.body(body.with_trailers(std::future::ready(Some(Ok::<_, Infallible>(trailers)))))
+        };
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let server = auto::Builder::new(TokioExecutor::new());
+                tokio::spawn(async move { server.serve_connection(TokioIo::new(socket), service_fn(answer)).await });
+            }
+        });
+        Endpoint { host: "127.0.0.1".into(), port }
+    }
+
+    #[tokio::test]
+    async fn redirects_are_followed_only_on_the_same_host() {
+        let to = serve().await;
+        let get = async |path: &str| {
+            let action = serde_json::json!({"path": path, "httpHeaders": [{"name": "Host", "value": "shop.test"}]});
+            Get::new(&to, &serde_json::from_value(action).unwrap())?.send(false).await.map(|status| status.as_u16())
+        };
+        assert_eq!((get("here").await, get("/away").await), (Ok(418), Ok(302)));
+        assert!(get("/loop").await.unwrap_err().ends_with("stopped after 10 redirects"));
+    }
+
+    #[tokio::test]
+    async fn grpc_health_is_asked_of_the_named_service() {
+        let to = serve().await;
+        assert_eq!(grpc_health(&to, "up").await, Ok(()));
+        assert_eq!(grpc_health(&to, "").await.unwrap_err(), r#"service unhealthy (responded with "NOT_SERVING")"#);
+    }
+}
