@@ -33,6 +33,9 @@ pub struct Details {
     pub causes: Vec<Cause>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after_seconds: Option<u32>,
+    /// For a list whose token has expired, one that goes on from the present. It is sent as `metadata.continue`.
+    #[serde(skip)]
+    pub continue_token: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -173,6 +176,9 @@ impl Status {
         }
         if let Some(details) = &self.details {
             value["details"] = json!(details);
+            if !details.continue_token.is_empty() {
+                value["metadata"]["continue"] = json!(details.continue_token);
+            }
         }
         value
     }

@@ -127,7 +127,13 @@ impl Collection {
     }
 
     /// Up to `limit` objects after the key `after`, as they were at revision `at`, or are now.
-    pub fn page(&self, scope: &Scope, at: Option<Revision>, after: Option<&Key>, limit: usize) -> Result<Page, Expired> {
+    pub fn page(
+        &self,
+        scope: &Scope,
+        at: Option<Revision>,
+        after: Option<&Key>,
+        limit: usize,
+    ) -> Result<Page, Expired> {
         let state = self.0.state.read();
         let revision = at.unwrap_or_else(|| self.revision());
         // Going backwards leaves each changed key with the state that it had before its first change.
@@ -141,7 +147,9 @@ impl Collection {
         let mut unchanged = state
             .objects
             .range::<Key, _>(keys)
-            .filter(|(key, object)| (undone.is_empty() || !undone.contains_key(key)) && (by_range || scope.contains(object)))
+            .filter(|(key, object)| {
+                (undone.is_empty() || !undone.contains_key(key)) && (by_range || scope.contains(object))
+            })
             .map(|(_, object)| object);
         let mut objects: Vec<_> = unchanged.by_ref().take(limit).cloned().collect();
         let total = objects.len() + restored.len() + unchanged.count();

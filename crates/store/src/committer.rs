@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender};
-use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Instant, SystemTime};
 
@@ -150,19 +150,21 @@ impl Committer {
     }
 
     fn commit(&mut self) {
-        let written = match self.batch.changes.is_empty() {
-            true => Ok(()),
-            false => self.log.append(&mut self.batch.frame, self.batch.revision).map_err(Arc::new),
-        };
+        let mut written = Ok(());
+        if !self.batch.changes.is_empty() {
+            let appended = self.log.append(&mut self.batch.frame, self.batch.revision);
+            written = appended.map_err(|cause| CommitError::Disk(Arc::new(cause)));
+            *self.catalog.last_failure.lock() = written.clone().err();
+        }
         self.batch.latest.clear();
         match &written {
             Ok(()) => self.show(),
-            Err(cause) => tracing::error!("cannot write to the store: {cause}"),
+            Err(cause) => tracing::error!("{cause}"),
         }
         self.batch.changes.clear();
         // A conflict is reported only now, so that whoever tries again reads the write that won.
         for (reply, outcome) in self.batch.replies.drain(..) {
-            reply.send(written.clone().map_err(CommitError::Disk).and(outcome)).ok();
+            reply.send(written.clone().and(outcome)).ok();
         }
     }
 

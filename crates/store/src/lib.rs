@@ -89,6 +89,7 @@ struct Catalog {
     revision: Arc<AtomicU64>,
     /// The revision at start, before which no history is known.
     opened_at: Revision,
+    last_failure: Mutex<Option<CommitError>>,
 }
 
 impl Catalog {
@@ -129,10 +130,6 @@ impl Store {
         self.catalog.collection(name)
     }
 
-    pub fn collections(&self) -> Vec<Collection> {
-        self.catalog.all()
-    }
-
     /// Reads that follow see every write up to this one, which includes all that have been acknowledged.
     pub fn revision(&self) -> Revision {
         self.catalog.revision.load(Ordering::Acquire)
@@ -145,6 +142,11 @@ impl Store {
         let transaction = Transaction { write, companions, reply: Some(reply) };
         self.queue.send(Message::Commit(transaction)).map_err(|_| CommitError::Closed)?;
         outcome.await.map_err(|_| CommitError::Closed)?
+    }
+
+    /// Why the latest write to the disk failed, if it did.
+    pub fn last_failure(&self) -> Option<CommitError> {
+        self.catalog.last_failure.lock().clone()
     }
 
     /// Finishes the queued writes and refuses later ones. Reads still work.

@@ -126,9 +126,9 @@ impl Object {
 }
 
 impl Draft {
-    /// Whether storing this in place of `object` would change nothing.
-    pub fn same_as(&self, object: &Object) -> bool {
-        self.json.split_at_checked(self.version_at) == Some(object.around_version()) && self.aside == object.aside
+    /// Whether the two differ at most in their revision and in what is kept aside.
+    pub fn has_json_of(&self, object: &Object) -> bool {
+        self.json.split_at_checked(self.version_at) == Some(object.around_version())
     }
 
     pub(crate) fn finish(self, key: Key, revision: Revision, now_ms: u64) -> Object {

@@ -59,10 +59,10 @@ impl Collection {
 }
 
 impl Watcher {
-    /// Waits for changes and returns up to `limit` of them, in order. Dropping the future loses none.
-    pub async fn next(&mut self, limit: usize) -> Result<Vec<Change>, Expired> {
+    /// Waits for changes and returns them in order, until they come to `bytes`. Dropping the future loses none.
+    pub async fn next(&mut self, bytes: usize) -> Result<Vec<Change>, Expired> {
         loop {
-            let changes = self.take(limit)?;
+            let changes = self.take(bytes)?;
             if !changes.is_empty() {
                 return Ok(changes);
             }
@@ -70,8 +70,8 @@ impl Watcher {
         }
     }
 
-    /// Up to `limit` of the changes that are waiting.
-    pub fn take(&mut self, limit: usize) -> Result<Vec<Change>, Expired> {
+    /// Like [`next`](Self::next), without waiting.
+    pub fn take(&mut self, mut bytes: usize) -> Result<Vec<Change>, Expired> {
         // The lock keeps the committer from marking the cursor meanwhile.
         let state = self.collection.0.state.read();
         let unread = self.cursor.unread.load(Ordering::Relaxed);
@@ -79,9 +79,15 @@ impl Watcher {
         let mut next_unread = CAUGHT_UP;
         if unread != CAUGHT_UP {
             let mut waiting = state.changes_after(self.reached.max(unread - 1))?.filter(|change| {
-                self.scope.contains(&change.object) || change.previous.as_ref().is_some_and(|old| self.scope.contains(old))
+                self.scope.contains(&change.object)
+                    || change.previous.as_ref().is_some_and(|old| self.scope.contains(old))
             });
-            changes.extend(waiting.by_ref().take(limit).cloned());
+            while bytes > 0
+                && let Some(change) = waiting.next()
+            {
+                bytes = bytes.saturating_sub(change.object.size());
+                changes.push(change.clone());
+            }
             next_unread = waiting.next().map_or(CAUGHT_UP, |change| change.object.revision);
         }
         self.cursor.unread.store(next_unread, Ordering::Relaxed);

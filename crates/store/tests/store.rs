@@ -45,7 +45,7 @@ async fn one_of_many_racing_writers_wins() {
     let (store, pods) = open(dir.path());
     let old = put(&store, &pods, "a/x", draft("old")).await;
     assert_eq!(old.json, "@2 old");
-    assert!(draft("old").same_as(&old) && !draft("new").same_as(&old));
+    assert!(draft("old").has_json_of(&old) && !draft("new").has_json_of(&old));
     let outcomes = join_all((0..50).map(|_| store.commit(Write::replace(&pods, &old, draft("new")), Vec::new()))).await;
     assert_eq!(outcomes.iter().filter(|outcome| outcome.is_ok()).count(), 1);
     assert_eq!(delete(&store, &pods, "a/x").await.json, "@4 new");

@@ -66,7 +66,8 @@ pub(super) fn replay(file: &File, path: &Path) -> Result<Contents, OpenError> {
     // named only once its first frame is synced.
     bytes.clear();
     reader.seek(SeekFrom::Start(contents.end)).and_then(|_| reader.read_to_end(&mut bytes)).map_err(failed)?;
-    let mut later_frames = memchr::memmem::find_iter(&bytes, &frame::MAGIC).filter_map(|at| frame::verify(&bytes[at..]));
+    let mut later_frames =
+        memchr::memmem::find_iter(&bytes, &frame::MAGIC).filter_map(|at| frame::verify(&bytes[at..]));
     if later_frames.next().is_some() || contents.revision == 0 {
         return Err(damaged(contents.end));
     }

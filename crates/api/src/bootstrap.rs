@@ -1,0 +1,115 @@
+//! The objects that every cluster has. Each is made at start, and made again whenever it is deleted or made wrong.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use coracle_client::{Client, ignore_not_found};
+use coracle_model::{ObjectKey, Resource, Status, Time, resource};
+use coracle_store::{Key, Scope};
+use futures::future::{join_all, try_join_all};
+use serde_json::{Value, json};
+
+use crate::fields::{meta, set_meta};
+use crate::{Api, services};
+
+const RETRY: Duration = Duration::from_secs(5);
+
+struct Seed {
+    resource: &'static Resource,
+    key: ObjectKey,
+    object: Value,
+    /// JSON pointers to what follows from the flags. An object that differs there is replaced.
+    pinned: &'static [&'static str],
+}
+
+impl Seed {
+    fn new(resource: &'static Resource, name: &str, pinned: &'static [&'static str], mut object: Value) -> Self {
+        set_meta(&mut object, "name", name);
+        Self { resource, key: ObjectKey::new(if resource.namespaced { "default" } else { "" }, name), object, pinned }
+    }
+
+    async fn ensure(&self, client: &Client) -> Result<(), Status> {
+        if let Some(found) = client.get_if_exists::<Value>(self.resource, &self.key).await? {
+            let is_right = self.pinned.iter().all(|pointer| found.pointer(pointer) == self.object.pointer(pointer));
+            if is_right || !meta(&found, "deletionTimestamp").is_empty() {
+                return Ok(());
+            }
+            ignore_not_found(client.delete_with(self.resource, &self.key, json!({})).await)?;
+        }
+        client.create(self.resource, &self.key.namespace, self.object.clone()).await?;
+        if let Some(status) = self.object.get("status") {
+            let patch = coracle_client::Verb::Patch(coracle_client::PatchKind::Merge);
+            let request = coracle_client::Request::new(patch, self.resource, &self.key.namespace, &self.key.name);
+            client.call(request.subresource("status").body(json!({"status": status}))).await?;
+        }
+        Ok(())
+    }
+
+    async fn keep(&self, api: &Api, client: &Client, mut seen: u64) {
+        let Ok(row) = api.registry.load().row(self.resource).cloned() else { return };
+        let scope = Scope::Key(Key::new(&self.key.namespace, &self.key.name));
+        loop {
+            // A watch that expired has missed a change, which is as good as seeing it.
+            row.collection.watch(scope.clone(), seen).next(1).await.ok();
+            seen = api.store.revision();
+            while let Err(refusal) = self.ensure(client).await {
+                tracing::warn!("cannot restore {} {}: {refusal}", self.resource, self.key);
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+    }
+}
+
+pub(crate) async fn start(api: &Arc<Api>) -> Result<(), Status> {
+    let (api, client, seeds) = (api.clone(), api.own_client(), seeds(api));
+    try_join_all(seeds.iter().map(|seed| seed.ensure(&client))).await?;
+    let seen = api.store.revision();
+    tokio::spawn(async move {
+        api.closed.run_until_cancelled(join_all(seeds.iter().map(|seed| seed.keep(&api, &client, seen)))).await;
+    });
+    Ok(())
+}
+
+fn seeds(api: &Api) -> Vec<Seed> {
+    let (range, advertise) = (api.config.service_cidr, api.config.advertise);
+    let (address, port) = (advertise.ip(), advertise.port());
+    let ports = json!([{"name": "https", "protocol": "TCP", "port": port}]);
+    let namespace = |name| Seed::new(resource::NAMESPACES, name, &[], json!({}));
+    let priority = |name, value: i32, description| {
+        Seed::new(resource::PRIORITY_CLASSES, name, &[], json!({"value": value, "description": description}))
+    };
+    let service_cidr = json!({
+        "spec": {"cidrs": [range.trunc()]},
+        "status": {"conditions": [{
+            "type": "Ready", "status": "True", "lastTransitionTime": Time::now(), "reason": "Configured",
+            "message": "Services get their addresses from this range",
+        }]},
+    });
+    let service = json!({
+        "metadata": {"labels": {"component": "apiserver", "provider": "kubernetes"}},
+        "spec": {"clusterIP": services::address_at(range, 1), "ports": [{"name": "https", "port": 443, "targetPort": port}]},
+    });
+    let endpoints = json!({
+        "metadata": {"labels": {"endpointslice.kubernetes.io/skip-mirror": "true"}},
+        "subsets": [{"addresses": [{"ip": address}], "ports": ports}],
+    });
+    let slice = json!({
+        "metadata": {"labels": {"kubernetes.io/service-name": "kubernetes"}},
+        "addressType": if address.is_ipv4() { "IPv4" } else { "IPv6" },
+        "endpoints": [{"addresses": [address], "conditions": {"ready": true}}],
+        "ports": ports,
+    });
+    let mut seeds = Vec::from(["default", "kube-system", "kube-public", "kube-node-lease"].map(namespace));
+    seeds.extend([
+        priority("system-node-critical", 2_000_001_000, "For system pods that their node cannot do without."),
+        priority("system-cluster-critical", 2_000_000_000, "For system pods that the cluster needs on some node."),
+        Seed::new(resource::SERVICE_CIDRS, "kubernetes", &["/spec/cidrs"], service_cidr),
+        Seed::new(resource::SERVICES, "kubernetes", &["/spec/clusterIP", "/spec/ports/0/targetPort"], service),
+    ]);
+    // No pod can reach a server on loopback, and such an endpoint is not valid.
+    if crate::connect::is_routable(address) {
+        seeds.push(Seed::new(resource::ENDPOINTS, "kubernetes", &["/subsets"], endpoints));
+        seeds.push(Seed::new(resource::ENDPOINT_SLICES, "kubernetes", &["/endpoints", "/ports"], slice));
+    }
+    seeds
+}

@@ -1,0 +1,138 @@
+//! `pods/proxy`, `services/proxy` and `nodes/proxy`.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, LazyLock};
+
+use coracle_client::{Body, full_body, tls};
+use coracle_model::service::{EndpointSlice, SERVICE_NAME_LABEL, Service, ServicePort, backends};
+use coracle_model::{Status, resource};
+use coracle_store::{Key, Scope};
+use http::header::{self, HeaderValue};
+use http::{Method, Request, Response, Uri};
+use serde_json::{Value, json};
+
+use super::upstream::{self, Tls};
+use super::{admit, gateway, is_routable, set_target};
+use crate::call::Call;
+use crate::fields::{items, text};
+use crate::server::handler::Exchange;
+use crate::server::respond::{self, header_text};
+use crate::verbs::save::Live;
+use crate::{Api, encoded};
+
+pub(super) async fn serve(
+    exchange: &Exchange<'_>,
+    call: Call<'_>,
+    rest: &str,
+    mut request: Request<Body>,
+) -> Result<Response<Body>, Status> {
+    let (uri, id) = (&exchange.head.uri, call.name);
+    let (secure, name, port) = match id.split(':').collect::<Vec<_>>()[..] {
+        [name] => (false, name, ""),
+        [name, port] | ["" | "http", name, port] => (false, name, port),
+        ["https", name, port] => (true, name, port),
+        _ => return Err(Status::bad_request(format!("invalid {} request {id:?}", call.kind().singular))),
+    };
+    let call = Call { name, ..call };
+    let object = Live::get(call).await?.object;
+    admit(call, json!({"path": rest})).await?;
+    let prefix = &uri.path()[..uri.path().len() - rest.len()];
+    let query = uri.query().unwrap_or_default();
+    // Relative links work only from under the slash.
+    if rest.is_empty()
+        && matches!(*request.method(), Method::GET | Method::HEAD)
+        && !upstream::is_upgrade(request.headers())
+    {
+        let mut moved = respond::response(301, "text/plain", full_body(""));
+        let location = format!("{prefix}/{}{query}", if query.is_empty() { "" } else { "?" });
+        moved.headers_mut().insert(header::LOCATION, location.try_into().map_err(Status::internal)?);
+        return Ok(moved);
+    }
+    set_target(&mut request, rest, query)?;
+    if call.served.is(resource::NODES) {
+        return gateway(call.api)?.serve(name, request).await;
+    }
+
+    let address = if call.served.is(resource::PODS) {
+        pod_address(&object, port)?
+    } else {
+        let is_asked = |candidate: &ServicePort| candidate.name == port || port.parse() == Ok(candidate.port);
+        let endpoints = service_endpoints(call.api, call.namespace, name, is_asked)?;
+        let owned: Vec<_> = endpoints.into_iter().filter(|endpoint| is_a_pods(call, endpoint.ip())).collect();
+        fastrand::choice(owned)
+            .ok_or_else(|| Status::unavailable(format!("no endpoints available for service {id:?}")))?
+    };
+    let forwarded = [("x-forwarded-uri", uri.path().to_owned()), ("x-forwarded-proto", "https".into())];
+    request.headers_mut().extend(
+        forwarded
+            .into_iter()
+            .filter_map(|(name, value)| Some((header::HeaderName::from_static(name), value.try_into().ok()?))),
+    );
+    // Pods have no certificates that the cluster could check.
+    static ANY_SERVER: LazyLock<Arc<rustls::ClientConfig>> =
+        LazyLock::new(|| Arc::new(tls::trusting_any().with_no_client_auth()));
+    let tls = secure.then(|| Tls { config: ANY_SERVER.clone(), name: address.ip().into() });
+    let mut response = upstream::send(address, tls, Some(exchange.connection.remote.ip()), request).await?;
+    if let Some(location) = relocate(header_text(response.headers(), header::LOCATION), address, prefix) {
+        response.headers_mut().insert(header::LOCATION, location);
+    }
+    Ok(response)
+}
+
+fn pod_ip(pod: &Value) -> Option<IpAddr> {
+    text(&pod["status"]["podIP"]).parse().ok().filter(|address| is_routable(*address))
+}
+
+/// `port` is a number, the name of a container's port, or empty for the first of those.
+fn pod_address(pod: &Value, port: &str) -> Result<SocketAddr, Status> {
+    let address =
+        pod_ip(pod).ok_or_else(|| Status::bad_request("address not allowed: the pod has no routable address"))?;
+    let mut declared = items(&pod["spec"]["containers"]).iter().flat_map(|container| items(&container["ports"]));
+    let declared = declared.find(|known| port.is_empty() || known["name"] == port);
+    let number = declared.and_then(|known| known["containerPort"].as_u64()?.try_into().ok());
+    let number = number.or(port.parse().ok()).or(port.is_empty().then_some(80));
+    Ok(SocketAddr::new(address, number.ok_or_else(|| Status::bad_request(format!("the pod has no port {port:?}")))?))
+}
+
+/// Whoever writes an EndpointSlice could otherwise send this server anywhere.
+fn is_a_pods(call: Call<'_>, address: IpAddr) -> bool {
+    let registry = call.api.registry.load();
+    let Ok(pods) = registry.row(resource::PODS) else { return false };
+    let slices = slices_of(call.api, call.namespace, call.name).unwrap_or_default();
+    let endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
+    endpoints.filter(|endpoint| endpoint.address().map(IpAddr::V4) == Some(address)).any(|endpoint| {
+        let pod =
+            endpoint.target_ref.as_ref().and_then(|pod| pods.collection.get(&Key::new(call.namespace, &pod.name)));
+        pod.and_then(|pod| pod_ip(&encoded::parse(&pod.json).ok()?)) == Some(address)
+    })
+}
+
+fn slices_of(api: &Api, namespace: &str, service: &str) -> Result<Vec<EndpointSlice>, Status> {
+    let row = api.registry.load().row(resource::ENDPOINT_SLICES)?.clone();
+    let mut slices = row.collection.list(&Scope::Namespace(namespace.into())).objects;
+    slices.retain(|slice| row.header(slice).labels.get(SERVICE_NAME_LABEL) == Some(service));
+    slices.iter().map(|slice| serde_json::from_slice(&slice.json).map_err(Status::internal)).collect()
+}
+
+/// Where the Service's first port that `is_asked` accepts can be reached. It is empty if there is no such port.
+pub(crate) fn service_endpoints(
+    api: &Api,
+    namespace: &str,
+    name: &str,
+    is_asked: impl Fn(&ServicePort) -> bool,
+) -> Result<Vec<SocketAddr>, Status> {
+    let stored = api.registry.load().row(resource::SERVICES)?.collection.get(&Key::new(namespace, name));
+    let stored = stored.ok_or_else(|| Status::not_found(resource::SERVICES, name))?;
+    let service: Service = serde_json::from_slice(&stored.json).map_err(Status::internal)?;
+    let Some(port) = service.spec.ports.iter().find(|port| is_asked(port)) else { return Ok(Vec::new()) };
+    let found = backends(slices_of(api, namespace, name)?.iter(), port, None);
+    Ok(found.into_iter().map(SocketAddr::V4).filter(|endpoint| is_routable(endpoint.ip())).collect())
+}
+
+/// A redirect to the pod's own paths, made to go through the proxy again.
+fn relocate(location: &str, backend: SocketAddr, prefix: &str) -> Option<HeaderValue> {
+    let uri: Uri = location.parse().ok().filter(|_| !location.starts_with("//"))?;
+    let is_own = uri.host().is_none_or(|host| host == backend.ip().to_string());
+    let path = uri.path_and_query()?.as_str();
+    (is_own && path.starts_with('/') && !path.starts_with(prefix)).then(|| format!("{prefix}{path}").try_into().ok())?
+}

@@ -1,0 +1,128 @@
+//! The transport of loops in this process: the whole pipeline, with no socket and no encoding of the request.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use coracle_client::{Change, Changes, Reply, Request, Transport, Verb};
+use coracle_model::{Status, User};
+use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+
+use crate::call::{Call, Content, Payload, Target};
+use crate::params::Params;
+use crate::served::Served;
+use crate::verbs::watch::{Event, Happening};
+use crate::{Api, encoded, paths, render, verbs};
+
+pub(crate) const OWN_USER: &str = "system:apiserver";
+
+pub(crate) struct InProcess {
+    api: Arc<Api>,
+    user: User,
+}
+
+/// A request that has been authorized.
+struct Admitted {
+    request: Request,
+    served: Arc<Served>,
+    params: Params,
+    /// Nobody reads them: a loop cannot act on a warning.
+    warnings: Mutex<Vec<String>>,
+}
+
+impl InProcess {
+    pub fn new(api: Arc<Api>, user: User) -> Self {
+        Self { api, user }
+    }
+
+    /// The field manager of upstream's program for this identity, since tools look for those names.
+    fn manager(&self) -> &str {
+        match self.user.name.as_str() {
+            OWN_USER => "kube-apiserver",
+            _ if self.user.as_node().is_some() => "kubelet",
+            _ if self.user.as_service_account().is_some() => "kube-controller-manager",
+            name => name.trim_start_matches("system:"),
+        }
+    }
+
+    async fn admit(&self, mut request: Request, verb: Verb) -> Result<Admitted, Status> {
+        let params = Params::from(std::mem::take(&mut request.params));
+        let target = Target::new(&request.resource, &request.namespace, &request.name, &request.subresource);
+        target.authorize(&self.api, &self.user, verb, &params).await?;
+        let served = self.api.registry.load().row(&request.resource)?.clone();
+        Ok(Admitted { request, served, params, warnings: Mutex::default() })
+    }
+
+    fn as_call<'a>(&'a self, admitted: &'a Admitted) -> Call<'a> {
+        let Admitted { request, served, params, warnings } = admitted;
+        let Request { namespace, name, subresource, .. } = request;
+        let (agent, dry_run) = (self.manager(), params.flag("dryRun").is_some());
+        Call {
+            api: &self.api,
+            served,
+            user: &self.user,
+            namespace,
+            name,
+            subresource,
+            params,
+            agent,
+            dry_run,
+            warnings,
+        }
+    }
+}
+
+impl Transport for InProcess {
+    fn call(&self, mut request: Request) -> BoxFuture<'_, Result<Reply, Status>> {
+        Box::pin(async move {
+            let (verb, payload) = (request.verb, request.body.take().map(Payload::Value));
+            let admitted = self.admit(request, verb).await?;
+            let answer = verbs::answer(self.as_call(&admitted), verb, payload).await?;
+            let mut json = Vec::new();
+            let body = match answer.content {
+                Content::Object(object) => object.json,
+                Content::Other(object) => {
+                    encoded::write_json(&object, &mut json);
+                    json.into()
+                }
+                Content::List(listing) => {
+                    render::open_list(
+                        &admitted.served.api_version,
+                        &admitted.served.list_kind,
+                        &listing.metadata,
+                        &mut json,
+                    );
+                    let objects: Vec<_> = listing.objects.iter().map(|object| &*object.json).collect();
+                    Bytes::from([&json[..], br#""items":["#, &objects.join(&b','), b"]}"].concat())
+                }
+            };
+            Ok(Reply { body, revision: answer.revision })
+        })
+    }
+
+    fn watch(&self, request: Request) -> BoxFuture<'_, Result<Changes, Status>> {
+        Box::pin(async move {
+            let admitted = self.admit(request, Verb::Watch).await?;
+            let batches = verbs::watch::watch(self.as_call(&admitted), None)?;
+            Ok(batches.map_ok(|events| stream::iter(events).map(|event| Ok(as_change(event)))).try_flatten().boxed())
+        })
+    }
+
+    fn get_path<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Reply, Status>> {
+        Box::pin(async move {
+            paths::authorize(&self.api, &self.user, "get", path).await?;
+            let page = paths::get(&self.api, path, &Params::default(), "").await?;
+            Ok(Reply { body: page.body, revision: 0 })
+        })
+    }
+}
+
+fn as_change(event: Event) -> Change {
+    match event {
+        Event::Object(Happening::Added, object) => Change::Added(object.json),
+        Event::Object(Happening::Modified, object) => Change::Modified(object.json),
+        Event::Object(Happening::Deleted, object) => Change::Deleted(object.json),
+        Event::Bookmark { revision, ends_initial_events } => Change::Bookmark { revision, ends_initial_events },
+    }
+}

@@ -1,0 +1,92 @@
+//! Serves the OpenAPI documents. The index names each by a hash of its rows, so that listing them builds none.
+
+use std::sync::Arc;
+
+use coracle_model::Status;
+use coracle_schema::openapi::{self, Endpoint};
+use serde_json::{Map, json};
+
+use super::discovery::describe_resource;
+use super::{Page, tag_of};
+use crate::fields::{items, text};
+use crate::registry::{Registry, no_such_resource};
+use crate::render::accept::{JSON, ranked};
+use crate::served::Served;
+
+const V2_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
+
+pub(super) async fn v2(registry: &Registry, accept: &str) -> Result<Page, Status> {
+    let rows = described(registry.rows.iter());
+    // Clients spell the type with an '@', which is not valid in a response.
+    if ranked(accept).first().is_some_and(|media| media.name().replace('@', ".") == V2_PROTOBUF) {
+        document(registry, "v2.pb", V2_PROTOBUF, rows, openapi::v2_protobuf).await
+    } else {
+        document(registry, "v2.json", JSON, rows, openapi::v2).await
+    }
+}
+
+pub(super) async fn v3(registry: &Registry, path: &[&str]) -> Result<Page, Status> {
+    let rows = match *path {
+        [] => return Ok(index(registry)),
+        ["api", version] => described(registry.rows_in("", version)),
+        ["apis", group, version] => described(registry.rows_in(group, version)),
+        _ => Vec::new(),
+    };
+    if rows.is_empty() {
+        return Err(no_such_resource());
+    }
+    document(registry, &path.join("/"), JSON, rows, openapi::v3).await
+}
+
+fn index(registry: &Registry) -> Page {
+    let entries = registry.group_versions().into_iter().filter_map(|(group, version)| {
+        let rows = described(registry.rows_in(group, version));
+        let path = rows.first()?.resource().group_path();
+        Some((path[1..].to_owned(), json!({"serverRelativeURL": format!("/openapi/v3{path}?hash={}", hash(&rows))})))
+    });
+    Page::json(&json!({"paths": entries.collect::<Map<_, _>>()})).tagged()
+}
+
+fn described<'a>(rows: impl Iterator<Item = &'a Arc<Served>>) -> Vec<Arc<Served>> {
+    rows.filter(|row| row.schema.is_some()).cloned().collect()
+}
+
+fn hash(rows: &[Arc<Served>]) -> String {
+    tag_of(rows.iter().map(|row| row.id).collect::<Vec<_>>())
+}
+
+async fn document(
+    registry: &Registry,
+    name: &str,
+    content_type: &'static str,
+    rows: Vec<Arc<Served>>,
+    write: fn(&[Endpoint]) -> Vec<u8>,
+) -> Result<Page, Status> {
+    let build = move || {
+        let body = write(&rows.iter().flat_map(endpoints).collect::<Vec<_>>());
+        Page { tag: Some(hash(&rows)), ..Page::new(content_type, body.into_boxed_slice()) }
+    };
+    registry.documents.get(name, async { tokio::task::spawn_blocking(build).await.map_err(Status::internal) }).await
+}
+
+fn endpoints(row: &Arc<Served>) -> Vec<Endpoint> {
+    let resource = row.resource();
+    let endpoint = |entry: serde_json::Value| {
+        let api_version = match (text(&entry["group"]), text(&entry["version"])) {
+            (_, "") => row.api_version.to_string(),
+            ("", version) => version.into(),
+            (group, version) => format!("{group}/{version}"),
+        };
+        Endpoint {
+            group: resource.group.to_string(),
+            version: resource.version.to_string(),
+            name: text(&entry["name"]).into(),
+            namespaced: resource.namespaced,
+            custom: row.schema.clone().filter(|schema| !schema.is_builtin() && api_version == row.api_version),
+            api_version,
+            kind: text(&entry["kind"]).into(),
+            verbs: items(&entry["verbs"]).iter().map(|verb| text(verb).into()).collect(),
+        }
+    };
+    describe_resource(row).into_iter().map(endpoint).collect()
+}

@@ -1,0 +1,150 @@
+//! One row of the registry: a resource at one version, and how its objects rest in the store.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use coracle_kinds::Kind;
+use coracle_model::{Labels, Resource, Status, Str, resource};
+use coracle_schema::Schema;
+use coracle_store::{Collection, Draft, Header, Object, Store};
+use futures::future::BoxFuture;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::encoded::{self, Encoded};
+use crate::fields::text;
+use crate::paths::metrics::Requests;
+
+/// How many objects are converted at a time, which bounds the memory of a long list.
+const CONVERSION_BATCH: usize = 500;
+
+/// Converts between a row's version and the form in which its objects rest. It leaves `resourceVersion` alone, and
+/// never sees `managedFields`.
+pub(crate) trait Converter: Send + Sync {
+    /// Whether the stored bytes are already what this row serves.
+    fn is_current(&self, stored: &Object) -> bool;
+
+    /// Gives as many objects as it is given, in the same order.
+    fn to_served(&self, stored: Vec<Value>) -> BoxFuture<'_, Result<Vec<Value>, Status>>;
+
+    fn to_stored(&self, served: Value) -> BoxFuture<'_, Result<Value, Status>>;
+}
+
+impl Converter for coracle_kinds::Conversion {
+    fn is_current(&self, _: &Object) -> bool {
+        false
+    }
+
+    fn to_served(&self, mut stored: Vec<Value>) -> BoxFuture<'_, Result<Vec<Value>, Status>> {
+        stored.iter_mut().for_each(self.from_stored);
+        Box::pin(async { Ok(stored) })
+    }
+
+    fn to_stored(&self, mut served: Value) -> BoxFuture<'_, Result<Value, Status>> {
+        (self.to_stored)(&mut served);
+        Box::pin(async { Ok(served) })
+    }
+}
+
+pub(crate) struct Served {
+    pub kind: Arc<Kind>,
+    pub api_version: Str,
+    pub list_kind: Str,
+    /// `None` for a kind that is only ever read.
+    pub schema: Option<Schema>,
+    /// Rows of one resource's versions share it.
+    pub collection: Collection,
+    pub converter: Option<Arc<dyn Converter>>,
+    /// The kind whose selectable fields are in the stored headers. Without one, a field selector parses the object.
+    pub indexed_as: Option<Arc<Kind>>,
+    /// Cancel it when the row is replaced or removed: that ends its watches.
+    pub retired: CancellationToken,
+    /// Tells this row from its predecessors in the hashes of OpenAPI documents.
+    pub id: u64,
+    pub requests: Requests,
+}
+
+impl Served {
+    /// A row whose objects rest as they are served, in the collection of `resource`. `closed` is the server's.
+    pub fn new(kind: Arc<Kind>, schema: Option<Schema>, store: &Store, closed: &CancellationToken) -> Self {
+        let stored_as = kind.conversion.map_or(&kind.resource, |conversion| conversion.stored_as);
+        Self {
+            api_version: kind.resource.api_version(),
+            list_kind: kind.resource.kind.clone() + "List",
+            collection: store.collection(&stored_as.to_string()),
+            converter: None,
+            indexed_as: None,
+            retired: closed.child_token(),
+            id: fastrand::u64(..),
+            requests: Requests::default(),
+            schema,
+            kind,
+        }
+    }
+
+    pub fn resource(&self) -> &Resource {
+        &self.kind.resource
+    }
+
+    pub fn is(&self, resource: &Resource) -> bool {
+        self.resource().is(resource)
+    }
+
+    pub fn is_builtin(&self) -> bool {
+        self.schema.as_ref().is_some_and(Schema::is_builtin)
+    }
+
+    pub fn schema(&self) -> Result<&Schema, Status> {
+        self.schema.as_ref().ok_or_else(|| Status::method_not_allowed(format!("{} are read-only", self.resource())))
+    }
+
+    pub fn header<'a>(&self, stored: &'a Object) -> &'a Header {
+        stored.header(|stored| self.header_of(&encoded::parse(&stored.json).unwrap_or_default()))
+    }
+
+    fn header_of(&self, stored: &Value) -> Header {
+        let values =
+            |kind: &Arc<Kind>| kind.selectable_fields.iter().map(|name| kind.field_value(stored, name)).collect();
+        Header {
+            labels: Labels::from_value(&stored["metadata"]["labels"]),
+            fields: self.indexed_as.as_ref().map(values).unwrap_or_default(),
+        }
+    }
+
+    /// What to store for an object of this version.
+    pub async fn draft(&self, object: &Value, managed: Bytes) -> Result<Draft, Status> {
+        let converted;
+        let stored = match &self.converter {
+            Some(converter) => {
+                converted = converter.to_stored(object.clone()).await?;
+                &converted
+            }
+            None => object,
+        };
+        let node = if self.is(resource::PODS) { text(&stored["spec"]["nodeName"]) } else { "" };
+        Ok(Draft { node: node.into(), header: Some(self.header_of(stored)), ..encoded::draft(stored, managed) })
+    }
+
+    /// A stored object at this version.
+    pub async fn present_one(&self, stored: &Arc<Object>) -> Result<Encoded, Status> {
+        if self.converter.is_none() {
+            return Ok(Encoded::from(&**stored));
+        }
+        let presented = Box::pin(self.present(std::slice::from_ref(stored))).await?;
+        presented.into_iter().next().ok_or_else(|| Status::internal("a conversion lost its object"))
+    }
+
+    pub async fn present(&self, stored: &[Arc<Object>]) -> Result<Vec<Encoded>, Status> {
+        let mut presented: Vec<_> = stored.iter().map(|object| Encoded::from(&**object)).collect();
+        let Some(converter) = &self.converter else { return Ok(presented) };
+        let mut stale: Vec<_> =
+            presented.iter_mut().zip(stored).filter(|(_, old)| !converter.is_current(old)).collect();
+        for batch in stale.chunks_mut(CONVERSION_BATCH) {
+            let values = batch.iter().map(|(_, old)| encoded::parse(&old.json)).collect::<Result<_, _>>()?;
+            for ((slot, old), value) in batch.iter_mut().zip(converter.to_served(values).await?) {
+                **slot = Encoded::new(&value, old.aside.clone());
+            }
+        }
+        Ok(presented)
+    }
+}

@@ -1,0 +1,125 @@
+//! The records of which addresses and node ports are in use.
+
+use std::net::IpAddr;
+
+use bytes::Bytes;
+use coracle_model::{FieldError, Status, resource};
+use coracle_store::{Collection, Draft, Key, Write};
+use serde_json::{Value, json};
+
+use super::family;
+use crate::call::Call;
+use crate::fields::{items, text};
+use crate::verbs::create::stamp;
+use crate::{Api, encoded};
+
+const TAKEN: &str = "is already allocated";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Claim {
+    Address(IpAddr),
+    Port(i64),
+}
+
+impl Claim {
+    fn key(self) -> Key {
+        match self {
+            Self::Address(address) => Key::new("", &address.to_string()),
+            Self::Port(port) => Key::new("", &port.to_string()),
+        }
+    }
+}
+
+pub(super) struct Claims {
+    /// Not served, so that nobody can free what is in use.
+    records: Collection,
+    /// An IPAddress shows each claimed address, and one that a user makes reserves it.
+    addresses: Collection,
+}
+
+impl Claims {
+    pub fn new(api: &Api) -> Result<Self, Status> {
+        let addresses = api.registry.load().row(resource::IP_ADDRESSES)?.collection.clone();
+        Ok(Self { records: api.store.collection("service claims"), addresses })
+    }
+
+    pub fn is_free(&self, claim: Claim) -> bool {
+        self.records.get(&claim.key()).is_none() && self.addresses.get(&claim.key()).is_none()
+    }
+}
+
+/// What a Service holds, with the field that names each.
+pub(super) fn held(service: &Value) -> Vec<(String, Claim)> {
+    let spec = &service["spec"];
+    let address =
+        text(&spec["clusterIP"]).parse().ok().map(|address| ("spec.clusterIPs".into(), Claim::Address(address)));
+    let ports = items(&spec["ports"]).iter().enumerate().filter_map(|(index, port)| {
+        Some((format!("spec.ports[{index}].nodePort"), Claim::Port(port["nodePort"].as_i64()?)))
+    });
+    let check = spec["healthCheckNodePort"].as_i64().map(|port| ("spec.healthCheckNodePort".into(), Claim::Port(port)));
+    address.into_iter().chain(ports).chain(check).collect()
+}
+
+/// The writes that release what only `old` holds and claim what only `new` does.
+pub(crate) fn claims(call: Call<'_>, old: Option<&Value>, new: Option<&Value>) -> Result<Vec<Write>, Status> {
+    let claims = Claims::new(call.api)?;
+    let mut unused: foldhash::HashSet<_> = old.map(held).into_iter().flatten().map(|(_, claim)| claim).collect();
+    let (mut writes, mut seen) = (Vec::new(), foldhash::HashSet::default());
+    for (field, claim) in new.map(held).into_iter().flatten() {
+        let repeated = !seen.insert(claim);
+        if (repeated && field != "spec.healthCheckNodePort") || unused.remove(&claim) {
+            continue;
+        }
+        if let Some(error) = objection(call, field, claim, !repeated && claims.is_free(claim)) {
+            return Err(call.kind().refusal(call.name, &[error]));
+        }
+        writes.push(Write::create(&claims.records, claim.key(), Draft::default()));
+        if let Claim::Address(address) = claim {
+            writes.push(Write::create(&claims.addresses, claim.key(), ip_address(call, address)));
+        }
+    }
+    for (claim, collection) in unused.iter().flat_map(|claim| [(claim, &claims.records), (claim, &claims.addresses)]) {
+        writes.extend(collection.get(&claim.key()).map(|record| Write::delete(collection, &record, None)));
+    }
+    Ok(writes)
+}
+
+fn objection(call: Call<'_>, field: String, claim: Claim, is_free: bool) -> Option<FieldError> {
+    let (addresses, ports) = (call.api.config.service_cidr, &call.api.config.options.service_node_port_range);
+    match claim {
+        Claim::Address(address) => {
+            let why = if !addresses.contains(&address)
+                || [addresses.network(), addresses.broadcast()].contains(&address)
+            {
+                format!("the provided IP ({address}) is not in the valid range. The range of valid IPs is {addresses}")
+            } else {
+                (!is_free).then(|| format!("provided IP {TAKEN}"))?
+            };
+            Some(FieldError::invalid(field, json!([address]), format!("failed to allocate IP {address}: {why}")))
+        }
+        Claim::Port(port) if !u16::try_from(port).is_ok_and(|port| ports.contains(&port)) => {
+            let (first, last) = (ports.start(), ports.end());
+            let why = format!("provided port is not in the valid range. The range of valid ports is {first}-{last}");
+            Some(FieldError::invalid(field, port, why))
+        }
+        Claim::Port(port) => (!is_free).then(|| FieldError::invalid(field, port, format!("provided port {TAKEN}"))),
+    }
+}
+
+/// Whether a write was refused because its address or one of its ports is in use.
+pub(crate) fn is_taken(refusal: &Status) -> bool {
+    refusal.code == 422 && refusal.message.ends_with(TAKEN)
+}
+
+fn ip_address(call: Call<'_>, address: IpAddr) -> Draft {
+    let mut object = json!({
+        "apiVersion": "networking.k8s.io/v1", "kind": "IPAddress",
+        "metadata": {"labels": {
+            "ipaddress.kubernetes.io/ip-family": family(address),
+            "ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io",
+        }},
+        "spec": {"parentRef": {"resource": "services", "namespace": call.namespace, "name": call.name}},
+    });
+    stamp(&mut object, &address.to_string());
+    encoded::draft(&object, Bytes::new())
+}

@@ -1,0 +1,30 @@
+//! `pods/binding` and `bindings`: puts a pod on a node.
+
+use coracle_model::{Status, Time, resource};
+use serde_json::Value;
+
+use crate::call::{Answer, Call};
+use crate::fields::meta;
+use crate::verbs::save::{Live, save};
+
+pub(super) async fn bind(call: Call<'_>, binding: &Value) -> Result<Answer, Status> {
+    let pods = call.api.registry.load().row(resource::PODS)?.clone();
+    let call = Call { served: &pods, ..call };
+    loop {
+        let Live { stored, object: mut pod } = Live::get(call).await?;
+        for field in ["uid", "resourceVersion"] {
+            let (expected, found) = (meta(binding, field), meta(&pod, field));
+            if !expected.is_empty() && expected != found {
+                let cause =
+                    format!("Precondition failed: {field} in precondition: {expected}, in object meta: {found}");
+                return Err(Status::conflict(call.resource(), call.name, cause));
+            }
+        }
+        coracle_kinds::bind(&mut pod, binding, Time::now())?;
+        // Binding always changes the pod, so nothing reads the old value and it need not be copied.
+        let live = Live { stored, object: Value::Null };
+        if let Some(answer) = save(call, Some(&live), &pod, live.stored.aside.clone(), Vec::new()).await? {
+            return Ok(Answer::done(answer.revision));
+        }
+    }
+}

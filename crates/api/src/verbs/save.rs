@@ -1,0 +1,147 @@
+//! The steps that all writes share: reading the live object, tracking managers, validating and committing.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use coracle_kinds::{Part, Write};
+use coracle_model::{Status, Time, resource};
+use coracle_schema::managed::{self, Applied, Writer};
+use coracle_store::{self as store, CommitError, Draft, Object};
+use serde_json::Value;
+
+use super::{delete, is_event};
+use crate::call::{Answer, Call, Content};
+use crate::encoded::{self, Encoded};
+use crate::fields::meta;
+use crate::services;
+
+/// No larger than a request, so that whatever is stored can be sent back.
+pub(crate) const LARGEST_OBJECT: usize = 3 << 20;
+
+/// The stored object, and its value at the call's version.
+pub(crate) struct Live {
+    pub stored: Arc<Object>,
+    pub object: Value,
+}
+
+impl Live {
+    pub async fn find(call: Call<'_>) -> Result<Option<Self>, Status> {
+        let Some(stored) = call.served.collection.get(&call.key()) else { return Ok(None) };
+        Ok(Some(Self { object: encoded::parse(&call.served.present_one(&stored).await?.json)?, stored }))
+    }
+
+    pub async fn get(call: Call<'_>) -> Result<Self, Status> {
+        Self::find(call).await?.ok_or_else(|| call.not_found())
+    }
+
+    fn managed(&self) -> managed::Live<'_> {
+        managed::Live { object: &self.object, managed: &self.stored.aside }
+    }
+
+    pub fn answer(&self) -> Answer {
+        Answer::ok(Content::Object(Encoded::new(&self.object, self.stored.aside.clone())))
+    }
+}
+
+/// A write's outcome, or `None` if another write came first and this one should start again.
+pub(crate) type Attempt = Result<Option<Answer>, Status>;
+
+fn part(call: Call<'_>) -> Part {
+    Part::of(call.subresource).unwrap_or(Part::Main)
+}
+
+fn as_writer<T>(call: Call<'_>, write: impl FnOnce(&Writer) -> T) -> T {
+    let manager = call.params.text("fieldManager");
+    write(&Writer {
+        manager: if manager.is_empty() { call.agent } else { manager },
+        api_version: &call.served.api_version,
+        subresource: call.subresource,
+        time: &Time::now().to_string(),
+        reset: call.kind().ignored_fields(part(call)),
+    })
+}
+
+/// Defaults a new state of the object, and gives the caller the fields that it changes.
+pub(crate) fn track(call: Call<'_>, live: Option<&Live>, mut object: Value) -> Result<Applied, Status> {
+    call.kind().set_defaults(&mut object);
+    let schema = call.served.schema()?;
+    let managed = as_writer(call, |writer| managed::update(schema, live.map(Live::managed), &mut object, writer));
+    Ok(Applied { object, managed })
+}
+
+/// Merges a server-side apply into the object, and defaults the result.
+pub(crate) fn apply(call: Call<'_>, live: Option<&Live>, config: Value) -> Result<Applied, Status> {
+    let (schema, force) = (call.served.schema()?, call.params.is_set("force"));
+    let mut applied = as_writer(call, |writer| managed::apply(schema, live.map(Live::managed), config, writer, force))?;
+    call.kind().set_defaults(&mut applied.object);
+    Ok(applied)
+}
+
+/// Sets what the server owns and validates the result. Returns the writes that claim its addresses and ports.
+pub(crate) async fn settle(
+    call: Call<'_>,
+    old: Option<&Value>,
+    object: &mut Value,
+) -> Result<Vec<store::Write>, Status> {
+    let write = Write { part: part(call), old, user: call.user, now: Time::now() };
+    let (kind, is_service) = (call.kind(), call.served.is(resource::SERVICES));
+    kind.prepare(object, &write);
+    if is_service {
+        services::allocate(call, object)?;
+    }
+    let findings = kind.validate(object, &write);
+    if !findings.errors.is_empty() {
+        return Err(kind.refusal(meta(object, "name"), &findings.errors));
+    }
+    call.warn(findings.warnings);
+    if call.resource().group == resource::ROLES.group {
+        let access = call.target().access(call.user, if old.is_some() { "update" } else { "create" });
+        call.api.config.auth.check_escalation(&access, object, old).await?;
+    }
+    if is_service { services::claims(call, old, Some(object)) } else { Ok(Vec::new()) }
+}
+
+/// Stores `object` in place of `live`, together with `companions`. An object that nothing holds any more is removed.
+pub(crate) async fn save(
+    call: Call<'_>,
+    live: Option<&Live>,
+    object: &Value,
+    managed: Bytes,
+    companions: Vec<store::Write>,
+) -> Attempt {
+    let (collection, code) = (&call.served.collection, if live.is_some() { 200 } else { 201 });
+    let mut draft = call.served.draft(object, managed.clone()).await?;
+    if draft.json.len() > LARGEST_OBJECT {
+        return Err(Status::too_large(format_args!("an object may not be more than {LARGEST_OBJECT} bytes")));
+    }
+    draft.time_to_live = is_event(call).then_some(call.api.config.options.event_ttl);
+    let (write, companions) = match live {
+        Some(live) if delete::is_released(call, object) => {
+            let mut companions = companions;
+            if call.served.is(resource::SERVICES) {
+                companions = services::claims(call, Some(&live.object), None)?;
+            }
+            (store::Write::delete(collection, &live.stored, Some(draft)), companions)
+        }
+        Some(live) if companions.is_empty() && changes_nothing(&draft, &live.stored) => return Ok(Some(live.answer())),
+        Some(live) => (store::Write::replace(collection, &live.stored, draft), companions),
+        None => (store::Write::create(collection, call.key(), draft), companions),
+    };
+    if call.dry_run {
+        return Ok(Some(Answer { code, ..Answer::ok(Content::Object(Encoded::new(object, managed))) }));
+    }
+    match call.api.store.commit(write, companions).await {
+        Ok(stored) => {
+            let content = Content::Object(call.served.present_one(&stored).await?);
+            Ok(Some(Answer { code, revision: stored.revision, content }))
+        }
+        Err(CommitError::Conflict { .. }) => Ok(None),
+        Err(cause @ CommitError::Closed) => Err(Status::unavailable(cause.to_string())),
+        Err(cause @ CommitError::Disk(_)) => Err(Status::internal(cause)),
+    }
+}
+
+/// A write that would only move the times in `managedFields` is not made.
+fn changes_nothing(draft: &Draft, stored: &Object) -> bool {
+    draft.has_json_of(stored) && (draft.aside == stored.aside || managed::same_owners(&stored.aside, &draft.aside))
+}
