@@ -55,20 +55,22 @@ impl Finding {
     /// In the words that upstream uses for an apply.
     pub(crate) fn as_undeclared(&self) -> String {
         match self {
-            Self::Unknown { path, nearest } => format!(".{path}: field not declared in schema{}", hint(nearest)),
+            Self::Unknown { path, nearest } => {
+                format!(".{path}: field not declared in schema{}", hint(nearest.as_deref()))
+            }
             Self::Duplicate { .. } => self.to_string(),
         }
     }
 }
 
-fn hint(nearest: &Option<String>) -> String {
-    nearest.as_ref().map(|name| format!(" (did you mean {name:?}?)")).unwrap_or_default()
+pub(crate) fn hint(nearest: Option<&str>) -> String {
+    nearest.map(|name| format!(" (did you mean {name:?}?)")).unwrap_or_default()
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Unknown { path, nearest } => write!(out, "unknown field {path:?}{}", hint(nearest)),
+            Self::Unknown { path, nearest } => write!(out, "unknown field {path:?}{}", hint(nearest.as_deref())),
             Self::Duplicate { path } => write!(out, "duplicate field {path:?}"),
         }
     }

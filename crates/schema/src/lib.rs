@@ -6,15 +6,21 @@
 //! Values may nest [`MAX_DEPTH`] deep and are walked recursively: give threads 16 MiB of (untouched) stack, and read
 //! stored objects with [`json::parse`], since `serde_json` stops at 128 levels.
 
+pub mod cel;
 mod codec;
+pub mod custom;
 mod error;
+mod formats;
 mod limits;
 pub mod managed;
 pub mod openapi;
 pub mod patch;
 mod path;
+mod pattern;
 mod schema;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use codec::{Decoded, Format, decode, json, normalize, parse, protobuf, yaml};
 pub use error::{Conflict, Error, FieldValidation, Finding};

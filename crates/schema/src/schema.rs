@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use serde_json::Value;
 
+use crate::custom::Custom;
 use crate::table::{self, Entry};
 
 /// A cheap handle on a type's description. A built-in one is read from the field table on first use.
@@ -30,6 +31,7 @@ pub(crate) struct Node {
     pub blank: OnceLock<Value>,
     /// The JSON that a custom kind's schema was built from.
     pub source: Box<[u8]>,
+    pub custom: Option<Box<Custom>>,
 }
 
 #[derive(Clone, Default)]
@@ -186,6 +188,19 @@ impl Schema {
         }
     }
 
+    /// What a definition says beyond the shape. This never reads the field table, which may be calling.
+    pub(crate) fn definition(&self) -> Option<&Custom> {
+        match &self.0 {
+            Handle::Table(_) => None,
+            Handle::Owned(node) => node.custom.as_deref(),
+        }
+    }
+
+    /// What a definition puts in place of a missing value.
+    pub(crate) fn default(&self) -> Option<&Value> {
+        self.definition()?.default.as_ref()
+    }
+
     pub(crate) fn items(&self) -> &Schema {
         match self.shape() {
             Shape::List(list) => &list.items,
@@ -223,7 +238,9 @@ impl Shape {
 impl Object {
     pub fn new(mut fields: Vec<Field>, others: Option<Schema>, atomic: bool) -> Self {
         fields.sort_by(|a, b| a.name.cmp(&b.name));
-        let is_filled = |field: &Field| matches!(field.presence, Presence::Always | Presence::Nullable);
+        let is_filled = |field: &Field| {
+            matches!(field.presence, Presence::Always | Presence::Nullable) || field.schema.default().is_some()
+        };
         let filled = fields.iter().enumerate().filter(|(_, field)| is_filled(field)).map(|(at, _)| at).collect();
         let mut by_number: Vec<usize> = (0..fields.len()).filter(|at| !fields[*at].numbers.is_empty()).collect();
         by_number.sort_by_key(|at| &fields[*at].numbers);
@@ -251,7 +268,8 @@ impl Field {
     pub fn default(&self) -> Option<Value> {
         match self.facts.get("default") {
             Some(text) => serde_json::from_str(text).ok(),
-            None => self.schema.shape().published_zero().filter(|_| self.presence == Presence::Always),
+            None if self.presence == Presence::Always => self.schema.shape().published_zero(),
+            None => self.schema.default().cloned(),
         }
     }
 }

@@ -4,12 +4,13 @@ pub mod json;
 pub(crate) mod lexer;
 mod normalize;
 pub mod protobuf;
-mod scalars;
+pub(crate) mod scalars;
 pub mod yaml;
 
 use serde_json::Value;
 
 pub use self::normalize::normalize;
+pub(crate) use self::normalize::normalize_part;
 use crate::{Error, Finding, Schema};
 
 /// A wire format.

@@ -15,6 +15,10 @@ pub fn normalize(value: &mut Value, schema: &Schema) -> Result<Vec<Finding>, Err
     if !value.is_object() {
         return Err(Error::Malformed(format!("cannot unmarshal {} into an object", type_of(value))));
     }
+    normalize_part(value, schema)
+}
+
+pub(crate) fn normalize_part(value: &mut Value, schema: &Schema) -> Result<Vec<Finding>, Error> {
     let mut walk = Walk { findings: Vec::new(), growth: Growth::new("the fields that are filled in") };
     walk.value(value, schema, &Path::Root)?;
     Ok(walk.findings)
@@ -28,10 +32,19 @@ struct Walk {
 impl Walk {
     fn value(&mut self, value: &mut Value, schema: &Schema, path: &Path) -> Result<(), Error> {
         let shape = schema.shape();
-        if value.is_null() {
-            *value = shape.zero();
+        match schema.definition() {
+            Some(custom) if value.is_null() && !custom.nullable => *value = self.default(schema)?,
+            None if value.is_null() => *value = shape.zero(),
+            _ => {}
         }
         let checked = match (shape, &mut *value) {
+            (Shape::Object(object), Value::Object(members)) => return self.object(members, object, path),
+            (Shape::List(list), Value::Array(items)) => {
+                let mut items = items.iter_mut().enumerate();
+                return items.try_for_each(|(at, item)| self.value(item, &list.items, &path.index(at)));
+            }
+            // A custom resource's types are checked with the rest of its schema.
+            _ if schema.definition().is_some() => Ok(()),
             (Shape::Any | Shape::Raw, _)
             | (_, Value::Null)
             | (Shape::String | Shape::IntOrString, Value::String(_))
@@ -42,11 +55,6 @@ impl Walk {
                 if number.as_i64().is_some_and(|number| i32::try_from(number).is_ok()) =>
             {
                 Ok(())
-            }
-            (Shape::Object(object), Value::Object(members)) => return self.object(members, object, path),
-            (Shape::List(list), Value::Array(items)) => {
-                let mut items = items.iter_mut().enumerate();
-                return items.try_for_each(|(at, item)| self.value(item, &list.items, &path.index(at)));
             }
             (Shape::Either(choices), _) => {
                 let chosen = choices.iter().find(|choice| choice.shape().holds(value));
@@ -63,11 +71,16 @@ impl Walk {
         checked.map_err(|cause| Error::Malformed(format!("{path}: {cause}")))
     }
 
+    /// A custom field's default, or null.
+    fn default(&mut self, schema: &Schema) -> Result<Value, Error> {
+        schema.default().map_or(Ok(Value::Null), |default| self.growth.copy(default, 0).map(|()| default.clone()))
+    }
+
     fn object(&mut self, members: &mut Map<String, Value>, object: &Object, path: &Path) -> Result<(), Error> {
         for field in object.filled.iter().map(|at| &object.fields[*at]) {
             if !members.contains_key(&*field.name) {
                 self.growth.spend(field.name.len() + 8)?;
-                members.insert(field.name.to_string(), Value::Null);
+                members.insert(field.name.to_string(), self.default(&field.schema)?);
             }
         }
         let mut outcome = Ok(());
@@ -84,6 +97,9 @@ impl Walk {
     /// Whether to keep it.
     fn member(&mut self, name: &str, value: &mut Value, object: &Object, path: &Path) -> Result<bool, Error> {
         match (object.field(name), &object.others) {
+            (Some(Field { schema, .. }), _) | (None, Some(schema)) if let Some(custom) = schema.definition() => {
+                self.value(value, schema, path).map(|()| custom.nullable || !value.is_null())
+            }
             (Some(field), _) => self.field(value, field, path),
             (None, Some(others)) => self.value(value, others, path).map(|()| true),
             (None, None) => {

@@ -17,6 +17,7 @@ use serde_json::{Map, Value};
 pub use self::apply::apply;
 use self::diff::Changes;
 use self::entries::{Entries, Entry, Operation};
+pub(crate) use self::parts::item_identity;
 use self::set::{Set, Step};
 use crate::codec::json;
 use crate::{Schema, normalize};

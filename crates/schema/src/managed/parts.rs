@@ -27,9 +27,14 @@ impl<'a, 's> Parts<'a, 's> {
     }
 }
 
-/// The step that leads to an item. A key that it lacks is taken from the schema's default.
 pub(super) fn step_to(item: &Value, list: &List) -> Step<'static> {
-    let Identity::Keys(keys) = &list.identity else { return Step::Value(item.to_string()) };
+    let identity = item_identity(item, list);
+    if list.identity == Identity::Value { Step::Value(identity) } else { Step::Keys(identity) }
+}
+
+/// The JSON that tells an item from the others. A key that it lacks is taken from the schema's default.
+pub(crate) fn item_identity(item: &Value, list: &List) -> String {
+    let Identity::Keys(keys) = &list.identity else { return item.to_string() };
     let mut text = Vec::with_capacity(48);
     text.push(b'{');
     for key in keys {
@@ -43,7 +48,7 @@ pub(super) fn step_to(item: &Value, list: &List) -> Step<'static> {
     }
     text.pop_if(|last| *last == b',');
     text.push(b'}');
-    Step::Keys(String::from_utf8(text).unwrap_or_default())
+    String::from_utf8(text).unwrap_or_default()
 }
 
 /// The fields that an applied configuration has an opinion on.
