@@ -15,7 +15,7 @@ use super::marks::{ANY, anchors_of, marks_of, owner_mark};
 use super::{Host, Mark, Placed, Snapshot, Standing, mark};
 
 /// Past this many, the counts that pods asked for are dropped, to be made again as needed.
-const MOST_QUERIES: usize = 2048;
+const MOST_QUERIES: usize = 32_768;
 
 type Namespaces = HashMap<Str, Labels>;
 
@@ -184,11 +184,12 @@ pub(crate) struct Ledger<K> {
     ids: HashMap<K, usize>,
     pub entries: Slab<(K, Counts)>,
     by_mark: HashMap<Mark, Vec<usize>>,
+    last_kept: usize,
 }
 
 impl<K> Default for Ledger<K> {
     fn default() -> Self {
-        Self { ids: HashMap::default(), entries: Slab::new(), by_mark: HashMap::default() }
+        Self { ids: HashMap::default(), entries: Slab::new(), by_mark: HashMap::default(), last_kept: 0 }
     }
 }
 
@@ -210,6 +211,14 @@ impl<K: Clone + Eq + Hash> Ledger<K> {
         marks_of(pod).chain([ANY]).filter_map(|mark| self.by_mark.get(&mark)).flatten().copied().collect()
     }
 
+    /// Looks only when the ledger has doubled, so that the cost is spread.
+    fn drop_empty(&mut self) {
+        if self.entries.len() > 2 * self.last_kept + 16 {
+            self.retain(|_, counts| !counts.is_empty());
+            self.last_kept = self.entries.len();
+        }
+    }
+
     fn retain(&mut self, keep: impl Fn(&K, &Counts) -> bool) {
         self.entries.retain(|_, (key, counts)| keep(key, counts));
         self.ids.retain(|_, id| self.entries.contains(*id));
@@ -224,7 +233,6 @@ impl<K: Clone + Eq + Hash> Ledger<K> {
 pub(crate) struct Tallies {
     pub asked: Ledger<Query>,
     pub carried: Ledger<Rule>,
-    carried_after_tidying: usize,
 }
 
 impl Tallies {
@@ -270,10 +278,8 @@ impl Tallies {
         if self.asked.entries.len() > MOST_QUERIES {
             self.asked = Ledger::default();
         }
-        if self.carried.entries.len() > 2 * self.carried_after_tidying {
-            self.carried.retain(|_, counts| !counts.is_empty());
-            self.carried_after_tidying = self.carried.entries.len();
-        }
+        self.asked.drop_empty();
+        self.carried.drop_empty();
     }
 
     pub(super) fn recount_domains(&mut self) {
