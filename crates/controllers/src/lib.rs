@@ -3,16 +3,25 @@
 //! Each loop turns what its caches show into a [`plan::Plan`], with no I/O, and one shared step carries the plan out.
 //! To add a loop, add a module and a row of [`LOOPS`].
 
+mod autoscaler;
+mod budget;
+mod cron_job;
+mod daemon_set;
 mod deployment;
 mod discovery;
 mod endpoints;
 mod garbage;
 mod identity;
+mod job;
 mod namespace;
 mod namespace_defaults;
+mod nodes;
 mod plan;
 mod replica_set;
+mod scale;
 mod selecting;
+mod stateful_set;
+mod storage;
 mod table;
 #[cfg(test)]
 mod testing;

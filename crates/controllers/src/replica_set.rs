@@ -67,7 +67,7 @@ fn plan(set: &Arc<ReplicaSet>, resource: &'static Resource, pods: &[Arc<Pod>], n
         conditions: set.status.conditions.clone(),
     };
 
-    let mut plan = Plan { wake: availability.next(pods), ..Plan::default() };
+    let mut plan = Plan { wake: availability.next(pods), weight: pods.len(), ..Plan::default() };
     let wanted = if metadata.is_deleting() { active.len() } else { amount(spec.replicas) };
     let surplus = active.len().saturating_sub(wanted);
     if surplus > 0 {

@@ -1,27 +1,42 @@
 //! The table of loops, and what they are started with.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use clap::Parser;
 use coracle_client::Context;
-use coracle_model::User;
 use coracle_model::resource::{REPLICA_SETS, REPLICATION_CONTROLLERS};
+use coracle_model::{User, positive_duration};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use crate::{deployment, endpoints, garbage, namespace, namespace_defaults, replica_set};
+use crate::{
+    autoscaler, budget, cron_job, daemon_set, deployment, endpoints, garbage, job, namespace, namespace_defaults,
+    nodes, replica_set, stateful_set, storage,
+};
 
 /// The loops' flags, with the names and defaults of upstream's controller manager.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Parser)]
 #[group(id = "controllers")]
+#[command(about = None, long_about = None)]
 pub struct Options {
     /// Delete the oldest finished pods once there are more than this many; 0 keeps them all
-    #[arg(long, value_name = "PODS", default_value_t = Self::default().terminated_pod_gc_threshold)]
+    #[arg(long, value_name = "PODS", default_value_t = 12_500)]
     pub terminated_pod_gc_threshold: usize,
+    /// How long a node may be silent before it counts as unreachable
+    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = positive_duration)]
+    pub node_monitor_grace_period: Duration,
+    /// How often each autoscaler reads its metrics
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = positive_duration)]
+    pub horizontal_pod_autoscaler_sync_period: Duration,
+    /// How long the load must stay low before an autoscaler scales down
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = positive_duration)]
+    pub horizontal_pod_autoscaler_downscale_stabilization: Duration,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { terminated_pod_gc_threshold: 12_500 }
+        Self::parse_from([""])
     }
 }
 
@@ -74,6 +89,38 @@ pub const LOOPS: &[Loop] = &[
     Loop::new("replicaset", "replicaset-controller", |context, _| replica_set::run(context, REPLICA_SETS).boxed()),
     Loop::new("replicationcontroller", "replication-controller", |context, _| {
         replica_set::run(context, REPLICATION_CONTROLLERS).boxed()
+    }),
+    Loop::new("statefulset", "statefulset-controller", |context, _| stateful_set::run(context).boxed()),
+    Loop::new("daemonset", "daemon-set-controller", |context, _| daemon_set::run(context).boxed())
+        .reporting_as("daemonset-controller"),
+    Loop::new("job", "job-controller", |context, _| job::run(context).boxed()),
+    Loop::new("cronjob", "cronjob-controller", |context, _| cron_job::run(context).boxed()),
+    Loop::new("ttl-after-finished", "ttl-after-finished-controller", |context, _| job::run_expiry(context).boxed()),
+    Loop::new("horizontalpodautoscaling", "horizontal-pod-autoscaler", |context, settings| {
+        autoscaler::run(context, settings.options.clone()).boxed()
+    }),
+    Loop::new("disruption", "disruption-controller", |context, _| budget::run(context).boxed())
+        .reporting_as("controllermanager"),
+    Loop::new("nodelifecycle", "node-controller", |context, settings| {
+        nodes::lifecycle::run(context, settings.options.node_monitor_grace_period).boxed()
+    }),
+    Loop::new("taint-eviction", "node-controller", |context, _| nodes::taint_eviction::run(context).boxed())
+        .reporting_as("taint-eviction-controller"),
+    Loop::new("podgc", "pod-garbage-collector", |context, settings| {
+        nodes::pod_clean_up::run(context, settings.options.terminated_pod_gc_threshold).boxed()
+    }),
+    Loop::new("persistentvolume-binder", "persistent-volume-binder", |context, _| storage::run_binder(context).boxed())
+        .reporting_as("persistentvolume-controller"),
+    Loop::new("pvc-protection", "pvc-protection-controller", |context, _| {
+        storage::protection::run_claims(context).boxed()
+    }),
+    Loop::new("pv-protection", "pv-protection-controller", |context, _| {
+        storage::protection::run_volumes(context).boxed()
+    }),
+    Loop::new("ephemeral-volume", "ephemeral-volume-controller", |context, _| storage::ephemeral::run(context).boxed())
+        .reporting_as("ephemeral_volume"),
+    Loop::new("local-storage", "local-storage-provisioner", |context, settings| {
+        storage::folders::run(context, settings.volumes_dir.clone(), settings.local_node.clone()).boxed()
     }),
     Loop::new("endpointslice", "endpointslice-controller", |context, _| endpoints::slices::run(context).boxed())
         .reporting_as("endpoint-slice-controller"),

@@ -92,7 +92,7 @@ fn describe(write: &Write) -> String {
     };
     let names = [request.name.as_str(), body.at("metadata.name").text(), body.at("metadata.generateName").text()];
     let copies = if write.copies == 1 { String::new() } else { format!(" x{}", write.copies) };
-    format!("{verb} {} {}{copies}", request.resource.plural, names.concat())
+    format!("{verb} {} {}{copies}", request.resource.plural, names.into_iter().find(|name| !name.is_empty()).unwrap())
 }
 
 impl Plan {
@@ -120,6 +120,6 @@ impl Plan {
     /// Of the Events that are recorded if all goes well.
     pub fn reasons(&self) -> Vec<&str> {
         let announced = self.stages.iter().flatten().chain(&self.status).filter_map(|write| write.if_done.as_ref());
-        announced.chain(&self.events).map(|event| event.reason).collect()
+        announced.chain(&self.events).map(|event| event.reason.as_str()).collect()
     }
 }

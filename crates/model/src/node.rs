@@ -11,6 +11,8 @@ use crate::{Condition, Meta, Requirement, Str, Time, null_as_default};
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub const REGION_LABEL: &str = "topology.kubernetes.io/region";
+/// The label of every simulated node, and its taint when a real node is present.
+pub const SIMULATED: &str = "coracle.local/simulated";
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

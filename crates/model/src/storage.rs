@@ -1,5 +1,8 @@
 //! The views of volumes, claims and storage classes, and the rule by which a volume suits a claim.
 
+use std::cmp::Reverse;
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use crate::node::NodeSelector;
@@ -14,6 +17,9 @@ pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 /// The provisioner of a class whose volumes are made by hand.
 pub const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
+/// On a class: `true` if claims that name no class get this one.
+pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+const BETA_DEFAULT_CLASS: &str = "storageclass.beta.kubernetes.io/is-default-class";
 const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -28,6 +34,7 @@ pub struct VolumeClaim {
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimSpec {
     pub access_modes: Box<[Str]>,
+    pub data_source_ref: Option<Box<ObjectRef>>,
     pub resources: Requirements,
     pub selector: Option<Selector>,
     pub storage_class_name: Option<Str>,
@@ -163,6 +170,15 @@ pub struct TopologyLabel {
 }
 
 impl StorageClass {
+    /// The newest of the classes that are marked as the default.
+    pub fn default_among(classes: &[Arc<Self>]) -> Option<&Self> {
+        let is_marked = |class: &&Self| {
+            [DEFAULT_CLASS, BETA_DEFAULT_CLASS].iter().any(|mark| class.metadata.annotations.get(mark) == Some("true"))
+        };
+        let marked = classes.iter().map(|class| &**class).filter(is_marked);
+        marked.min_by_key(|class| (Reverse(class.metadata.creation_timestamp), &class.metadata.name))
+    }
+
     pub fn waits_for_consumer(&self) -> bool {
         self.volume_binding_mode == "WaitForFirstConsumer"
     }

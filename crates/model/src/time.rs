@@ -5,7 +5,7 @@ use std::ops::{Add, Sub};
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A moment in whole seconds, so that it is equal to itself after a trip through the API.
@@ -110,6 +110,12 @@ impl Serialize for MicroTime {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
+}
+
+/// Reads a flag such as `90s` or `1h30m`.
+pub fn positive_duration(text: &str) -> Result<Duration, &'static str> {
+    let positive = text.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive);
+    positive.map(SignedDuration::unsigned_abs).ok_or("expected a positive duration, such as 90s or 1h30m")
 }
 
 /// An age as kubectl's AGE column gives it, such as `90s`, `5m30s` or `12d`.

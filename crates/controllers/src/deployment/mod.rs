@@ -10,14 +10,14 @@ mod tests;
 use coracle_client::{Context, Queue};
 use coracle_model::pod::Pod;
 use coracle_model::resource::{DEPLOYMENTS, PODS, REPLICA_SETS};
-use coracle_model::{IntOrString, Meta, Str};
+use coracle_model::{IntOrString, Meta};
 use serde::Deserialize;
 
 use crate::plan::plan_each;
 use crate::replica_set::ReplicaSet;
 use crate::workload::family::{Family, controller_key};
 use crate::workload::template::Template;
-use crate::workload::{PodSelector, workload};
+use crate::workload::{PodSelector, RollingUpdate, Strategy, workload};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -42,28 +42,13 @@ pub struct Spec {
     paused: bool,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Strategy {
-    #[serde(rename = "type")]
-    kind: Str,
-    rolling_update: RollingUpdate,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RollingUpdate {
-    max_surge: IntOrString,
-    max_unavailable: IntOrString,
-}
-
 impl Spec {
     fn recreates(&self) -> bool {
         self.strategy.kind == "Recreate"
     }
 
     fn bounds(&self) -> sizes::Bounds {
-        let RollingUpdate { max_surge, max_unavailable } = &self.strategy.rolling_update;
+        let RollingUpdate { max_surge, max_unavailable, .. } = &self.strategy.rolling_update;
         let scaled = |bound: &IntOrString, up| i64::from(bound.scaled(self.replicas, up).unwrap_or(0).max(0));
         let (surge, unavailable) = match (scaled(max_surge, true), scaled(max_unavailable, false)) {
             _ if self.recreates() || self.replicas == 0 => (0, 0),

@@ -7,8 +7,9 @@ use anyhow::Context as _;
 use coracle_client::{Cache, Context, MetaOnly, Next, Queue, Reply, Verb, View};
 use coracle_model::json::Read;
 use coracle_model::{ObjectKey, ObjectRef, Status, Time};
-use futures::StreamExt;
+use futures::future::{self, BoxFuture};
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 
 use super::{Event, Plan, Write};
 
@@ -18,7 +19,7 @@ pub const WORKERS: usize = 128;
 const FIRST_IN_FLIGHT: usize = 4;
 const MOST_IN_FLIGHT: usize = 16;
 const HEAVY: usize = 50;
-const REST_PER_OBJECT: Duration = Duration::from_micros(200);
+const REST_PER_OBJECT: Duration = Duration::from_micros(100);
 const LONGEST_REST: Duration = Duration::from_secs(1);
 
 /// Plans for each object of `cache` when it changes or `queue` names it, for ever.
@@ -29,23 +30,48 @@ pub async fn plan_each<V: View>(
     plan: impl Fn(&Arc<V>, Time) -> Plan + Send + Sync + 'static,
 ) {
     queue.follow(cache, |object| Some(object.meta().key()));
+    plan_queued(context, cache, queue, plan).await;
+}
+
+/// As [`plan_each`], for a loop that most changes do not concern: it plans only for what `queue` names.
+pub async fn plan_queued<V: View>(
+    context: &Context,
+    cache: &Cache<V>,
+    queue: &Queue<ObjectKey>,
+    plan: impl Fn(&Arc<V>, Time) -> Plan + Send + Sync + 'static,
+) {
+    let at_once = move |_, object| future::ok(plan(&object, Time::now())).boxed();
+    ask_and_plan(context, cache, queue, at_once).await;
+}
+
+type Planning = BoxFuture<'static, anyhow::Result<Plan>>;
+
+/// As [`plan_queued`], for a loop that must first ask the API what no cache holds.
+pub async fn ask_and_plan<V: View>(
+    context: &Context,
+    cache: &Cache<V>,
+    queue: &Queue<ObjectKey>,
+    plan: impl Fn(Arc<Context>, Arc<V>) -> Planning + Send + Sync + 'static,
+) {
     let cache = cache.clone();
-    let decide = move |key: &ObjectKey| {
+    let decide = move |context: &Arc<Context>, key: &ObjectKey| {
         let object = cache.get(key)?;
-        Some((object.meta().object_ref(cache.resource()), plan(&object, Time::now())))
+        Some((object.meta().object_ref(cache.resource()), plan(context.clone(), object)))
     };
     plan_keys(context, queue, Box::new(decide)).await;
 }
 
-type Decide = Box<dyn Fn(&ObjectKey) -> Option<(ObjectRef, Plan)> + Send + Sync>;
+type Decide = Box<dyn Fn(&Arc<Context>, &ObjectKey) -> Option<(ObjectRef, Planning)> + Send + Sync>;
 
 async fn plan_keys(context: &Context, queue: &Queue<ObjectKey>, decide: Decide) {
     let shared = Arc::new(context.clone());
     let reconcile = move |key| {
-        let (context, decided) = (shared.clone(), decide(&key));
+        let (context, decided) = (shared.clone(), decide(&shared, &key));
         async move {
-            let Some((subject, plan)) = decided else { return Ok(Next::Idle) };
-            carry_out(&context, &subject, plan).await
+            let Some((subject, planning)) = decided else { return Ok(Next::Idle) };
+            let report =
+                |error: &anyhow::Error| context.recorder.warning(subject.clone(), "FailedSync", format!("{error:#}"));
+            carry_out(&context, &subject, planning.await.inspect_err(report)?).await
         }
     };
     queue.run(context, WORKERS, reconcile).await;
@@ -125,7 +151,8 @@ impl Writer<'_> {
 
     fn announce(&self, write: &Write, reply: &Reply) {
         let Some(event) = &write.if_done else { return };
-        let named_by_server = write.request.body.as_ref().is_some_and(|body| body.at("metadata.generateName").is_set());
+        let named_by_server = write.request.verb == Verb::Create
+            && write.request.body.as_ref().is_some_and(|body| !body.at("metadata.name").is_set());
         let created = named_by_server.then(|| reply.decode::<MetaOnly>().ok()).flatten().unwrap_or_default();
         self.record(event, &created.metadata.name);
     }
@@ -146,9 +173,9 @@ impl Writer<'_> {
         let about = event.about.as_ref().unwrap_or(self.subject).clone();
         let message = format!("{}{ending}", event.message);
         if event.is_warning {
-            self.context.recorder.warning(about, event.reason, message);
+            self.context.recorder.warning(about, &event.reason, message);
         } else {
-            self.context.recorder.normal(about, event.reason, message);
+            self.context.recorder.normal(about, &event.reason, message);
         }
     }
 }

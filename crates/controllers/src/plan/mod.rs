@@ -3,9 +3,9 @@
 mod carry_out;
 mod write;
 
-use coracle_model::{ObjectRef, Status, Time};
+use coracle_model::{ObjectRef, Status, Str, Time};
 
-pub use carry_out::{WORKERS, carry_out, plan_each};
+pub use carry_out::{WORKERS, ask_and_plan, carry_out, plan_each, plan_queued};
 pub use write::{Write, merge_diff};
 
 type StatusAfterRefusal = Box<dyn FnOnce(&Status) -> Option<Write> + Send>;
@@ -40,6 +40,10 @@ impl Plan {
         Self { wake: Some(time), ..Self::default() }
     }
 
+    pub fn reporting(event: Event) -> Self {
+        Self { events: vec![event], ..Self::default() }
+    }
+
     pub fn write(&mut self, write: Write) {
         match self.stages.last_mut() {
             Some(stage) => stage.push(write),
@@ -65,11 +69,11 @@ impl Plan {
         self.wake = self.wake.into_iter().chain(time.into()).min();
     }
 
-    pub fn normal(&mut self, reason: &'static str, message: impl Into<String>) {
+    pub fn normal(&mut self, reason: &str, message: impl Into<String>) {
         self.events.push(Event::normal(reason, message));
     }
 
-    pub fn warning(&mut self, reason: &'static str, message: impl Into<String>) {
+    pub fn warning(&mut self, reason: &str, message: impl Into<String>) {
         self.events.push(Event::warning(reason, message));
     }
 }
@@ -79,16 +83,16 @@ pub struct Event {
     /// `None` for the object that the plan is about.
     pub about: Option<ObjectRef>,
     pub is_warning: bool,
-    pub reason: &'static str,
+    pub reason: Str,
     pub message: String,
 }
 
 impl Event {
-    pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { about: None, is_warning: false, reason, message: message.into() }
+    pub fn normal(reason: &str, message: impl Into<String>) -> Self {
+        Self { about: None, is_warning: false, reason: reason.into(), message: message.into() }
     }
 
-    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn warning(reason: &str, message: impl Into<String>) -> Self {
         Self { is_warning: true, ..Self::normal(reason, message) }
     }
 

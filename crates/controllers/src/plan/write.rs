@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Event;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Write {
     pub request: Request,
     /// How many times to send it, for objects that the server names.
@@ -88,7 +88,7 @@ impl Write {
         Self { copies, ..self }
     }
 
-    pub fn if_done(self, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn if_done(self, reason: &str, message: impl Into<String>) -> Self {
         self.announcing(Event::normal(reason, message))
     }
 
@@ -96,7 +96,7 @@ impl Write {
         Self { if_done: Some(event), ..self }
     }
 
-    pub fn if_refused(self, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn if_refused(self, reason: &str, message: impl Into<String>) -> Self {
         Self { if_refused: Some(Event::warning(reason, message)), ..self }
     }
 }

@@ -79,12 +79,7 @@ impl<M: View> Family<M> {
         let claim = Claim { owner: meta, owner_resource: &self.owner_resource, resource: self.members.resource() };
         let orphans = selected.iter().map(|each| each.meta()).filter(|each| is_adoptable(each));
         let claims = claim.plan(selector, &fits, &mut members.iter().map(|each| each.meta()).chain(orphans));
-        if claims.has_writes() {
-            return claims;
-        }
-        let weight = members.len();
-        let plan = plan(members);
-        Plan { weight: plan.weight + weight, ..plan }
+        if claims.has_writes() { claims } else { plan(members) }
     }
 }
 

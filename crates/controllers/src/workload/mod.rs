@@ -1,11 +1,12 @@
 //! What the loops that run pods from a template share.
 
 pub mod family;
+pub mod history;
 pub mod pods;
 pub mod template;
 
 use coracle_client::View;
-use coracle_model::{LabelSelector, Labels, Selector};
+use coracle_model::{IntOrString, LabelSelector, Labels, Selector, Str};
 use serde::Deserialize;
 
 /// An object that manages those that its selector matches.
@@ -50,6 +51,23 @@ impl From<WrittenSelector> for PodSelector {
         };
         Self { parsed: written.clone().into(), written }
     }
+}
+
+/// The fields that the update strategies of all kinds draw from.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Strategy {
+    #[serde(rename = "type")]
+    pub kind: Str,
+    pub rolling_update: RollingUpdate,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RollingUpdate {
+    pub max_surge: IntOrString,
+    pub max_unavailable: IntOrString,
+    pub partition: i64,
 }
 
 /// A number of objects, as status fields hold it.

@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use coracle_client::PatchKind;
 use coracle_model::json::Edit;
 use coracle_model::pod::{Phase, Pod};
 use coracle_model::resource::PODS;
-use coracle_model::{Meta, Time};
-use serde_json::Value;
+use coracle_model::{Condition, Meta, Time};
+use serde_json::{Value, json};
 
 use crate::plan::Write;
 
@@ -84,10 +85,14 @@ pub fn delete(pod: &Pod) -> Write {
         .if_refused("FailedDelete", "Error deleting: ")
 }
 
+/// Sets conditions of a pod, and leaves its others as they are.
+pub fn set_conditions(pod: &Pod, conditions: &[Condition]) -> Write {
+    Write::patch_as(PatchKind::Strategic, PODS, &pod.metadata, json!({"status": {"conditions": conditions}}))
+        .on("status")
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::testing::{NOW, ago, pod};
 

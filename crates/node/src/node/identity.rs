@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::Context;
+pub use coracle_model::node::SIMULATED;
 use coracle_model::node::{Effect, HOSTNAME_LABEL, Taint};
 use coracle_model::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, ResourceList};
 use coracle_model::{Labels, Quantity, Str};
@@ -13,8 +14,6 @@ use super::{Host, machine};
 use crate::Flags;
 use crate::pressure::Signal;
 
-/// The label of every simulated node, and its taint when a real node is present.
-pub const SIMULATED: &str = "coracle.local/simulated";
 pub const KUBELET_VERSION: &str = "v1.34.3";
 
 pub struct Identity {

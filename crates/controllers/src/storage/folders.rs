@@ -1,0 +1,212 @@
+//! The default storage class, whose volumes are folders under the data folder.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use coracle_client::{Context, Next, Queue};
+use coracle_model::node::{HOSTNAME_LABEL, Node, SIMULATED};
+use coracle_model::resource::{NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES};
+use coracle_model::storage::{DEFAULT_CLASS, StorageClass, Volume, VolumeClaim};
+use coracle_model::{Meta, ObjectRef};
+use futures::FutureExt;
+use serde_json::json;
+use tokio::task::spawn_blocking;
+
+use super::{PROVISIONED_BY, PROVISIONER};
+use crate::plan::{Event, Plan, Write, ask_and_plan, carry_out};
+
+pub const NAME: &str = "coracle.local/folders";
+const CLASS: &str = "standard";
+/// Keeps a volume that is deleted before its claim until its folder has been dealt with.
+const FINALIZER: &str = "coracle.local/reclaim-folder";
+
+pub async fn run(context: Context, root: PathBuf, local_node: Option<String>) {
+    let root: Arc<Path> = root.into();
+    tokio::join!(offer_class(&context), provision(&context, root.clone(), local_node), reclaim(&context, root));
+}
+
+/// Once for each start, so that the class can be edited or replaced.
+async fn offer_class(context: &Context) {
+    let (classes, once, shared) = (context.cache::<StorageClass>(STORAGE_CLASSES), Queue::default(), context.clone());
+    once.add(());
+    let offer = move |()| {
+        let (context, plan) = (shared.clone(), default_class(&classes.all()));
+        async move { carry_out(&context, &ObjectRef::default(), plan).await.map(|_| Next::Idle) }
+    };
+    once.run(context, 1, offer).await;
+}
+
+fn default_class(classes: &[Arc<StorageClass>]) -> Plan {
+    let is_needed =
+        StorageClass::default_among(classes).is_none() && classes.iter().all(|class| class.metadata.name != CLASS);
+    let metadata = json!({"name": CLASS, "annotations": {DEFAULT_CLASS: "true"}});
+    let class = json!({"metadata": metadata, "provisioner": NAME, "volumeBindingMode": "WaitForFirstConsumer"});
+    Plan::of(is_needed.then(|| Write::create(STORAGE_CLASSES, "", class)))
+}
+
+fn volume_name(claim: &Meta) -> String {
+    format!("pvc-{}", claim.uid)
+}
+
+async fn provision(context: &Context, root: Arc<Path>, local_node: Option<String>) {
+    let (claims, queue) = (context.cache::<VolumeClaim>(PERSISTENT_VOLUME_CLAIMS), Queue::default());
+    let (volumes, nodes) = (context.cache::<Volume>(PERSISTENT_VOLUMES), context.cache::<Node>(NODES));
+    let classes = context.cache::<StorageClass>(STORAGE_CLASSES);
+    let is_asked = |claim: &VolumeClaim| {
+        claim.metadata.annotations.get(PROVISIONER) == Some(NAME)
+            && claim.spec.volume_name.is_empty()
+            && !claim.metadata.is_deleting()
+    };
+    queue.follow(&claims, move |claim| is_asked(claim).then(|| claim.metadata.key()));
+    let asked = claims.index(move |claim| is_asked(claim).then(Default::default).into_iter().collect());
+    let waiting = move || asked.get("").into_iter().map(|claim| claim.metadata.key());
+    let waiting_for_node = waiting.clone();
+    queue.follow(&classes, move |_| waiting());
+    queue.follow(&nodes, move |_| waiting_for_node());
+
+    ask_and_plan(context, &claims, &queue, move |_, claim| {
+        let name = volume_name(&claim.metadata);
+        let class = classes.named("", claim.class()).filter(|_| is_asked(&claim) && volumes.named("", &name).is_none());
+        let node = claim.selected_node().or(local_node.as_deref()).and_then(|node| nodes.named("", node));
+        let is_local = node.as_ref().is_some_and(|node| Some(&*node.metadata.name) == local_node.as_deref());
+        let folder = root.join(name);
+        async move {
+            let Some(class) = class else { return Ok(Plan::default()) };
+            let plan = new_volume(&claim, &class, node.as_deref(), is_local, &folder);
+            if plan.has_writes() && is_local {
+                spawn_blocking(move || make(&folder).with_context(|| format!("creating {}", folder.display())))
+                    .await??;
+            }
+            Ok(plan)
+        }
+        .boxed()
+    })
+    .await;
+}
+
+fn new_volume(claim: &VolumeClaim, class: &StorageClass, node: Option<&Node>, is_local: bool, folder: &Path) -> Plan {
+    let refuse = |cause: &str| {
+        let message = format!("failed to provision volume with StorageClass {:?}: {cause}", class.metadata.name);
+        Plan::reporting(Event::warning("ProvisioningFailed", message))
+    };
+    let hostname = node.filter(|node| is_local || node.metadata.labels.contains_key(SIMULATED));
+    let Some(hostname) = hostname.and_then(|node| node.metadata.labels.get(HOSTNAME_LABEL)) else {
+        return refuse("folders can be made only on the node that has the cluster's data folder");
+    };
+    if claim.spec.volume_mode == "Block" {
+        return refuse("a folder cannot be a block device");
+    } else if claim.spec.selector.is_some() {
+        return refuse("a claim with a selector can only be bound to a volume that exists");
+    } else if claim.spec.data_source_ref.is_some() {
+        return refuse("a folder cannot be filled from a dataSource");
+    }
+    let name = volume_name(&claim.metadata);
+    let on_node = json!({"matchExpressions": [{"key": HOSTNAME_LABEL, "operator": "In", "values": [hostname]}]});
+    let volume = json!({
+        "metadata": {"name": name, "annotations": {PROVISIONED_BY: NAME}, "finalizers": [FINALIZER]},
+        "spec": {
+            "accessModes": claim.spec.access_modes,
+            "capacity": {"storage": claim.size()},
+            "claimRef": claim.metadata.object_ref(PERSISTENT_VOLUME_CLAIMS),
+            "local": {"path": folder.to_string_lossy()},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [on_node]}},
+            "persistentVolumeReclaimPolicy": class.reclaim_policy,
+            "storageClassName": class.metadata.name,
+        },
+    });
+    Plan::of([Write::create(PERSISTENT_VOLUMES, "", volume)
+        .if_done("ProvisioningSucceeded", format!("Successfully provisioned volume {name}"))
+        .if_refused("ProvisioningFailed", "Error creating the volume: ")])
+}
+
+/// A pod may write as any user. Other users of the machine are kept out by the folder above.
+fn make(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    fs::set_permissions(folder, Permissions::from_mode(0o777))
+}
+
+fn remove(folder: &Path) -> io::Result<()> {
+    fs::remove_dir_all(folder)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+async fn reclaim(context: &Context, root: Arc<Path>) {
+    let (volumes, queue) = (context.cache::<Volume>(PERSISTENT_VOLUMES), Queue::default());
+    queue.follow(&volumes, |volume| Some(volume.metadata.key()));
+    ask_and_plan(context, &volumes, &queue, move |context, volume| {
+        // By name, and never by the path in the object, so that nothing outside the data folder can be removed.
+        let folder = root.join(&volume.metadata.name);
+        async move {
+            let (removes_data, write) = reclaiming(&volume);
+            if removes_data {
+                // The policy may just have been changed to Retain.
+                match context.client.call(Write::confirm(PERSISTENT_VOLUMES, &volume.metadata).request).await {
+                    Err(stale) if stale.is_conflict() || stale.is_not_found() => return Ok(Plan::default()),
+                    confirmed => confirmed?,
+                };
+                spawn_blocking(move || remove(&folder).with_context(|| format!("removing {}", folder.display())))
+                    .await??;
+            }
+            Ok(Plan::of(write))
+        }
+        .boxed()
+    })
+    .await;
+}
+
+/// Whether the volume's folder is to be removed, and the write that follows.
+fn reclaiming(volume: &Volume) -> (bool, Option<Write>) {
+    let Volume { metadata, spec, status } = volume;
+    let is_ours = metadata.annotations.get(PROVISIONED_BY) == Some(NAME);
+    let removes_data = is_ours
+        && status.phase == "Released"
+        && spec.claim_ref.is_some()
+        && spec.persistent_volume_reclaim_policy == "Delete";
+    let write = if !metadata.is_deleting() {
+        removes_data.then(|| Write::delete(PERSISTENT_VOLUMES, metadata))
+    } else {
+        let is_done = metadata.has_finalizer(FINALIZER) && !super::volumes::is_taken(volume);
+        is_done.then(|| Write::remove_finalizer(PERSISTENT_VOLUMES, metadata, FINALIZER))
+    };
+    (removes_data, write)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::testing::{claim, reserved, volume};
+    use crate::testing::{Object, object};
+
+    #[test]
+    fn the_class_gives_way_to_another_default() {
+        assert_eq!(default_class(&[object("fast").view()]).summary(), ["create storageclasses standard"]);
+        assert!(!default_class(&[object("fast").annotated(DEFAULT_CLASS, "true").view()]).has_writes());
+    }
+
+    #[test]
+    fn a_volume_is_made_only_where_a_folder_will_do() {
+        let node = object("a").labelled(HOSTNAME_LABEL, "a").view();
+        let with = |claim: Object, is_local| {
+            new_volume(&claim.view(), &object(CLASS).view(), Some(&node), is_local, Path::new("/v"))
+        };
+        assert_eq!(with(claim("1Gi"), true).summary(), ["create persistentvolumes pvc-data"]);
+        assert_eq!(with(claim("1Gi"), false).reasons(), ["ProvisioningFailed"]);
+        assert_eq!(with(claim("1Gi").with("spec.volumeMode", "Block"), true).reasons(), ["ProvisioningFailed"]);
+    }
+
+    #[test]
+    fn data_goes_only_from_a_released_volume_of_ours_whose_policy_says_so() {
+        let goes = |phase, policy, maker| {
+            let volume = reserved(volume("a", "1Gi")).phase(phase).annotated(PROVISIONED_BY, maker);
+            reclaiming(&volume.with("spec.persistentVolumeReclaimPolicy", policy).deleting().view()).0
+        };
+        assert!(goes("Released", "Delete", NAME));
+        assert!(
+            !goes("Released", "Retain", NAME) && !goes("Bound", "Delete", NAME) && !goes("Released", "Delete", "other")
+        );
+    }
+}

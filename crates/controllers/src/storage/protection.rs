@@ -1,0 +1,74 @@
+//! The finalizers that keep a claim while a pod uses it, and a volume while a claim has it.
+
+use std::sync::Arc;
+
+use coracle_client::{Context, Queue};
+use coracle_model::pod::{Claim, Pod};
+use coracle_model::resource::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS};
+use coracle_model::storage::{Volume, VolumeClaim};
+use coracle_model::{Meta, ObjectKey, Resource};
+
+use super::volumes::is_taken;
+use crate::plan::{Plan, Write, plan_each};
+
+fn claim_keys(pod: &Pod) -> Vec<ObjectKey> {
+    pod.claim_names().map(|name| ObjectKey::new(&pod.metadata.namespace, &name)).collect()
+}
+
+pub async fn run_claims(context: Context) {
+    let (claims, pods, queue) =
+        (context.cache::<VolumeClaim>(PERSISTENT_VOLUME_CLAIMS), context.cache::<Pod>(PODS), Queue::default());
+    let users = pods.index(|pod| claim_keys(pod).iter().map(|key| key.to_string().into()).collect());
+    queue.follow(&pods, claim_keys);
+    plan_each(&context, &claims, &queue, move |claim, _| {
+        let is_in_use = || is_used(&claim.metadata, &users.get(&claim.metadata.key().to_string()));
+        plan(PERSISTENT_VOLUME_CLAIMS, &claim.metadata, "kubernetes.io/pvc-protection", is_in_use)
+    })
+    .await;
+}
+
+pub async fn run_volumes(context: Context) {
+    plan_each(&context, &context.cache::<Volume>(PERSISTENT_VOLUMES), &Queue::default(), |volume, _| {
+        plan(PERSISTENT_VOLUMES, &volume.metadata, "kubernetes.io/pv-protection", || is_taken(volume))
+    })
+    .await;
+}
+
+/// A pod that has no node will never get one with a claim that is being deleted.
+fn is_used(claim: &Meta, pods: &[Arc<Pod>]) -> bool {
+    pods.iter().filter(|pod| pod.is_bound()).any(|pod| {
+        // A pod that has stopped may be waiting for its own claims to go first.
+        let owns_it = claim.controller().is_some_and(|owner| owner.uid == pod.metadata.uid);
+        let has_stopped = pod.metadata.deletion_grace_period_seconds == Some(0);
+        if owns_it { !has_stopped } else { pod.spec.claims.contains(&Claim::Named(claim.name.clone())) }
+    })
+}
+
+fn plan(resource: &Resource, meta: &Meta, finalizer: &str, is_in_use: impl Fn() -> bool) -> Plan {
+    Plan::of(match (meta.is_deleting(), meta.has_finalizer(finalizer)) {
+        (false, false) => Some(Write::add_finalizer(resource, meta, finalizer)),
+        (true, true) if !is_in_use() => Some(Write::remove_finalizer(resource, meta, finalizer)),
+        _ => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::storage::testing::claim;
+    use crate::testing::{Object, pod};
+
+    #[test]
+    fn a_claim_stays_while_a_pod_on_a_node_names_it() {
+        let claim = claim("1Gi").deleting().with("metadata.finalizers", json!(["guard"])).view::<VolumeClaim>();
+        let user =
+            || pod("web").with("spec.volumes", json!([{"name": "a", "persistentVolumeClaim": {"claimName": "data"}}]));
+        let goes = |pod: Object| {
+            let pods = [pod.build()];
+            plan(PERSISTENT_VOLUME_CLAIMS, &claim.metadata, "guard", || is_used(&claim.metadata, &pods)).has_writes()
+        };
+        assert_eq!((goes(user().on("a")), goes(user())), (false, true));
+    }
+}
