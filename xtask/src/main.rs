@@ -1,5 +1,6 @@
 //! Development tasks.
 
+mod bench;
 mod fields;
 mod fixtures;
 
@@ -7,6 +8,8 @@ use clap::Parser;
 
 #[derive(Parser)]
 enum Task {
+    /// Time workloads on Coracle, beside upstream, or on any running cluster
+    Bench(bench::Options),
     /// Regenerate the field table from an upstream API server
     Fields(fields::Args),
     /// Check the codecs against a folder of upstream's API fixtures
@@ -15,6 +18,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Bench(options) => bench::run(options),
         Task::Fields(args) => fields::run(&args),
         Task::Fixtures(args) => fixtures::run(&args),
     }

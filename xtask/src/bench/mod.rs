@@ -1,0 +1,141 @@
+//! `cargo xtask bench`: runs each workload on Coracle and on upstream, and prints medians and ratios.
+
+mod api;
+mod idle;
+mod processes;
+mod report;
+mod rollout;
+mod scheduling;
+mod seal;
+mod target;
+mod upstream;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+
+use report::{Figure, Figures};
+use target::{Shape, Target};
+
+struct Workload {
+    name: &'static str,
+    shape: Shape,
+    run: fn(&Target, &mut Figures) -> Result<()>,
+    /// Those that take long on upstream run only when they are named.
+    by_default: bool,
+}
+
+const fn workload(name: &'static str, shape: Shape, run: fn(&Target, &mut Figures) -> Result<()>) -> Workload {
+    Workload { name, shape, run, by_default: true }
+}
+
+const WORKLOADS: &[Workload] = &[
+    workload("idle", Shape::Whole, idle::run),
+    workload("rollout", Shape::Whole, rollout::three_pods),
+    workload("hundred-pods", Shape::Whole, rollout::hundred_pods),
+    workload("api", Shape::ApiOnly, api::pods),
+    workload("custom-resources", Shape::ApiOnly, api::custom_resources),
+    workload("scheduling", Shape::NoNode, scheduling::ten_thousand),
+    Workload { by_default: false, ..workload("scheduling-spread", Shape::NoNode, scheduling::spread) },
+    Workload { by_default: false, ..workload("scheduling-large", Shape::NoNode, scheduling::large) },
+];
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Side {
+    Coracle,
+    Upstream,
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// The workloads to run; with none, the usual ones
+    #[arg(value_parser = WORKLOADS.iter().map(|workload| workload.name).collect::<Vec<_>>())]
+    workloads: Vec<String>,
+    /// The binary to measure
+    #[arg(long, default_value = "target/release/coracle")]
+    coracle: PathBuf,
+    /// Also measure upstream: a folder with etcd, kubelet and the kube-* programs of 1.34
+    #[arg(long, value_name = "DIR")]
+    upstream: Option<PathBuf>,
+    /// Measure this running cluster and start none. Workloads leave their objects in it
+    #[arg(long, conflicts_with = "upstream", requires = "workloads")]
+    kubeconfig: Option<PathBuf>,
+    /// The image for pods: a web server on port 8080 that answers `/` and `/ready`
+    #[arg(long, default_value = "localhost:5000/nginx:1.27")]
+    image: String,
+    /// How many fresh clusters each workload runs on
+    #[arg(long, default_value_t = 3)]
+    trials: u32,
+    /// Set on the sealed child that runs one trial
+    #[arg(long, hide = true)]
+    trial: Option<Side>,
+}
+
+pub fn run(mut options: Options) -> Result<()> {
+    let is_named = |workload: &&Workload| options.workloads.iter().any(|name| name == workload.name);
+    let chosen =
+        WORKLOADS.iter().filter(|workload| is_named(workload) || (options.workloads.is_empty() && workload.by_default));
+    let chosen: Vec<_> = chosen.collect();
+    let (mut ours, mut theirs) = (Figures::default(), Figures::default());
+
+    if let Some(kubeconfig) = &options.kubeconfig {
+        let target = Target::running(kubeconfig, &options.image)?;
+        chosen.iter().try_for_each(|workload| (workload.run)(&target, &mut ours))?;
+        print!("{}", report::table(&ours, &theirs));
+        return Ok(());
+    }
+
+    let found = options.coracle.canonicalize();
+    options.coracle =
+        found.with_context(|| format!("finding {}: run `cargo build --release`", options.coracle.display()))?;
+    options.upstream =
+        options.upstream.map(|folder| folder.canonicalize()).transpose().context("finding --upstream")?;
+    if let Some(side) = options.trial {
+        return run_trial(side, chosen[0], &options);
+    }
+    for workload in chosen {
+        for trial in 1..=options.trials {
+            eprintln!("{}: trial {trial} of {}", workload.name, options.trials);
+            ours.extend(spawn_trial("coracle", workload, &options)?);
+            if options.upstream.is_some() {
+                theirs.extend(spawn_trial("upstream", workload, &options)?);
+            }
+        }
+    }
+    print!("{}", report::table(&ours, &theirs));
+    Ok(())
+}
+
+fn spawn_trial(side: &str, workload: &Workload, options: &Options) -> Result<Vec<Figure>> {
+    let cgroups = seal::Cgroups::make()?;
+    let mut child = cgroups.sealed(&std::env::current_exe()?);
+    child.args(["bench", workload.name, "--trial", side, "--image", &options.image]).env("CORACLE", &options.coracle);
+    child.arg("--coracle").arg(&options.coracle);
+    if let Some(folder) = &options.upstream {
+        child.arg("--upstream").arg(folder);
+    }
+    let output = child.stderr(std::process::Stdio::inherit()).output().context("starting a sealed trial")?;
+    ensure!(output.status.success(), "{} failed on {side}", workload.name);
+    serde_json::from_slice(&output.stdout).context("reading a trial's figures")
+}
+
+fn run_trial(side: Side, workload: &Workload, options: &Options) -> Result<()> {
+    let host = seal::enter();
+    let _registry = (workload.shape == Shape::Whole).then(|| upstream::registry(&host));
+    let target = match side {
+        Side::Coracle => Target::coracle(&host, workload.shape, &options.image)?,
+        Side::Upstream => upstream::start(
+            &host,
+            options.upstream.as_deref().context("no --upstream")?,
+            workload.shape,
+            &options.image,
+        )?,
+    };
+    let mut figures = Figures::default();
+    let outcome = (workload.run)(&target, &mut figures);
+    seal::end_all_processes();
+    outcome?;
+    println!("{}", serde_json::to_string(&figures)?);
+    Ok(())
+}
