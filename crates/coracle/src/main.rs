@@ -1,3 +1,58 @@
 //! The binary: flags and wiring.
 
-fn main() {}
+mod demo;
+mod down;
+mod folder;
+mod hello;
+mod up;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+/// A Kubernetes 1.34 cluster in one binary.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How much to log: off, error, warn, info or debug
+    #[arg(long, global = true, env = "CORACLE_LOG", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a cluster in the foreground. Ctrl-C stops it and its pods; SIGTERM leaves the pods running
+    Up(Box<up::Options>),
+    /// Stop a cluster and remove all that it made on this machine
+    Down(down::Options),
+    /// Take a Deployment to a served request on a throwaway cluster, and time each hop
+    Demo,
+    /// The web server of the image coracle.local/hello
+    #[command(hide = true)]
+    Hello(hello::Options),
+}
+
+fn main() -> ExitCode {
+    coracle_runtime::supervise_if_asked();
+    let cli = Cli::parse();
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+    log.with_max_level(cli.log_level).init();
+    run(cli.command).unwrap_or_else(|error| {
+        eprintln!("coracle: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Up(options) => up::run(*options)?,
+        Command::Down(options) => down::run(&options)?,
+        Command::Demo => demo::run()?,
+        Command::Hello(options) => return hello::run(options),
+    }
+    Ok(ExitCode::SUCCESS)
+}

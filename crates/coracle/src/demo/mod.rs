@@ -1,0 +1,86 @@
+//! `coracle demo`: takes a Deployment to a served request on a throwaway cluster.
+
+mod hops;
+mod isolation;
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use coracle_client::Client;
+use coracle_model::resource::{DEPLOYMENTS, SERVICES};
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::folder::Folder;
+use crate::{down, up};
+
+const NAME: &str = "hello";
+const NAMESPACE: &str = "default";
+const REPLICAS: usize = 3;
+const PORT: u16 = 8080;
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn run() -> Result<()> {
+    let began = Instant::now();
+    isolation::enter()?;
+    let scratch = tempfile::Builder::new()
+        .prefix("coracle-demo.")
+        .tempdir_in(crate::folder::scratch_parent())
+        .context("making a data folder")?;
+    let folder = Folder::create(scratch.path())?;
+    let options = up::Options::parse_from(["up", "--node-name", "demo"]);
+    let outcome = up::with_cluster(&folder, &options, async |cluster| {
+        println!("A throwaway cluster is ready in {} ms.\n", began.elapsed().as_millis());
+        tokio::time::timeout(PATIENCE, serve(&cluster.admin)).await.context("waiting for the rollout")?
+    });
+    let cleared = down::clear_host(&folder).and_then(|()| folder.purge());
+    outcome.and(cleared)?;
+    println!("\nAll of it is gone again. `coracle up` starts a cluster that stays.");
+    Ok(())
+}
+
+async fn serve(client: &Client) -> Result<()> {
+    println!("Applying a Deployment of {REPLICAS} replicas and a Service:");
+    let watches = hops::Watches::start(client).await;
+    let applied = Instant::now();
+    client.create(DEPLOYMENTS, NAMESPACE, deployment()).await.context("applying the Deployment")?;
+    let service = json!({"metadata": {"name": NAME}, "spec": {"selector": {"app": NAME}, "ports": [{"port": 80, "targetPort": PORT}]}});
+    let service: Value = client.create(SERVICES, NAMESPACE, service).await.context("applying the Service")?.decode()?;
+    hops::report(applied, "api", "admitted, validated and stored both");
+    watches.follow(applied).await;
+
+    let address = SocketAddr::new(service["spec"]["clusterIP"].as_str().unwrap_or_default().parse()?, 80);
+    // The rules follow the EndpointSlice by a moment, and refuse connections until then.
+    let answer = loop {
+        match request(address).await {
+            Ok(answer) => break answer,
+            Err(_) => tokio::time::sleep(Duration::from_millis(1)).await,
+        }
+    };
+    hops::report(applied, "request", &format!("GET http://{}/ answered: {answer}", address.ip()));
+    Ok(())
+}
+
+fn deployment() -> Value {
+    let probe = json!({"httpGet": {"path": "/ready", "port": PORT}});
+    let container = json!({"name": NAME, "image": "coracle.local/hello", "readinessProbe": probe});
+    json!({
+        "metadata": {"name": NAME},
+        "spec": {
+            "replicas": REPLICAS,
+            "selector": {"matchLabels": {"app": NAME}},
+            "template": {"metadata": {"labels": {"app": NAME}}, "spec": {"containers": [container]}},
+        },
+    })
+}
+
+async fn request(address: SocketAddr) -> Result<String> {
+    let mut connection = TcpStream::connect(address).await?;
+    connection.write_all(b"GET / HTTP/1.0\r\n\r\n").await?;
+    let mut response = String::new();
+    connection.read_to_string(&mut response).await?;
+    Ok(response.split_once("\r\n\r\n").context("the answer has no body")?.1.trim().into())
+}

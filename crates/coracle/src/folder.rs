@@ -1,0 +1,149 @@
+//! A cluster's data folder: where it is, who holds it and what is in it.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::io::Errno;
+use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
+
+/// All that a cluster puts in its folder. A purge removes these and nothing else.
+const FOLDERS: [&str; 6] = ["pki", "store", "runtime", "images", "node", "volumes"];
+const FILES: [&str; 3] = [KUBECONFIG, SETTINGS, LOCK];
+const KUBECONFIG: &str = "kubeconfig";
+const SETTINGS: &str = "settings.json";
+const LOCK: &str = "lock";
+
+#[derive(Args, Clone, Default)]
+pub struct Location {
+    /// The folder that holds the cluster [default: ~/.local/share/coracle/default]
+    #[arg(long, value_name = "DIR", env = "CORACLE_DATA_DIR", global = true)]
+    data_dir: Option<PathBuf>,
+}
+
+impl Location {
+    pub fn path(&self) -> Result<PathBuf> {
+        if let Some(path) = &self.data_dir {
+            return Ok(path.clone());
+        }
+        let chosen = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let data_home = chosen.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
+        Ok(data_home.context("found no home folder: pass --data-dir")?.join("coracle/default"))
+    }
+}
+
+pub struct Folder {
+    path: PathBuf,
+    lock: File,
+}
+
+impl Folder {
+    /// Makes the folder if it is missing. Only its owner can enter the parts inside.
+    pub fn create(path: &Path) -> Result<Self> {
+        let make = |path: PathBuf| DirBuilder::new().recursive(true).mode(0o700).create(path);
+        let made = FOLDERS.iter().try_for_each(|name| make(path.join(name)));
+        made.with_context(|| format!("making the data folder {} (choose another with --data-dir)", path.display()))?;
+        Self::at(path)
+    }
+
+    /// `None` if no cluster was ever started there.
+    pub fn find(path: &Path) -> Result<Option<Self>> {
+        let holds_cluster = path.join(LOCK).try_exists().with_context(|| format!("looking in {}", path.display()))?;
+        (holds_cluster && path.join(FOLDERS[0]).exists()).then(|| Self::at(path)).transpose()
+    }
+
+    fn at(path: &Path) -> Result<Self> {
+        let open = || -> io::Result<Self> {
+            Ok(Self {
+                path: path.canonicalize()?,
+                lock: File::options().create(true).append(true).open(path.join(LOCK))?,
+            })
+        };
+        open().with_context(|| format!("opening the data folder {}", path.display()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.path.join(KUBECONFIG)
+    }
+
+    pub fn settings(&self) -> PathBuf {
+        self.path.join(SETTINGS)
+    }
+
+    /// Marks what the cluster makes on the host. It comes from the path, so that a copied folder is another cluster.
+    pub fn cluster_name(&self) -> String {
+        format!("{:08x}", crc32fast::hash(self.path.as_os_str().as_encoded_bytes()))
+    }
+
+    /// Takes the folder until this value is dropped or the process ends. False if another process still has it.
+    pub fn try_hold(&self, patience: Duration) -> Result<bool> {
+        let deadline = Instant::now() + patience;
+        loop {
+            match fcntl_lock(&self.lock, FlockOperation::NonBlockingLockExclusive) {
+                Ok(()) => return Ok(true),
+                Err(Errno::AGAIN | Errno::ACCESS) if Instant::now() >= deadline => return Ok(false),
+                Err(Errno::AGAIN | Errno::ACCESS) => std::thread::sleep(Duration::from_millis(5)),
+                Err(error) => return Err(error).with_context(|| format!("locking {}", self.path.display())),
+            }
+        }
+    }
+
+    /// Like [`Self::try_hold`], with long enough for a dying process to let go.
+    pub fn hold(&self) -> Result<()> {
+        if self.try_hold(Duration::from_secs(2))? {
+            return Ok(());
+        }
+        let (path, holder) =
+            (self.path.display(), self.holder()?.map(|pid| format!(" by process {}", pid.as_raw_nonzero())));
+        let holder = holder.unwrap_or_default();
+        bail!(
+            "the data folder {path} is in use{holder}: run `coracle down --data-dir {path}`, or choose another --data-dir"
+        )
+    }
+
+    /// The other process that holds the folder, if this one can see it.
+    pub fn holder(&self) -> Result<Option<Pid>> {
+        let held = fcntl_getlk(&self.lock, &Flock::from(FlockType::WriteLock));
+        Ok(held.with_context(|| format!("finding who holds {}", self.path.display()))?.and_then(|lock| lock.pid))
+    }
+
+    pub fn purge(self) -> Result<()> {
+        for name in FOLDERS.into_iter().chain(FILES) {
+            let path = self.path.join(name);
+            let removed = if FOLDERS.contains(&name) { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+            ignoring(io::ErrorKind::NotFound, removed).with_context(|| format!("removing {}", path.display()))?;
+        }
+        // The folder may be a mount point, or hold files of the user's own.
+        let removed = ignoring(io::ErrorKind::ResourceBusy, fs::remove_dir(&self.path));
+        ignoring(io::ErrorKind::DirectoryNotEmpty, removed).with_context(|| format!("removing {}", self.path.display()))
+    }
+}
+
+/// Where throwaway clusters go. `/tmp` is often in memory, where overlayfs lacks some features.
+pub fn scratch_parent() -> PathBuf {
+    std::env::var_os("TMPDIR").map_or_else(|| "/var/tmp".into(), PathBuf::from)
+}
+
+pub fn ignoring(kind: io::ErrorKind, result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == kind { Ok(()) } else { Err(error) })
+}
+
+/// Replaces a file atomically with one of mode 0600.
+pub fn write_private(path: &Path, contents: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(contents)?;
+        file.as_file().sync_data()?;
+        Ok(file.persist(path).map(drop)?)
+    };
+    write().with_context(|| format!("writing {}", path.display()))
+}

@@ -1,0 +1,91 @@
+//! `coracle up`: starts a cluster's parts in order, and runs them until a signal comes.
+
+mod cluster;
+mod endpoint;
+mod loops;
+mod machine;
+mod options;
+mod settings;
+
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use cluster::Cluster;
+pub use options::Options;
+
+use crate::down::clear_host;
+use crate::folder::{Folder, ignoring};
+
+/// Deeply nested objects are walked by recursion. Pages that are never touched cost nothing.
+const THREAD_STACK: usize = 16 << 20;
+const DESCRIPTORS: u64 = 4096;
+/// How long work that has left the async runtime may take to finish.
+const WIND_DOWN: Duration = Duration::from_millis(500);
+
+/// What becomes of the pods when the daemon ends.
+#[derive(PartialEq)]
+enum Pods {
+    Stop,
+    Keep,
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let began = Instant::now();
+    let folder = Folder::create(&options.location.path()?)?;
+    with_cluster(&folder, &options, async |cluster| {
+        println!(
+            "Ready in {} ms. To use it:\n  export KUBECONFIG={}",
+            began.elapsed().as_millis(),
+            folder.kubeconfig().display()
+        );
+        cluster.keep_kubeconfig_fresh(&folder).await
+    })
+}
+
+/// Starts the cluster in `folder` and runs `work` once it is ready, until that ends or a signal comes. It must be
+/// called before the process has threads.
+pub fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
+    folder.hold()?;
+    // Scripts wait for this file, so an old one must not be taken for the sign that the cluster is ready.
+    ignoring(ErrorKind::NotFound, std::fs::remove_file(folder.kubeconfig())).context("removing the old kubeconfig")?;
+    let had_pods = has_run_pods(folder);
+    let outcome = cluster::Prepared::new(folder, options).and_then(|prepared| {
+        reserve_descriptors()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(THREAD_STACK).build();
+        let runtime = runtime.context("starting threads")?;
+        let outcome = runtime.block_on(until_signal(async { work(&prepared.start(folder, options).await?).await }));
+        runtime.shutdown_timeout(WIND_DOWN);
+        outcome
+    });
+    // A start that fails leaves the host as it found it.
+    if outcome.as_ref().map_or(!had_pods, |pods| *pods == Pods::Stop) {
+        let cleared = clear_host(folder);
+        return outcome.and(cleared);
+    }
+    outcome.map(drop)
+}
+
+/// Once a process has threads, each doubling of its table of descriptors stalls them all for some 15 ms.
+fn reserve_descriptors() -> Result<()> {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+    let highest = limit.min(DESCRIPTORS).saturating_sub(1) as i32;
+    rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest).map(drop).context("reserving file descriptors")
+}
+
+async fn until_signal(work: impl Future<Output = Result<()>>) -> Result<Pods> {
+    let mut interrupt = signal(SignalKind::interrupt()).context("handling Ctrl-C")?;
+    let mut terminate = signal(SignalKind::terminate()).context("handling SIGTERM")?;
+    tokio::select! {
+        ended = work => ended.map(|()| Pods::Stop),
+        _ = interrupt.recv() => Ok(Pods::Stop),
+        _ = terminate.recv() => Ok(Pods::Keep),
+    }
+}
+
+/// Whether the folder's cluster may have something on the host.
+pub fn has_run_pods(folder: &Folder) -> bool {
+    std::fs::read_dir(folder.path().join("runtime")).is_ok_and(|mut entries| entries.next().is_some())
+}

@@ -1,0 +1,64 @@
+//! The flags of `coracle up`.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+use ipnet::Ipv4Net;
+
+use crate::folder::Location;
+
+#[derive(Parser)]
+#[group(id = "up")]
+pub struct Options {
+    #[command(flatten)]
+    pub location: Location,
+    /// The API's port; 0 picks a free one. Later starts remember it [default: 6443]
+    #[arg(long)]
+    pub port: Option<u16>,
+    /// Where the API listens, besides the pod network
+    #[arg(long, value_name = "ADDRESS", default_value_t = Ipv4Addr::LOCALHOST.into())]
+    pub bind_address: IpAddr,
+    /// More names and addresses for the API's certificate
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub tls_san: Vec<String>,
+    /// Serve the API alone, with no loops and no node. Needs no root
+    #[arg(long)]
+    pub api_only: bool,
+    /// Run no pods on this machine. Needs no root
+    #[arg(long)]
+    pub no_local_node: bool,
+    /// The name of this machine's Node, fixed at the first start [default: the host name]
+    #[arg(long, value_name = "NAME")]
+    pub node_name: Option<String>,
+    /// The pods' addresses, fixed at the first start [default: 10.244.0.0/16]
+    #[arg(long, value_name = "RANGE")]
+    pub pod_cidr: Option<Ipv4Net>,
+    /// The Services' addresses, fixed at the first start [default: 10.96.0.0/16]
+    #[arg(long, value_name = "RANGE", alias = "service-cluster-ip-range")]
+    pub service_cidr: Option<Ipv4Net>,
+    /// Let other machines reach node ports, host ports, load balancers and Ingress
+    #[arg(long)]
+    pub expose: bool,
+    /// Loops not to run
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = PossibleValuesParser::new(super::loops::names()))]
+    pub disable: Vec<String>,
+    #[command(flatten, next_help_heading = "Node")]
+    pub node: coracle_node::Flags,
+    #[command(flatten)]
+    pub api: coracle_api::Options,
+    #[command(flatten, next_help_heading = "Authentication and authorization")]
+    pub auth: coracle_auth::Options,
+    #[command(flatten, next_help_heading = "Controllers")]
+    pub controllers: coracle_controllers::Options,
+}
+
+impl Options {
+    pub fn has_local_node(&self) -> bool {
+        !self.api_only && !self.no_local_node
+    }
+
+    pub fn disables(&self, name: &str) -> bool {
+        self.disable.iter().any(|disabled| disabled == name)
+    }
+}

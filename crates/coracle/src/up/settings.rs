@@ -1,0 +1,73 @@
+//! What a cluster remembers from one start to the next.
+
+use std::fmt::Display;
+use std::io::ErrorKind;
+
+use anyhow::{Context, Result, ensure};
+use coracle_model::names::is_dns_subdomain;
+use coracle_network::{DEFAULT_POD_RANGE, DEFAULT_SERVICE_RANGE};
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+use super::Options;
+use crate::folder::{Folder, write_private};
+
+const DEFAULT_PORT: u16 = 6443;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    pub port: u16,
+    pub node_name: String,
+    pub pod_cidr: Ipv4Net,
+    pub service_cidr: Ipv4Net,
+}
+
+impl Settings {
+    pub fn stored(folder: &Folder) -> Result<Option<Self>> {
+        let path = folder.settings();
+        let parsed = match std::fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            read => read.and_then(|json| Ok(serde_json::from_slice(&json)?)),
+        };
+        parsed.map(Some).with_context(|| format!("reading {}", path.display()))
+    }
+
+    /// The flags, over what was stored, over the defaults.
+    pub fn choose(options: &Options, stored: Option<&Self>) -> Result<Self> {
+        let node_name = fixed("--node-name", options.node_name.clone(), stored.map(|stored| stored.node_name.clone()))?;
+        let node_name = node_name.unwrap_or_else(host_name);
+        ensure!(
+            is_dns_subdomain(&node_name),
+            "{node_name:?} cannot name a Node: pass a lowercase DNS name as --node-name"
+        );
+        let range = |flag, given: Option<Ipv4Net>, stored| fixed(flag, given.map(|range| range.trunc()), stored);
+        Ok(Self {
+            port: options.port.or(stored.map(|stored| stored.port)).unwrap_or(DEFAULT_PORT),
+            node_name,
+            pod_cidr: range("--pod-cidr", options.pod_cidr, stored.map(|stored| stored.pod_cidr))?
+                .unwrap_or(DEFAULT_POD_RANGE),
+            service_cidr: range("--service-cidr", options.service_cidr, stored.map(|stored| stored.service_cidr))?
+                .unwrap_or(DEFAULT_SERVICE_RANGE),
+        })
+    }
+
+    pub fn store(&self, folder: &Folder) -> Result<()> {
+        write_private(&folder.settings(), &serde_json::to_vec_pretty(self)?)
+    }
+}
+
+/// A setting that stored objects depend on.
+fn fixed<T: PartialEq + Display>(flag: &str, given: Option<T>, stored: Option<T>) -> Result<Option<T>> {
+    if let (Some(given), Some(stored)) = (&given, &stored) {
+        ensure!(
+            given == stored,
+            "this cluster was made with {flag} {stored}: drop the flag, or `coracle down --purge` first"
+        );
+    }
+    Ok(given.or(stored))
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().to_lowercase().replace('_', "-")
+}

@@ -1,0 +1,109 @@
+//! Starting and stopping a cluster.
+
+use std::net::TcpListener;
+
+use coracle_testkit::{Cluster, Host, Signal};
+
+const HOST_STATE: &str =
+    "ip -o link | cut -d: -f2; ip route show table all | grep -v -e ^local -e fe80 -e ^multicast; nft list ruleset";
+
+#[track_caller]
+fn assert_one_line(error: &str, says: &[&str]) {
+    assert_eq!(error.lines().count(), 1, "{error}");
+    assert!(says.iter().all(|words| error.contains(words)), "{error}");
+}
+
+fn run_hello(cluster: &Cluster) {
+    cluster.kubectl("run hello --image=coracle.local/hello");
+    cluster.wait("--for=condition=Ready pod/hello");
+}
+
+/// The processes and cgroups of the cluster on this host, found by its folder and by its pod's uid.
+fn traces(host: &Host, uid: &str) -> String {
+    let processes = format!("grep -ls -e '{uid}' /proc/[0-9]*/cgroup || true");
+    host.sh(&format!(
+        "{processes}; find /sys/fs/cgroup -name '*{uid}*' 2>/dev/null || true; grep $PWD /proc/self/mounts || true"
+    ))
+}
+
+#[test]
+fn the_kubeconfig_appears_private_and_only_when_the_cluster_is_ready() {
+    let cluster = Cluster::start(&[]);
+    assert_eq!(cluster.sh("stat -c %a $KUBECONFIG"), "600");
+    assert_eq!(cluster.kubectl("get nodes --no-headers | awk '{print $1, $2}'"), "testhost Ready");
+    assert_eq!(cluster.kubectl("get serviceaccount default -o name"), "serviceaccount/default");
+    assert_eq!(cluster.kubectl("auth whoami -o jsonpath={.status.userInfo.username}"), "kubernetes-admin");
+    assert_eq!(cluster.kubectl("get --raw /readyz"), "ok");
+
+    let anonymous =
+        |path: &str| cluster.sh(&format!("curl -sk -o /dev/null -w '%{{http_code}}' https://127.0.0.1:6443{path}"));
+    assert_eq!(["/version", "/livez", "/healthz"].map(anonymous), ["200"; 3]);
+    assert!(["401", "403"].contains(&anonymous("/api/v1/pods").as_str()));
+    let listening = cluster.sh("ss -Hltn sport = 6443 | awk '{print $4}' | sort | xargs");
+    assert_eq!(listening, "10.244.0.1:6443 127.0.0.1:6443");
+}
+
+#[test]
+fn a_second_start_keeps_the_data_the_credentials_and_the_address() {
+    let mut cluster = Cluster::start(&["--api-only", "--port=0"]);
+    cluster.kubectl("create configmap kept --from-literal=a=b");
+    cluster.sh("cp $KUBECONFIG first");
+    cluster.stop(Signal::KILL);
+    cluster.sh("rm $KUBECONFIG; $CORACLE up --api-only --data-dir data &");
+    cluster.wait_for("cmp first $KUBECONFIG", "");
+    assert_eq!(cluster.kubectl("get configmap kept -o jsonpath={.data.a}"), "b");
+}
+
+#[test]
+fn down_and_ctrl_c_leave_the_host_as_it_was_and_keep_the_data() {
+    let host = Host::sealed();
+    let before = host.sh(HOST_STATE);
+    let mut cluster = Cluster::start_on(host, &[]);
+    run_hello(&cluster);
+    let uid = cluster.kubectl("get pod hello -o jsonpath={.metadata.uid}");
+
+    let kill_then_down = |cluster: &mut Cluster| {
+        cluster.stop(Signal::KILL);
+        cluster.down();
+    };
+    let ways: [fn(&mut Cluster); 3] = [Cluster::down, |cluster| cluster.stop(Signal::INT), kill_then_down];
+    for stop in ways {
+        assert_ne!(traces(&cluster, &uid), "");
+        stop(&mut cluster);
+        assert_eq!((cluster.sh(HOST_STATE), traces(&cluster, &uid)), (before.clone(), String::new()));
+        cluster.up();
+        cluster.wait_until("curl -sm1 $(kubectl get pod hello -o jsonpath={.status.podIP}):8080", |answer| {
+            answer.contains("hello")
+        });
+    }
+
+    cluster.sh("echo mine >data/notes; coracle down --data-dir data --purge");
+    assert_eq!(cluster.sh("ls -A data"), "notes");
+}
+
+#[test]
+fn a_busy_folder_or_port_or_a_missing_privilege_gets_one_line() {
+    let cluster = Cluster::start(&["--api-only"]);
+    assert_one_line(&cluster.run("coracle up --api-only --data-dir data").failed(), &["is in use", "coracle down"]);
+
+    let _taken = TcpListener::bind("127.0.0.1:7443").unwrap();
+    assert_one_line(&cluster.run("coracle up --data-dir other --port 7443").failed(), &["7443 is in use", "--port"]);
+
+    cluster.sh("chmod 755 .; install -d -o 65534 theirs; cp $CORACLE theirs/coracle");
+    let as_nobody =
+        "setpriv --reuid=65534 --regid=65534 --clear-groups theirs/coracle up --data-dir theirs/data --port 0";
+    assert_one_line(&cluster.run(as_nobody).failed(), &["root"]);
+}
+
+#[test]
+fn the_demo_serves_a_request_and_leaves_nothing() {
+    let host = Host::sealed();
+    let look = format!("{HOST_STATE}; ls -A");
+    let before = host.sh(&look);
+    let output = host.sh("PATH= TMPDIR=$PWD coracle demo");
+    for hop in ["api", "controller", "scheduler", "node", "readiness", "service", "request"] {
+        assert!(output.contains(&format!(" ms  {hop} ")), "{output}");
+    }
+    assert!(output.contains("Hello from hello-"), "{output}");
+    assert_eq!(host.sh(&look), before);
+}
