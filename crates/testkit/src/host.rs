@@ -35,6 +35,7 @@ pub fn binary() -> PathBuf {
 
 pub struct Host {
     folder: TempDir,
+    env: Vec<(String, String)>,
 }
 
 impl Host {
@@ -48,9 +49,15 @@ impl Host {
         unsafe { unshare_unsafe(namespaces) }.expect("making namespaces; end-to-end tests need root");
         // /tmp is often in memory, where overlayfs lacks some features.
         let folder = tempfile::Builder::new().prefix("coracle-test.").tempdir_in("/var/tmp").expect("a scratch folder");
-        let host = Self { folder };
+        let host = Self { folder, env: Vec::new() };
         host.sh(SET_UP);
         host
+    }
+
+    /// Sets a variable for every later command.
+    pub fn with_env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
     }
 
     /// The scratch folder, which is the home and working folder of every command.
@@ -77,6 +84,7 @@ impl Host {
         let mut command = Command::new(program);
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir(self.folder());
         command.env("HOME", self.folder()).env("KUBECONFIG", self.kubeconfig()).env("CORACLE", binary());
+        command.envs(self.env.iter().cloned());
         command
     }
 
