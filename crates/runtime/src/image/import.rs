@@ -89,12 +89,12 @@ impl ImageStore {
             return Err(corrupt("the archive does not name its image: give it a name with --name"));
         }
         let Configuration { run, layers } = Configuration::of(&listed.config)?;
+        if let Some(digest) = layers.iter().find(|digest| !contents.layers.contains_key(*digest)) {
+            let missing = || corrupt(format!("the layer {digest} is corrupt or missing from the archive"));
+            return Err(contents.trouble.take().unwrap_or_else(missing));
+        }
         let mut size_bytes = listed.config.len() as u64;
-        for digest in &layers {
-            let Some((staged, size)) = contents.layers.get_mut(digest) else {
-                let missing = || corrupt(format!("the layer {digest} is corrupt or missing from the archive"));
-                return Err(contents.trouble.take().unwrap_or_else(missing));
-            };
+        for (digest, (staged, size)) in contents.layers.iter_mut().filter(|(digest, _)| layers.contains(digest)) {
             size_bytes += *size;
             if let Some(staged) = staged.take() {
                 self.layers.keep(staged, digest)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::name::sha256_hex;
 use crate::{ImageConfig, PullError, PullFailure};
@@ -125,6 +125,7 @@ impl Configuration {
             env: Option<Vec<String>>,
             working_dir: Option<String>,
             stop_signal: Option<String>,
+            volumes: Option<BTreeMap<String, IgnoredAny>>,
         }
 
         let Document { os, config, rootfs: Root { diff_ids: layers } } = parse("the image's configuration", json)?;
@@ -143,6 +144,7 @@ impl Configuration {
             env: config.env.unwrap_or_default(),
             working_dir: config.working_dir.unwrap_or_default(),
             stop_signal: config.stop_signal.unwrap_or_default(),
+            volumes: config.volumes.unwrap_or_default().into_keys().collect(),
         };
         Ok(Self { run, layers })
     }

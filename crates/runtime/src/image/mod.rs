@@ -56,6 +56,9 @@ pub struct ImageConfig {
     pub env: Vec<String>,
     pub working_dir: String,
     pub stop_signal: String,
+    /// Folders that stay writable under a read-only root.
+    #[serde(default)]
+    pub volumes: Vec<String>,
 }
 
 /// What to pull, and as whom.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty};
 use hyper::body::Incoming;
-use hyper::header::{ACCEPT, AUTHORIZATION, HeaderValue, LOCATION, USER_AGENT};
+use hyper::header::{ACCEPT, AUTHORIZATION, HeaderValue, LOCATION, USER_AGENT, WWW_AUTHENTICATE};
 use hyper::{Request, Response, Uri};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
@@ -102,10 +102,15 @@ impl Transport {
         let mut url = first.clone();
         for _ in 0..MOST_REDIRECTS {
             let response = self.send(&url, login.filter(|_| url.origin() == first.origin()));
-            let response = timeout(PATIENCE, response).await.map_err(|_| timed_out(&url))??;
+            let mut response = timeout(PATIENCE, response).await.map_err(|_| timed_out(&url))??;
             match response.headers().get(LOCATION).and_then(|location| location.to_str().ok()) {
                 Some(location) if response.status().is_redirection() => url = follow(&url, location)?,
-                _ => return Ok(response),
+                _ if url.origin() == first.origin() => return Ok(response),
+                _ => {
+                    // Answering another origin's challenge would hand it the login.
+                    response.headers_mut().remove(WWW_AUTHENTICATE);
+                    return Ok(response);
+                }
             }
         }
         Err(PullFailure::Registry.because(format_args!("{} redirects without end", shown(first))))

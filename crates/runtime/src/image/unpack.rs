@@ -84,7 +84,8 @@ struct Layer {
 
 impl Layer {
     fn add(&mut self, path: &Path, entry: &mut Entry<'_, Metered<'_>>) -> io::Result<()> {
-        let kind = entry.header().entry_type();
+        // The oldest format marks a folder only by its last slash.
+        let kind = if entry.path_bytes().ends_with(b"/") { EntryType::Directory } else { entry.header().entry_type() };
         // Device nodes are left out: a container may open only those in its own /dev.
         if matches!(kind, EntryType::XGlobalHeader | EntryType::Block | EntryType::Char) && !is_whiteout(path) {
             return Ok(());
@@ -227,7 +228,7 @@ fn set_owner_and_mode(parent: &OwnedFd, name: &OsStr, entry: &Entry<'_, Metered<
     };
     let (user, group) = (Uid::from_raw(id(header.uid())?), Gid::from_raw(id(header.gid())?));
     fs::chownat(parent, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)?;
-    if !header.entry_type().is_symlink() {
+    if type_of(parent, name)? != Some(FileType::Symlink) {
         fs::chmodat(parent, name, Mode::from_raw_mode(header.mode()? & 0o7777), AtFlags::empty())?;
     }
     Ok(())

@@ -89,16 +89,17 @@ impl Birth<'_> {
 fn start_afresh(program: &Program) -> Result<()> {
     rustix::process::setsid().context("start a session")?;
     rustix::process::umask(Mode::empty());
-    // SAFETY: these calls take no pointer but to the local set. Signals that cannot be changed stay as they are,
-    // and a kernel without keyrings has none to leave.
+    // SAFETY: the kernel only reads these arrays, which are laid out as its own structures are. Signals that cannot
+    // be changed stay as they are, and a kernel without keyrings has none to leave.
     unsafe {
-        for signal in 1..=libc::SIGRTMAX() {
+        // Raw, since the C library would not reset the two signals that it keeps for itself.
+        for signal in 1..=64 {
             let ignored = signal == libc::SIGCHLD && program.ignores_children;
-            libc::signal(signal, if ignored { libc::SIG_IGN } else { libc::SIG_DFL });
+            let action = [if ignored { libc::SIG_IGN } else { libc::SIG_DFL }, 0, 0, 0];
+            libc::syscall(libc::SYS_rt_sigaction, signal, &raw const action, 0usize, size_of::<u64>());
         }
-        let none = std::mem::zeroed();
-        libc::sigprocmask(libc::SIG_SETMASK, &raw const none, std::ptr::null_mut());
-        libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0);
+        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, [0u64].as_ptr(), 0usize, size_of::<u64>());
+        libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0usize);
     }
     match fs::write("/proc/self/oom_score_adj", program.oom_score_adj.to_string()) {
         // Lowering it takes CAP_SYS_RESOURCE, which root lacks in many containers.

@@ -43,6 +43,8 @@ pub(crate) struct Program {
 pub(crate) struct Root {
     pub overlay: PathBuf,
     pub read_only: bool,
+    /// The folders that `read_only` leaves out.
+    pub writable: Vec<PathBuf>,
     pub mask_paths: bool,
     /// Parents before what is mounted in them.
     pub mounts: Vec<Mount>,

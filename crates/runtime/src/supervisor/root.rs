@@ -101,6 +101,10 @@ impl<'a> Mounts<'a> {
                 return Err(Error::Refused(format!("{folder} must be a folder in the image, or absent")));
             }
         }
+        for folder in &self.root.writable {
+            let bound = create_mount_point(folder, true).and_then(|place| mount_at(&copy_mount(CWD, &place)?, &place));
+            bound.context(format_args!("mount the image's volume {folder:?}"))?;
+        }
         let dev = self.mount_dev().context("mount /dev")?;
         self.mount_sys(&dev).context("mount /sys")?;
         self.mount_volumes()?;
