@@ -73,6 +73,12 @@ impl Cluster {
         self.up();
     }
 
+    /// Restarts the daemon with other flags.
+    pub fn restart_with(&mut self, flags: &[&str]) {
+        self.flags = flags.iter().map(ToString::to_string).collect();
+        self.restart();
+    }
+
     /// Runs `coracle down`, which stops the pods too and keeps the data.
     pub fn down(&mut self) {
         self.down_with("").succeeded();
