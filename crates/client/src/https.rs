@@ -84,6 +84,13 @@ impl Https {
         })
     }
 
+    /// The same connections, with these headers on each request too.
+    pub fn with_headers(&self, headers: HeaderMap) -> Self {
+        let mut https = self.clone();
+        https.headers.extend(headers);
+        https
+    }
+
     pub fn client(&self) -> Client {
         Client::new(Arc::new(self.clone()))
     }

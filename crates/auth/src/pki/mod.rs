@@ -39,6 +39,11 @@ impl Pki {
         &self.authority
     }
 
+    /// The CA by which aggregated API servers know this server as their front proxy. It is made on first use.
+    pub fn front_proxy_authority(&self) -> Result<Authority> {
+        Authority::open(&self.folder, "front-proxy-ca", Timestamp::now())
+    }
+
     /// The CA's certificate, which clients must trust.
     pub fn ca_pem(&self) -> &str {
         self.authority.certificate_pem()
