@@ -1,7 +1,9 @@
 //! `cargo xtask bench`: runs each workload on Coracle and on upstream, and prints medians and ratios.
 
 mod api;
+mod endpoints;
 mod idle;
+mod ingress;
 mod processes;
 mod report;
 mod rollout;
@@ -34,6 +36,8 @@ const WORKLOADS: &[Workload] = &[
     workload("idle", Shape::Whole, idle::run),
     workload("rollout", Shape::Whole, rollout::three_pods),
     workload("hundred-pods", Shape::Whole, rollout::hundred_pods),
+    workload("endpoint-change", Shape::Whole, endpoints::one_change),
+    workload("ingress", Shape::Whole, ingress::against_nginx),
     workload("api", Shape::ApiOnly, api::pods),
     workload("custom-resources", Shape::ApiOnly, api::custom_resources),
     workload("scheduling", Shape::NoNode, scheduling::ten_thousand),
