@@ -4,6 +4,7 @@ mod demo;
 mod down;
 mod folder;
 mod hello;
+mod image;
 mod up;
 
 use std::process::ExitCode;
@@ -31,6 +32,8 @@ enum Command {
     Down(down::Options),
     /// Take a Deployment to a served request on a throwaway cluster, and time each hop
     Demo,
+    /// Import, list and remove the node's images
+    Image(image::Options),
     /// The web server of the image coracle.local/hello
     #[command(hide = true)]
     Hello(hello::Options),
@@ -52,6 +55,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Up(options) => up::run(*options)?,
         Command::Down(options) => down::run(&options)?,
         Command::Demo => demo::run()?,
+        Command::Image(options) => image::run(options)?,
         Command::Hello(options) => return hello::run(options),
     }
     Ok(ExitCode::SUCCESS)

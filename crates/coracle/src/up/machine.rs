@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use coracle_network::{Feature, Network, Ranges};
 use coracle_node::Local;
-use coracle_runtime::{Embedded, Host, RegistryOptions};
+use coracle_runtime::{Embedded, Host};
 
 use super::Options;
 use super::loops::Loops;
@@ -38,7 +38,7 @@ impl Machine {
             let check = loops.api.check(name);
             if options.disables(name) { check.disable() } else { check.pass() }
         }
-        let runtime = Arc::new(Embedded::new(self.host, RegistryOptions::default())?);
+        let runtime = Arc::new(Embedded::new(self.host, options.registries.options())?);
         let (network, loops) = (self.network.pods(), loops.clone());
         tokio::spawn(self.network.run(move |name| loops.context(name, name)));
         Ok(Local { name: node_name.into(), runtime, network, data_dir: folder.path().into() })

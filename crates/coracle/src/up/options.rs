@@ -46,6 +46,8 @@ pub struct Options {
     #[command(flatten, next_help_heading = "Node")]
     pub node: coracle_node::Flags,
     #[command(flatten)]
+    pub registries: crate::image::Registries,
+    #[command(flatten)]
     pub api: coracle_api::Options,
     #[command(flatten, next_help_heading = "Authentication and authorization")]
     pub auth: coracle_auth::Options,

@@ -46,7 +46,12 @@ pub(super) fn plan(
     let root = Root {
         overlay,
         read_only: security.read_only_root,
-        writable: image.volumes.iter().filter(|_| security.read_only_root).map(|path| Path::new("/").join(path)).collect(),
+        writable: image
+            .volumes
+            .iter()
+            .filter(|_| security.read_only_root)
+            .map(|path| Path::new("/").join(path))
+            .collect(),
         mask_paths: !security.privileged && !security.unmasked_proc,
         mounts: mounts(pod.mounts(host), &spec.mounts),
         devices: devices(security.privileged),
