@@ -3,6 +3,7 @@
 mod bench;
 mod fields;
 mod fixtures;
+mod qemu;
 
 use clap::Parser;
 
@@ -14,6 +15,8 @@ enum Task {
     Fields(fields::Args),
     /// Check the codecs against a folder of upstream's API fixtures
     Fixtures(fixtures::Args),
+    /// Run the end-to-end tests of the node and the runtime on a cgroup v2 kernel
+    Qemu(qemu::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -21,5 +24,6 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(options) => bench::run(options),
         Task::Fields(args) => fields::run(&args),
         Task::Fixtures(args) => fixtures::run(&args),
+        Task::Qemu(args) => qemu::run(&args),
     }
 }
