@@ -1,11 +1,15 @@
 //! This machine's part of a cluster: the supervisor, the network and the node.
 
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use coracle_network::{Feature, Network, Ranges};
 use coracle_node::Local;
 use coracle_runtime::{Embedded, Host};
+use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
 use super::Options;
 use super::loops::Loops;
@@ -42,5 +46,29 @@ impl Machine {
         let (network, loops) = (self.network.pods(), loops.clone());
         tokio::spawn(self.network.run(move |name| loops.context(name, name)));
         Ok(Local { name: node_name.into(), runtime, network, data_dir: folder.path().into() })
+    }
+}
+
+/// The mount namespace that the process started in. There, the pods' mounts do not stand in the way of a clean-up.
+pub struct OwnMounts(File);
+
+impl OwnMounts {
+    const CURRENT: &str = "/proc/thread-self/ns/mnt";
+
+    pub fn remember() -> Result<Self> {
+        File::open(Self::CURRENT).map(Self).context("opening the mount namespace")
+    }
+
+    /// Moves the calling thread back, if it has left.
+    pub fn go_back(self) -> Result<()> {
+        let go = || -> std::io::Result<()> {
+            if self.0.metadata()?.ino() != std::fs::metadata(Self::CURRENT)?.ino() {
+                // SAFETY: only unsharing the table of file descriptors is unsafe, and this flag leaves it shared.
+                unsafe { unshare_unsafe(UnshareFlags::FS) }?;
+                move_into_link_name_space(self.0.as_fd(), None)?;
+            }
+            Ok(())
+        };
+        go().context("leaving the cluster's mount namespace")
     }
 }

@@ -52,6 +52,7 @@ pub fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&
     // Scripts wait for this file, so an old one must not be taken for the sign that the cluster is ready.
     ignoring(ErrorKind::NotFound, std::fs::remove_file(folder.kubeconfig())).context("removing the old kubeconfig")?;
     let had_pods = has_run_pods(folder);
+    let mounts = machine::OwnMounts::remember()?;
     let outcome = cluster::Prepared::new(folder, options).and_then(|prepared| {
         reserve_descriptors()?;
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(THREAD_STACK).build();
@@ -62,7 +63,7 @@ pub fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&
     });
     // A start that fails leaves the host as it found it.
     if outcome.as_ref().map_or(!had_pods, |pods| *pods == Pods::Stop) {
-        let cleared = clear_host(folder);
+        let cleared = mounts.go_back().and_then(|()| clear_host(folder));
         return outcome.and(cleared);
     }
     outcome.map(drop)
