@@ -7,22 +7,25 @@ use coracle_testkit::{Cluster, Host, Signal};
 const HOST_STATE: &str =
     "ip -o link | cut -d: -f2; ip route show table all | grep -v -e ^local -e fe80 -e ^multicast; nft list ruleset";
 
+const PROCESSES: &str = "grep -ls MARK=$PWD /proc/[0-9]*/environ || true";
+
 #[track_caller]
 fn assert_one_line(error: &str, says: &[&str]) {
     assert_eq!(error.lines().count(), 1, "{error}");
     assert!(says.iter().all(|words| error.contains(words)), "{error}");
 }
 
-fn run_hello(cluster: &Cluster) {
-    cluster.kubectl("run hello --image=coracle.local/hello");
+/// Runs a pod whose environment names the scratch folder, and returns the name of the cluster's cgroup.
+fn run_hello(cluster: &Cluster) -> String {
+    cluster.kubectl("run hello --image=coracle.local/hello --env=MARK=$PWD");
     cluster.wait("--for=condition=Ready pod/hello");
+    cluster.sh(&format!("grep -om1 'coracle-[0-9a-f-]*' $(dirname $({PROCESSES}))/cgroup"))
 }
 
-/// The processes and cgroups of the cluster on this host, found by its folder and by its pod's uid.
-fn traces(host: &Host, uid: &str) -> String {
-    let processes = format!("grep -ls -e '{uid}' /proc/[0-9]*/cgroup || true");
+/// The pod's processes, and the cluster's cgroups and mounts.
+fn traces(host: &Host, cgroup: &str) -> String {
     host.sh(&format!(
-        "{processes}; find /sys/fs/cgroup -name '*{uid}*' 2>/dev/null || true; grep $PWD /proc/self/mounts || true"
+        "{PROCESSES}; find /sys/fs/cgroup -name {cgroup} 2>/dev/null || true; grep $PWD/data /proc/self/mounts || true"
     ))
 }
 
@@ -59,8 +62,7 @@ fn down_and_ctrl_c_leave_the_host_as_it_was_and_keep_the_data() {
     let host = Host::sealed();
     let before = host.sh(HOST_STATE);
     let mut cluster = Cluster::start_on(host, &[]);
-    run_hello(&cluster);
-    let uid = cluster.kubectl("get pod hello -o jsonpath={.metadata.uid}");
+    let cgroup = run_hello(&cluster);
 
     let kill_then_down = |cluster: &mut Cluster| {
         cluster.stop(Signal::KILL);
@@ -68,9 +70,9 @@ fn down_and_ctrl_c_leave_the_host_as_it_was_and_keep_the_data() {
     };
     let ways: [fn(&mut Cluster); 3] = [Cluster::down, |cluster| cluster.stop(Signal::INT), kill_then_down];
     for stop in ways {
-        assert_ne!(traces(&cluster, &uid), "");
+        assert_ne!(traces(&cluster, &cgroup), "");
         stop(&mut cluster);
-        assert_eq!((cluster.sh(HOST_STATE), traces(&cluster, &uid)), (before.clone(), String::new()));
+        assert_eq!((cluster.sh(HOST_STATE), traces(&cluster, &cgroup)), (before.clone(), String::new()));
         cluster.up();
         cluster.wait_until("curl -sm1 $(kubectl get pod hello -o jsonpath={.status.podIP}):8080", |answer| {
             answer.contains("hello")
