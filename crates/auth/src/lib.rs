@@ -35,6 +35,12 @@ pub struct Auth {
     authorizers: authz::Authorizers,
 }
 
+impl std::fmt::Debug for Auth {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Auth").finish_non_exhaustive()
+    }
+}
+
 impl Auth {
     /// Reads the files that `options` names. Members of `system:masters` get in from now on, and others wait for
     /// [`Self::start`].

@@ -3,6 +3,7 @@
 //! Each loop turns what its caches show into a [`plan::Plan`], with no I/O, and one shared step carries the plan out.
 //! To add a loop, add a module and a row of [`LOOPS`].
 
+mod access;
 mod autoscaler;
 mod budget;
 mod cron_job;

@@ -1,15 +1,18 @@
 //! The table of loops, and what they are started with.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
+use coracle_auth::Auth;
 use coracle_client::Context;
 use coracle_model::resource::{REPLICA_SETS, REPLICATION_CONTROLLERS};
 use coracle_model::{User, positive_duration};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use crate::access::{aggregation, certificates, token_secrets};
 use crate::{
     autoscaler, budget, cron_job, daemon_set, deployment, endpoints, garbage, job, namespace, namespace_defaults,
     nodes, replica_set, stateful_set, storage,
@@ -45,6 +48,8 @@ pub struct Settings {
     pub options: Options,
     /// The PEM certificate by which pods verify the API server.
     pub root_ca: String,
+    /// Holds the keys. Without it, no certificate or token is signed.
+    pub auth: Option<Arc<Auth>>,
     /// The absolute path under which the default storage class makes its folders.
     pub volumes_dir: PathBuf,
     /// The node that has those folders, if this process runs one.
@@ -129,6 +134,17 @@ pub const LOOPS: &[Loop] = &[
         endpoints::mirror::run(context).boxed()
     })
     .reporting_as("endpoint-slice-mirroring-controller"),
+    Loop::new("clusterrole-aggregation", "clusterrole-aggregation-controller", |context, _| {
+        aggregation::run(context).boxed()
+    }),
+    Loop::new("serviceaccount-token", "token-controller", |context, settings| {
+        token_secrets::run(context, settings.auth.clone()).boxed()
+    }),
+    Loop::new("csrapproving", "certificate-controller", |context, _| certificates::run_approver(context).boxed()),
+    Loop::new("csrsigning", "certificate-controller", |context, settings| {
+        certificates::run_signer(context, settings.auth.clone()).boxed()
+    }),
+    Loop::new("csrcleaner", "certificate-controller", |context, _| certificates::run_cleaner(context).boxed()),
     Loop::new("namespace", "namespace-controller", |context, _| namespace::run(context).boxed()),
     Loop::new("garbagecollector", "generic-garbage-collector", |context, _| garbage::run(context).boxed())
         .reporting_as("garbage-collector-controller"),

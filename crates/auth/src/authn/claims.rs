@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::CREDENTIAL_ID;
 use super::oidc_config::Provider;
-use crate::expression::Expression;
+use crate::expression::{Expression, OnClaims, OnUser};
 use crate::jwt::strings;
 
 #[derive(Default, Deserialize)]
@@ -15,14 +15,14 @@ use crate::jwt::strings;
 pub(super) struct ClaimRule {
     pub claim: String,
     pub required_value: String,
-    pub expression: Option<Expression>,
+    pub expression: Option<OnClaims>,
     pub message: String,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct UserRule {
-    expression: Expression,
+    expression: OnUser,
     #[serde(default)]
     message: String,
 }
@@ -41,14 +41,14 @@ pub(super) struct ClaimMappings {
 pub(super) struct Mapping {
     claim: String,
     prefix: Option<String>,
-    expression: Option<Expression>,
+    expression: Option<OnClaims>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Extra {
     key: String,
-    value_expression: Expression,
+    value_expression: OnClaims,
 }
 
 impl ClaimRule {
@@ -85,7 +85,7 @@ impl ClaimMappings {
                 "the extra key {key:?} is reserved"
             );
         }
-        let mentions = |expression: &Expression, claim| expression.source.contains(claim);
+        let mentions = |expression: &OnClaims, claim| expression.source.contains(claim);
         let of_rules = rules.iter().flat_map(|rule| &rule.expression);
         let of_extras = self.extra.iter().map(|extra| &extra.value_expression);
         let mut all = of_rules.chain(of_extras).chain(&self.username.expression);
@@ -105,7 +105,7 @@ impl Mapping {
 
     fn values(&self, claims: &Value) -> Result<Vec<Str>> {
         match &self.expression {
-            Some(expression) => texts(&expression.evaluate("claims", claims)?, ""),
+            Some(expression) => texts(&expression.evaluate(claims)?, ""),
             None => texts(&claims[&self.claim], self.prefix.as_deref().unwrap_or_default()),
         }
     }
@@ -123,8 +123,8 @@ fn texts(value: &Value, prefix: &str) -> Result<Vec<Str>> {
     Ok(all.iter().filter(|text| !text.is_empty()).map(|text| Str::from(prefix) + text).collect())
 }
 
-fn require(expression: &Expression, variable: &str, value: &Value, message: &str) -> Result<()> {
-    let holds = expression.evaluate(variable, value).is_ok_and(|result| result == true);
+fn require<const V: usize>(expression: &Expression<V>, value: &Value, message: &str) -> Result<()> {
+    let holds = expression.holds(value).unwrap_or(false);
     ensure!(holds, "validation expression '{}' failed: {message}", expression.source);
     Ok(())
 }
@@ -133,7 +133,7 @@ impl Provider {
     pub fn user_of(&self, claims: &Value) -> Result<User> {
         for ClaimRule { claim, required_value, expression, message } in &self.claim_validation_rules {
             match expression {
-                Some(expression) => require(expression, "claims", claims, message)?,
+                Some(expression) => require(expression, claims, message)?,
                 None => ensure!(claims[claim] == *required_value, "the claim {claim:?} lacks its required value"),
             }
         }
@@ -148,15 +148,13 @@ impl Provider {
             user.uid = uid.value(claims).context("reading the uid")?;
         }
         for Extra { key, value_expression } in extra {
-            let values = value_expression.evaluate("claims", claims).and_then(|value| texts(&value, ""));
+            let values = value_expression.evaluate(claims).and_then(|value| texts(&value, ""));
             let values = values.with_context(|| format!("reading {key}"))?;
             user.extra.extend((!values.is_empty()).then(|| (key.into(), values)));
         }
         user.extra.extend(claims["jti"].as_str().map(|id| (CREDENTIAL_ID.into(), vec![format!("JTI={id}").into()])));
         let whole = json!({"username": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra});
-        self.user_validation_rules
-            .iter()
-            .try_for_each(|rule| require(&rule.expression, "user", &whole, &rule.message))?;
+        self.user_validation_rules.iter().try_for_each(|rule| require(&rule.expression, &whole, &rule.message))?;
         Ok(user)
     }
 }

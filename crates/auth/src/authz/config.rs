@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use super::Authorizer;
 use super::abac::Policies;
 use super::webhook::Webhook;
-use crate::expression::Expression;
+use crate::expression::OnRequest;
 use crate::memo::Memo;
 use crate::options::{duration, read_config};
 use crate::remote::{Remote, TIMEOUT};
@@ -65,7 +65,7 @@ struct Connection {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Condition {
-    expression: Expression,
+    expression: OnRequest,
 }
 
 pub(super) fn chain(options: &Options) -> Result<Vec<Authorizer>> {

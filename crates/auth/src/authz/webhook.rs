@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Access, Decision, Grant};
-use crate::expression::Expression;
+use crate::expression::OnRequest;
 use crate::memo::{Fingerprint, Memo};
 use crate::remote::Remote;
 
@@ -18,7 +18,7 @@ pub(super) struct Webhook {
     pub keep_refused: Duration,
     pub denies_on_failure: bool,
     /// It is asked only about requests that meet them all.
-    pub conditions: Vec<Expression>,
+    pub conditions: Vec<OnRequest>,
     pub answers: Memo<Decision>,
 }
 
@@ -45,8 +45,8 @@ impl Webhook {
         if let Some(answer) = self.answers.get(key) {
             return Ok(answer);
         }
-        let met: Vec<_> = self.conditions.iter().map(|condition| condition.evaluate("request", &spec)).collect();
-        if met.iter().flatten().any(|met| *met == false) {
+        let met: Vec<_> = self.conditions.iter().map(|condition| condition.holds(&spec)).collect();
+        if met.iter().flatten().any(|met| !met) {
             return Ok(Decision::NoOpinion(String::new()));
         }
         met.into_iter().collect::<Result<Vec<_>>>().context("evaluating its match conditions")?;

@@ -86,6 +86,7 @@ impl Prepared {
             let controllers = coracle_controllers::Settings {
                 options: options.controllers.clone(),
                 root_ca: cluster.pki.ca_pem().into(),
+                auth: Some(auth.clone()),
                 volumes_dir: folder.path().join("volumes"),
                 local_node: machine.is_some().then(|| settings.node_name.clone()),
             };

@@ -1,0 +1,149 @@
+//! A CertificateSigningRequest's life: approval for nodes, signing, and removal when it is old.
+
+use std::sync::Arc;
+
+use coracle_auth::{Auth, Authority, csr};
+use coracle_client::{Context, Next, Queue, view};
+use coracle_model::resource::{CERTIFICATE_SIGNING_REQUESTS as REQUESTS, SUBJECT_ACCESS_REVIEWS};
+use coracle_model::{Condition, Meta, Time, User};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::plan::{Plan, WORKERS, Write, plan_each};
+
+const HOUR: i64 = 3600;
+
+#[derive(Deserialize)]
+struct SigningRequest {
+    metadata: Meta,
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    #[serde(flatten)]
+    request: csr::Request,
+    #[serde(flatten)]
+    requester: User,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    conditions: Vec<Condition>,
+    certificate: String,
+}
+
+view!(SigningRequest);
+
+impl SigningRequest {
+    fn condition(&self, kind: &str) -> Option<&Condition> {
+        Condition::find(&self.status.conditions, kind).filter(|condition| condition.is_true())
+    }
+
+    /// The condition that settled it: a refusal, or the approval of a certificate that has been issued.
+    fn outcome(&self) -> Option<&Condition> {
+        let issued = self.condition("Approved").filter(|_| !self.status.certificate.is_empty());
+        self.condition("Denied").or(self.condition("Failed")).or(issued)
+    }
+
+    fn adding(&self, condition: Condition) -> Write {
+        let condition = Condition { last_update_time: condition.last_transition_time, ..condition };
+        let conditions: Vec<_> = self.status.conditions.iter().chain([&condition]).collect();
+        Write::patch(REQUESTS, &self.metadata, json!({"status": {"conditions": conditions}}))
+    }
+}
+
+pub async fn run_signer(context: Context, auth: Option<Arc<Auth>>) {
+    let plan = move |request: &Arc<SigningRequest>, now| {
+        Plan::of(auth.as_ref().and_then(|auth| sign(request, auth.pki().authority(), now)))
+    };
+    plan_each(&context, &context.cache(REQUESTS), &Queue::default(), plan).await;
+}
+
+fn sign(request: &SigningRequest, authority: &Authority, now: Time) -> Option<Write> {
+    request
+        .condition("Approved")
+        .filter(|_| request.outcome().is_none() && request.spec.request.is_for_built_in_signer())?;
+    let write = match request.spec.request.sign(authority, now.timestamp()) {
+        Ok(certificate) => Write::patch(REQUESTS, &request.metadata, json!({"status": {"certificate": certificate}})),
+        Err(refusal) => {
+            request.adding(Condition::new("Failed", true, "SignerValidationFailure", format!("{refusal:#}"), now))
+        }
+    };
+    Some(write.on("status"))
+}
+
+pub async fn run_approver(context: Context) {
+    let shared = context.clone();
+    let reconcile = move |request: Arc<SigningRequest>| {
+        let context = shared.clone();
+        async move { approve(&context, &request).await.map(|()| Next::Idle) }
+    };
+    context.reconcile_each(&context.cache(REQUESTS), &Queue::default(), WORKERS, reconcile).await;
+}
+
+/// Approves a node's client certificate, if its requester may renew its own or may ask for any node's.
+async fn approve(context: &Context, pending: &SigningRequest) -> anyhow::Result<()> {
+    let Spec { request, requester } = &pending.spec;
+    if request.signer_name != csr::KUBELET_CLIENT || pending.condition("Approved").or(pending.outcome()).is_some() {
+        return Ok(());
+    }
+    let Ok(name) = request.checked_name() else { return Ok(()) };
+    let own = (name == requester.name).then_some(("selfnodeclient", "self kubelet"));
+    for (subresource, whose) in own.into_iter().chain([("nodeclient", "kubelet")]) {
+        let review = json!({"spec": {
+            "user": requester.name, "uid": requester.uid, "groups": requester.groups, "extra": requester.extra,
+            "resourceAttributes": {"verb": "create", "group": REQUESTS.group, "resource": REQUESTS.plural, "subresource": subresource},
+        }});
+        if context.client.create(SUBJECT_ACCESS_REVIEWS, "", review).await?.decode::<Value>()?["status"]["allowed"]
+            == true
+        {
+            let message = format!("Auto approving {whose} client certificate after SubjectAccessReview.");
+            let approval = pending.adding(Condition::new("Approved", true, "AutoApproved", message, Time::now()));
+            context.client.call(approval.on("approval").request).await?;
+            break;
+        }
+    }
+    Ok(())
+}
+
+pub async fn run_cleaner(context: Context) {
+    plan_each(&context, &context.cache(REQUESTS), &Queue::default(), |request: &Arc<SigningRequest>, now| {
+        clean(request, now)
+    })
+    .await;
+}
+
+fn clean(request: &SigningRequest, now: Time) -> Plan {
+    let created = request.metadata.creation_timestamp;
+    let due = match request.outcome() {
+        Some(outcome) => outcome.last_update_time.unwrap_or(created).plus_seconds(HOUR),
+        None => created.plus_seconds(24 * HOUR),
+    };
+    if now < due {
+        return Plan::waking_at(due);
+    }
+    Plan::of((!request.metadata.is_deleting()).then(|| Write::delete_if_unchanged(REQUESTS, &request.metadata)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{NOW, ago, object};
+
+    #[test]
+    fn a_settled_request_goes_after_an_hour_and_a_pending_one_after_a_day() {
+        let plan = |kind: &str, certificate: &str| {
+            let conditions = json!([{"type": kind, "status": "True", "lastUpdateTime": ago(HOUR)}]);
+            clean(
+                &object("csr").with("status", json!({"conditions": conditions, "certificate": certificate})).view(),
+                *NOW,
+            )
+        };
+        assert!(plan("Denied", "").has_writes() && plan("Approved", "PEM").has_writes());
+        assert_eq!(plan("Approved", "").wake, Some(NOW.plus_seconds(23 * HOUR)));
+    }
+}
