@@ -6,6 +6,8 @@ use std::fmt;
 pub(crate) enum Path<'a> {
     Root,
     Key(&'a Path<'a>, &'a str),
+    /// A map's key, where upstream puts that in brackets.
+    Entry(&'a Path<'a>, &'a str),
     Index(&'a Path<'a>, usize),
 }
 
@@ -26,6 +28,7 @@ impl fmt::Display for Path<'_> {
             Self::Root => Ok(()),
             Self::Key(Self::Root, name) => out.write_str(name),
             Self::Key(parent, name) => write!(out, "{parent}.{name}"),
+            Self::Entry(parent, key) => write!(out, "{parent}[{key}]"),
             Self::Index(parent, index) => write!(out, "{parent}[{index}]"),
         }
     }

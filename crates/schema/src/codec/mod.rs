@@ -9,8 +9,8 @@ pub mod yaml;
 
 use serde_json::Value;
 
-pub use self::normalize::normalize;
 pub(crate) use self::normalize::normalize_part;
+pub use self::normalize::{normalize, prune};
 use crate::{Error, Finding, Schema};
 
 /// A wire format.

@@ -19,17 +19,28 @@ pub fn normalize(value: &mut Value, schema: &Schema) -> Result<Vec<Finding>, Err
 }
 
 pub(crate) fn normalize_part(value: &mut Value, schema: &Schema) -> Result<Vec<Finding>, Error> {
-    let mut walk = Walk { findings: Vec::new(), growth: Growth::new("the fields that are filled in") };
-    walk.value(value, schema, &Path::Root)?;
-    Ok(walk.findings)
+    Walk::run(value, schema, true)
+}
+
+/// Like [`normalize`], but gives a custom resource no defaults.
+pub fn prune(value: &mut Value, schema: &Schema) -> Result<Vec<Finding>, Error> {
+    Walk::run(value, schema, false)
 }
 
 struct Walk {
     findings: Vec<Finding>,
     growth: Growth,
+    gives_defaults: bool,
 }
 
 impl Walk {
+    fn run(value: &mut Value, schema: &Schema, gives_defaults: bool) -> Result<Vec<Finding>, Error> {
+        let mut walk =
+            Self { findings: Vec::new(), growth: Growth::new("the fields that are filled in"), gives_defaults };
+        walk.value(value, schema, &Path::Root)?;
+        Ok(walk.findings)
+    }
+
     fn value(&mut self, value: &mut Value, schema: &Schema, path: &Path) -> Result<(), Error> {
         let shape = schema.shape();
         match schema.definition() {
@@ -73,12 +84,15 @@ impl Walk {
 
     /// A custom field's default, or null.
     fn default(&mut self, schema: &Schema) -> Result<Value, Error> {
-        schema.default().map_or(Ok(Value::Null), |default| self.growth.copy(default, 0).map(|()| default.clone()))
+        schema
+            .default()
+            .filter(|_| self.gives_defaults)
+            .map_or(Ok(Value::Null), |default| self.growth.copy(default, 0).map(|()| default.clone()))
     }
 
     fn object(&mut self, members: &mut Map<String, Value>, object: &Object, path: &Path) -> Result<(), Error> {
         for field in object.filled.iter().map(|at| &object.fields[*at]) {
-            if !members.contains_key(&*field.name) {
+            if !members.contains_key(&*field.name) && (self.gives_defaults || field.presence != Presence::Optional) {
                 self.growth.spend(field.name.len() + 8)?;
                 members.insert(field.name.to_string(), self.default(&field.schema)?);
             }

@@ -51,7 +51,7 @@ fn node(schema: &Value, place: Place) -> Node {
     let mut checks = checks(schema);
     if is_resource {
         checks.extend(schema["properties"].get("metadata").map(|metadata| Check::Metadata(inner(metadata))));
-        checks.extend((place != Place::Root).then(|| Check::Required(vec!["apiVersion".into(), "kind".into()])));
+        checks.extend((place != Place::Root).then_some(Check::Embedded));
     }
     let rules: Vec<Rule> = items(&schema["x-kubernetes-validations"]).map(Rule::new).collect();
     let has_rules = |schema: &Schema| schema.definition().is_some_and(|custom| custom.has_rules);

@@ -48,6 +48,8 @@ enum Check {
     Not(Schema),
     /// What a resource's schema asks of its `metadata`, whose shape is fixed.
     Metadata(Schema),
+    /// It is an object of some kind, inside this one.
+    Embedded,
 }
 
 #[derive(Clone, Copy, PartialEq)]

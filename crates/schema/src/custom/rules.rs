@@ -85,8 +85,12 @@ impl<'a> Run<'a, '_> {
             };
             self.faults.extend(fault);
         }
-        for_each_part(value, old, schema, path, &mut |part, old, schema, path| {
-            self.visit(part, old, is_unchanged, schema, path);
+        for_each_part(value, old, schema, path, &mut |part, old, part_schema, path| {
+            let path = match *path {
+                Path::Key(parent, key) if schema.field(key).is_none() => Path::Entry(parent, key),
+                path => path,
+            };
+            self.visit(part, old, is_unchanged, part_schema, &path);
         });
     }
 
@@ -126,8 +130,7 @@ impl<'a> Run<'a, '_> {
             }
         };
         let is_shown = matches!(rule.kind, FieldErrorKind::Invalid | FieldErrorKind::Duplicate);
-        let shown = (is_shown && !value.is_object() && !value.is_array()).then(|| value.clone());
-        FieldError::new(rule.kind, place, shown, detail)
+        FieldError::new(rule.kind, place, is_shown.then(|| type_name(value).into()), detail)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Checks a custom object against its schema. On an update, what did not change is not checked again.
 
+use coracle_model::names::{is_dns_label, is_label_value, is_qualified_name};
 use coracle_model::{FieldError, FieldErrorKind};
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
@@ -103,9 +104,6 @@ pub(super) fn type_name(value: &Value) -> &'static str {
 fn wanted_type(value: &Value, shape: &Shape, custom: &Custom) -> Option<&'static str> {
     let (wanted, fits) = match shape {
         Shape::Bool => ("boolean", value.is_boolean()),
-        Shape::Int64 if value.is_i64() && &*custom.format == "int32" => {
-            ("int32", value.as_i64().is_some_and(|number| i32::try_from(number).is_ok()))
-        }
         Shape::Int64 => ("integer", value.is_i64()),
         Shape::Number => ("number", value.is_number()),
         Shape::String => ("string", value.is_string()),
@@ -167,9 +165,30 @@ fn check_one(
             let Some(metadata) = value.get("metadata") else { return };
             return check(metadata, old.map(|old| &old["metadata"]), schema, &path.key("metadata"), faults);
         }
+        (Check::Embedded, ..) => return check_embedded(value, path, faults),
         _ => return check_choices(rule, value, path, faults),
     };
     faults.push(fault);
+}
+
+fn check_embedded(object: &Value, path: &Path, faults: &mut Vec<FieldError>) {
+    for name in ["apiVersion", "kind"].into_iter().filter(|name| object.get(name).is_none()) {
+        faults.push(FieldError::required(field(&path.key(name)), ""));
+    }
+    let mut judge = |place: &str, text: Option<&str>, is_valid: fn(&str) -> bool, what: &str| {
+        let invalid = text.filter(|text| !is_valid(text) && faults.len() < MAX_FAULTS);
+        faults
+            .extend(invalid.map(|text| FieldError::invalid(field(&path.key(place)), text, format!("must be {what}"))));
+    };
+    let metadata = &object["metadata"];
+    let is_version = |text: &str| !text.is_empty() && text.matches('/').count() < 2;
+    judge("apiVersion", object["apiVersion"].as_str(), is_version, "VERSION or GROUP/VERSION");
+    judge("kind", object["kind"].as_str(), |text| is_dns_label(&text.to_ascii_lowercase()), "a word such as Pod");
+    judge("metadata.name", metadata["name"].as_str(), |text| !text.contains(['/', '%']), "free of '/' and '%'");
+    for (key, value) in metadata["labels"].as_object().into_iter().flatten() {
+        judge("metadata.labels", Some(key), is_qualified_name, "a valid label key");
+        judge("metadata.labels", value.as_str(), is_label_value, "a valid label value");
+    }
 }
 
 fn is_multiple(number: f64, factor: f64) -> bool {

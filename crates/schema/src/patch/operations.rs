@@ -15,7 +15,10 @@ pub(super) fn apply(object: &mut Value, operations: Vec<Value>) -> Result<(), Er
         return Err(Error::TooLarge(message));
     }
     let mut growth = Growth::new("the patch's copy and move operations");
-    for (index, operation) in operations.into_iter().enumerate() {
+    for (index, mut operation) in operations.into_iter().enumerate() {
+        for end in ["path", "from"] {
+            count_from_end(operation.get_mut(end), object);
+        }
         let mut operation: PatchOperation = serde_json::from_value(operation)
             .map_err(|cause| Error::Malformed(format!("error decoding patch: operation {index}: {cause}")))?;
         check_limits(object, &operation, &mut growth)?;
@@ -37,6 +40,25 @@ pub(super) fn apply(object: &mut Value, operations: Vec<Value>) -> Result<(), Er
         })?;
     }
     Ok(())
+}
+
+/// Upstream takes `-1` for the last item of a list.
+fn count_from_end(pointer: Option<&mut Value>, object: &Value) {
+    let Some(Value::String(pointer)) = pointer.filter(|text| text.as_str().is_some_and(|text| text.contains("/-")))
+    else {
+        return;
+    };
+    let (mut resolved, mut place) = (String::new(), Some(object));
+    for token in pointer.split('/').skip(1) {
+        let back = token.strip_prefix('-').and_then(|digits| digits.parse().ok()).filter(|back| *back > 0);
+        let index = back.and_then(|back| place?.as_array()?.len().checked_sub(back));
+        let step = index.map_or_else(|| format!("/{token}"), |index| format!("/{index}"));
+        place = place.and_then(|place| place.pointer(&step));
+        resolved += &step;
+    }
+    if pointer.starts_with('/') {
+        *pointer = resolved;
+    }
 }
 
 fn check_limits(object: &Value, operation: &PatchOperation, growth: &mut Growth) -> Result<(), Error> {

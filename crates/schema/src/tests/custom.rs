@@ -49,7 +49,6 @@ fn each_keyword_accepts_and_refuses() {
             r#"spec: Invalid value: "number": spec in body must be of type integer: "number""#,
         ),
         ("{x-kubernetes-int-or-string: true}", "a", "true", "must be of type integer,string"),
-        ("{type: integer, format: int32}", "1", "3000000000", "must be of type int32"),
         (
             "{type: number, maximum: 10}",
             "10",
@@ -76,6 +75,12 @@ fn each_keyword_accepts_and_refuses() {
             "{a: 1}",
             "{}",
             "at least 1 properties",
+        ),
+        (
+            "{type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}",
+            "{apiVersion: v1, kind: Pod}",
+            "{apiVersion: v1, kind: a b}",
+            "spec.kind: Invalid value",
         ),
         ("{type: string, anyOf: [{format: ipv4}, {format: ipv6}]}", "'::1'", "host", "(anyOf)"),
         ("{type: string, oneOf: [{minLength: 1}, {maxLength: 1}]}", "ab", "a", "Found 2 valid alternatives"),
@@ -130,8 +135,8 @@ fn rules_see_typed_values_and_explain_themselves() {
         faults(&schema, "{min: 3, max-size: 2, wait: 2h, name: root}", None),
         [
             "spec.min: Forbidden: 3 is too many",
-            "spec: Invalid value: be quick",
-            r#"spec.name: Invalid value: "root": failed rule: self != 'root'"#
+            r#"spec: Invalid value: "object": be quick"#,
+            r#"spec.name: Invalid value: "string": failed rule: self != 'root'"#
         ]
     );
     assert!(faults(&schema, "{}", None)[0].contains("no such key: min evaluating rule"));
@@ -148,8 +153,8 @@ fn transitions_are_judged_item_by_item_and_old_faults_are_let_be() {
     );
     let old = Some("[{id: 1, size: 9}, {id: 2, size: 3}]");
     assert_eq!(faults(&schema, "[{id: 2, size: 3}, {id: 1, size: 9}, {id: 3, size: 1}]", old), [""; 0]);
-    assert_eq!(faults(&schema, "[{id: 2, size: 2}]", old), ["spec[0].size: Invalid value: 2: shrank"]);
-    assert_eq!(faults(&schema, "[{id: 4, size: 2}]", old), ["spec[0].size: Invalid value: 2: start small"]);
+    assert_eq!(faults(&schema, "[{id: 2, size: 2}]", old), [r#"spec[0].size: Invalid value: "integer": shrank"#]);
+    assert_eq!(faults(&schema, "[{id: 4, size: 2}]", old), [r#"spec[0].size: Invalid value: "integer": start small"#]);
     assert!(faults(&schema, "[{id: 1, size: 10}]", old)[0].contains("less than or equal to 5"));
 }
 

@@ -95,7 +95,7 @@ fn merge_patch_replaces_lists() {
 #[test]
 fn json_patch_takes_an_absent_member_for_null() {
     let patch =
-        "[{op: test, path: /b, value: null}, {op: replace, path: /b, value: 1}, {op: move, from: /a/0, path: /c}]";
+        "[{op: test, path: /b, value: null}, {op: replace, path: /b, value: 1}, {op: move, from: /a/-1, path: /c}]";
     assert_eq!(patched(PatchType::Json, "{a: [5]}", yaml(patch)), Ok(yaml("{a: [], b: 1, c: 5}")));
     for patch in ["[{op: test, path: /a, value: 2}]", "[{op: remove, path: /b}]", "[{op: add, path: /b/c, value: 1}]"] {
         assert!(matches!(patched(PatchType::Json, "{a: 1}", yaml(patch)), Err(Error::Unprocessable(_))), "{patch}");
