@@ -6,6 +6,7 @@ mod image;
 mod registry;
 mod shell;
 mod wait;
+mod webhook;
 
 pub use cluster::Cluster;
 pub use host::{Host, binary};
@@ -15,3 +16,4 @@ pub use rustix::process::Signal;
 pub use shell::Ran;
 pub use tar::EntryType;
 pub use wait::{eventually, patience, until};
+pub use webhook::Webhook;
