@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::Parser;
 use coracle_auth::Auth;
 use coracle_client::Context;
+use coracle_model::positive_duration;
 use coracle_model::resource::{REPLICA_SETS, REPLICATION_CONTROLLERS};
-use coracle_model::{User, positive_duration};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
@@ -76,10 +76,6 @@ impl Loop {
 
     const fn reporting_as(self, component: &'static str) -> Self {
         Self { component, ..self }
-    }
-
-    pub fn user(&self) -> User {
-        User::service_account("kube-system", self.account)
     }
 }
 
