@@ -3,7 +3,7 @@
 use coracle_testkit::Cluster;
 use serde_json::json;
 
-use crate::objects::{Drive, Manifest, NAME, deployment, job, object, two_nodes};
+use crate::objects::{Drive, Manifest, NAME, deployment, endless_job, object, two_nodes};
 
 const RELEASE: &str = r#"--type merge -p '{"metadata":{"finalizers":null}}'"#;
 
@@ -21,12 +21,12 @@ fn dependents_go_after_before_or_not_at_all() {
     let cluster = two_nodes();
     cluster.put(&[deployment("after", 2), deployment("before", 2), deployment("orphaned", 2)]);
     cluster.wait_for_each("deploy", "{.status.readyReplicas}", &["2"; 3]);
-    let held = cluster.kubectl("get pods -l app=before -o name | head -n 1");
+    let held = cluster.kubectl("get pods -l app=before -o jsonpath=pod/{.items[0].metadata.name}");
     cluster.kubectl(&format!(r#"patch {held} -p '{{"metadata":{{"finalizers":["example.com/hold"]}}}}'"#));
     let kept = cluster.kubectl("get pods -l app=orphaned -o name");
 
-    cluster.sh("kubectl delete deploy after; kubectl delete deploy orphaned --cascade orphan");
-    cluster.kubectl("delete deploy before --cascade foreground --wait=false");
+    cluster.sh("kubectl delete deploy after; kubectl delete deploy orphaned --cascade=orphan");
+    cluster.kubectl("delete deploy before --cascade=foreground --wait=false");
     let left = ["Deployment", "ReplicaSet before", "Pod before", "ReplicaSet orphaned", "Pod orphaned", "Pod orphaned"];
     cluster.wait_for_each("deploy,rs,pods", "{.kind} {.metadata.labels.app}", &left);
     cluster.kubectl(&format!("patch {held} {RELEASE}"));
@@ -77,7 +77,7 @@ fn a_ring_of_owners_does_not_hold_a_foreground_deletion() {
     cluster.put(
         &[("a", "cm c"), ("b", "cm a"), ("c", "cm b")].map(|(name, owner)| map_owned_by(&cluster, name, &[owner])),
     );
-    cluster.kubectl("delete cm a --cascade foreground --wait=false");
+    cluster.kubectl("delete cm a --cascade=foreground --wait=false");
     cluster.wait_for_each("configmaps", NAME, &["kube-root-ca.crt"]);
 }
 
@@ -88,7 +88,7 @@ fn a_namespace_is_furnished_emptied_and_says_what_holds_it() {
     cluster.wait_for_each("-n shop serviceaccounts,configmaps", NAME, &["default", "kube-root-ca.crt"]);
     cluster.kubectl("-n shop delete serviceaccount/default configmap/kube-root-ca.crt");
     let held = object("v1", "Secret", "held").with("metadata.finalizers", json!(["example.com/hold"]));
-    cluster.put(&[deployment("web", 3), job("endless"), held].map(|each| each.with("metadata.namespace", "shop")));
+    cluster.put(&[deployment("web", 3), endless_job(), held].map(|each| each.with("metadata.namespace", "shop")));
     cluster.wait_for_each("-n shop pods", "{.status.phase}", &["Running"; 4]);
 
     cluster.kubectl("delete namespace shop --wait=false");

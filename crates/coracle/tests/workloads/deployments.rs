@@ -68,12 +68,12 @@ fn sets_adopt_release_and_replace_pods() {
     let controller =
         object("v1", "ReplicationController", "old").with("spec", json!({"replicas": 2, "template": template("old")}));
     cluster.put(&[workload("ReplicaSet", "web").with("spec.replicas", 2), controller]);
-    let owner = "{.metadata.ownerReferences[*].name}";
-    cluster.wait_for_field("pod stray", owner, "web");
+    let owner = "by {.metadata.ownerReferences[*].name}";
+    cluster.wait_for_field("pod stray", owner, "by web");
     cluster.wait_for_each("rs,rc", "{.status.readyReplicas}", &["2", "2"]);
 
     cluster.sh("kubectl label pod stray app=debug --overwrite; kubectl delete pods -l app=old");
-    cluster.wait_for_each("pods", owner, &["", "old", "old", "web", "web"]);
+    cluster.wait_for_each("pods", owner, &["by", "by old", "by old", "by web", "by web"]);
     cluster.kubectl("scale rs/web rc/old --replicas 0");
     cluster.wait_for_each("pods", NAME, &["stray"]);
 }
@@ -84,10 +84,14 @@ fn an_autoscaler_follows_the_load_up_and_down() {
         ["--horizontal-pod-autoscaler-sync-period=200ms", "--horizontal-pod-autoscaler-downscale-stabilization=1s"];
     let cluster = two_nodes_with(&flags);
     let web = deployment("web", 1).with_container("resources.requests.cpu", "100m").simulating("cpu-millis", "90");
-    cluster.put(&[web]);
-    cluster.kubectl("autoscale deploy/web --cpu 50% --max 3");
+    let aiming_at = |percent: i32| {
+        let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+        let spec = json!({"scaleTargetRef": target, "maxReplicas": 3, "targetCPUUtilizationPercentage": percent});
+        object("autoscaling/v1", "HorizontalPodAutoscaler", "web").with("spec", spec)
+    };
+    cluster.put(&[web, aiming_at(50)]);
     cluster.wait_for_field("deploy web", "{.status.readyReplicas}", "3");
     cluster.wait_for_event("web", "SuccessfulRescale", "cpu resource utilization (percentage of request) above target");
-    cluster.kubectl(r#"patch hpa web --type json -p '[{"op":"add","path":"/spec/metrics/0/resource/target/averageUtilization","value":900}]'"#);
+    cluster.put(&[aiming_at(900)]);
     cluster.wait_for_field("deploy web", "{.status.replicas}", "1");
 }

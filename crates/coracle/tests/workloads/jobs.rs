@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::objects::{Drive, NAME, job, object, reason_of, two_nodes};
+use crate::objects::{Drive, NAME, endless_job, job, object, reason_of, two_nodes};
 
 #[test]
 fn jobs_complete_or_fail_by_their_rules() {
@@ -17,7 +17,7 @@ fn jobs_complete_or_fail_by_their_rules() {
         indexed("by-index", "1").with("spec.backoffLimitPerIndex", 0),
         exiting("failing", "1").with("spec.backoffLimit", 0),
         exiting("fatal", "42").with("spec.podFailurePolicy.rules", fatal),
-        job("endless").with("spec.activeDeadlineSeconds", 1),
+        endless_job().with("spec.activeDeadlineSeconds", 1),
     ]);
     let outcome = format!("{NAME} {}{}", reason_of("Complete"), reason_of("Failed"));
     cluster.wait_for_each(
@@ -42,7 +42,7 @@ fn jobs_complete_or_fail_by_their_rules() {
 #[test]
 fn a_job_is_suspended_resumed_deleted_or_expires() {
     let cluster = two_nodes();
-    cluster.put(&[job("endless"), job("brief").simulating("exit-code", "0").with("spec.ttlSecondsAfterFinished", 0)]);
+    cluster.put(&[endless_job(), job("brief").simulating("exit-code", "0").with("spec.ttlSecondsAfterFinished", 0)]);
     cluster.wait_for_each("jobs", "{.metadata.name} {.status.ready}", &["endless 1"]);
     cluster.kubectl(r#"patch job endless -p '{"spec":{"suspend":true}}'"#);
     cluster.wait_for_none("pods");

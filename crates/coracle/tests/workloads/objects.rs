@@ -37,10 +37,15 @@ pub fn deployment(name: &str, replicas: i32) -> Manifest {
     workload("Deployment", name).with("spec.replicas", replicas)
 }
 
+/// A simulated container that is not to be restarted succeeds at once, unless it is told otherwise.
 pub fn job(name: &str) -> Manifest {
     object("batch/v1", "Job", name)
         .with("spec.template", template(name))
         .with("spec.template.spec.restartPolicy", "Never")
+}
+
+pub fn endless_job() -> Manifest {
+    job("endless").simulating("after", "1h")
 }
 
 pub fn budget(name: &str, min_available: i32) -> Manifest {

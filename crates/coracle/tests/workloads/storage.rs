@@ -97,7 +97,7 @@ fn a_claim_waits_for_its_pod_and_is_kept_while_the_pod_has_it() {
     cluster.wait_for_event("data", "WaitForFirstConsumer", "waiting for first consumer");
     cluster
         .put(&[writer("user", claimed("data")).with("spec.nodeSelector", json!({"kubernetes.io/hostname": "sim-2"}))]);
-    cluster.wait("--for condition=Ready pod/user");
+    cluster.wait_for_field("pod user", "{.status.phase}", "Succeeded");
     cluster.kubectl("delete pvc data --wait=false");
     cluster.wait_for_field("pvc data", BINDING, "data Bound second");
     cluster.kubectl("delete pod user");
