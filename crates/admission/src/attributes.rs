@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use coracle_model::{Resource, Status, User};
+use futures::future::BoxFuture;
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ impl Operation {
 
 /// The object that goes with these carries its `apiVersion` and `kind`. It is the subresource's own body (a Scale, a
 /// Binding, an Eviction, a PodExecOptions) where there is one, and null on a delete.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Attributes<'a> {
     pub operation: Operation,
     pub resource: &'a Resource,
@@ -44,6 +45,23 @@ pub struct Attributes<'a> {
     pub old: Option<&'a Value>,
     /// The DeleteOptions, if there are any.
     pub options: Option<&'a Value>,
+    pub versions: &'a dyn Versions,
+}
+
+/// What only the API knows of a request's resource.
+pub trait Versions: Sync {
+    /// Normalizes and defaults the request's object after a webhook has patched it.
+    fn settle(&self, object: &mut Value) -> Result<(), Status>;
+
+    /// The other versions and groups that serve the same objects.
+    fn equivalents(&self) -> Vec<Resource>;
+
+    fn convert<'a>(
+        &'a self,
+        object: Value,
+        from: &'a Resource,
+        to: &'a Resource,
+    ) -> BoxFuture<'a, Result<Value, Status>>;
 }
 
 impl Attributes<'_> {

@@ -1,11 +1,20 @@
 //! The admission stage of a write: plugins that change an object, and then plugins that may refuse it.
 
 mod attributes;
+mod cluster;
+mod dynamic;
+mod plugins;
+mod review;
 
-pub use attributes::{Attributes, Operation};
+pub use attributes::{Attributes, Operation, Versions};
 use coracle_client::Context;
-use coracle_model::Status;
+use coracle_model::{Status, nearest};
+pub use dynamic::WebhookClient;
 use serde_json::Value;
+
+use crate::cluster::Cluster;
+use crate::plugins::{PLUGINS, Plugin};
+use crate::review::Review;
 
 /// The values of `--enable-admission-plugins` and `--disable-admission-plugins`.
 #[derive(Clone, Debug, Default)]
@@ -15,32 +24,84 @@ pub struct Settings {
 }
 
 /// It reads and writes through the API that calls it, so hold no lock across a call.
-pub struct Admission(());
+pub struct Admission {
+    cluster: Cluster,
+    plugins: Vec<&'static Plugin>,
+}
 
 impl Admission {
     /// Makes no request: each cache starts when it is first needed. `context` may do anything. The error names a
     /// plugin that does not exist.
-    pub fn new(_context: Context, _settings: &Settings) -> Result<Self, String> {
-        Ok(Self(()))
+    pub fn new(context: Context, settings: &Settings) -> Result<Self, String> {
+        let names = || PLUGINS.iter().map(|plugin| plugin.name);
+        if let Some(unknown) = settings
+            .enable
+            .iter()
+            .chain(&settings.disable)
+            .find(|name| !name.is_empty() && names().all(|known| known != *name))
+        {
+            let help = nearest(unknown, names())
+                .map_or(format!("there are {}", Vec::from_iter(names()).join(", ")), |meant| {
+                    format!("did you mean {meant}?")
+                });
+            return Err(format!("there is no admission plugin {unknown:?}; {help}"));
+        }
+        if let Some(both) = settings.enable.iter().find(|name| !name.is_empty() && settings.disable.contains(name)) {
+            return Err(format!("the admission plugin {both} is both enabled and disabled"));
+        }
+        let named = |list: &[String], plugin: &Plugin| list.iter().any(|name| name == plugin.name);
+        let runs = |plugin: &&Plugin| {
+            if plugin.by_default { !named(&settings.disable, plugin) } else { named(&settings.enable, plugin) }
+        };
+        Ok(Self { cluster: Cluster::new(context), plugins: PLUGINS.iter().filter(runs).collect() })
     }
 
     /// Before `Kind::prepare`. What a webhook patches is normalized and defaulted here.
     pub async fn mutate(
         &self,
-        _request: &Attributes<'_>,
-        _object: &mut Value,
-        _warnings: &mut Vec<String>,
+        request: &Attributes<'_>,
+        object: &mut Value,
+        warnings: &mut Vec<String>,
     ) -> Result<(), Status> {
+        let review = Review::new(&self.cluster, *request);
+        let mut verdict = self.mutate_once(&review, object).await;
+        // A container that a webhook added also needs its token and its default limits.
+        if verdict.is_ok() && review.start_second_pass(object) {
+            verdict = self.mutate_once(&review, object).await;
+        }
+        warnings.extend(review.into_warnings());
+        verdict
+    }
+
+    async fn mutate_once(&self, review: &Review<'_>, object: &mut Value) -> Result<(), Status> {
+        for plugin in self.concerned(review) {
+            (plugin.change)(review, object);
+            if let Some(mutate) = plugin.mutate {
+                mutate(review, object).await?;
+            }
+        }
         Ok(())
     }
 
     /// After `Kind::validate`, just before the store.
     pub async fn validate(
         &self,
-        _request: &Attributes<'_>,
-        _object: &Value,
-        _warnings: &mut Vec<String>,
+        request: &Attributes<'_>,
+        object: &Value,
+        warnings: &mut Vec<String>,
     ) -> Result<(), Status> {
-        Ok(())
+        let (review, mut verdict) = (Review::new(&self.cluster, *request), Ok(()));
+        for validate in self.concerned(&review).filter_map(|plugin| plugin.validate) {
+            verdict = validate(&review, object).await;
+            if verdict.is_err() {
+                break;
+            }
+        }
+        warnings.extend(review.into_warnings());
+        verdict
+    }
+
+    fn concerned(&self, request: &Attributes) -> std::vec::IntoIter<&'static Plugin> {
+        self.plugins.iter().copied().filter(|plugin| (plugin.concerns)(request)).collect::<Vec<_>>().into_iter()
     }
 }

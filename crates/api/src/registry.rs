@@ -57,6 +57,11 @@ impl Registry {
         })
     }
 
+    /// The rows with this plural, in any group.
+    pub fn versions_of(&self, plural: &str) -> &[Arc<Served>] {
+        self.by_plural.get(plural).map_or(&[], Vec::as_slice)
+    }
+
     pub fn rows_in<'a>(&'a self, group: &'a str, version: &'a str) -> impl Iterator<Item = &'a Arc<Served>> {
         self.rows.iter().filter(move |row| row.resource().group == group && row.resource().version == version)
     }

@@ -43,6 +43,22 @@ view!(coracle_model::storage::StorageClass, coracle_model::storage::Volume, cora
 view!(coracle_model::service::Service, coracle_model::service::EndpointSlice);
 view!(coracle_model::network_policy::NetworkPolicy);
 
+/// All of an object, for the kinds of which a cluster has few, and for a view to be made from.
+#[derive(Clone, Debug)]
+pub struct Whole {
+    pub metadata: Meta,
+    pub value: serde_json::Value,
+}
+
+impl<'de> Deserialize<'de> for Whole {
+    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(input)?;
+        Ok(Self { metadata: Meta::deserialize(&value["metadata"]).map_err(serde::de::Error::custom)?, value })
+    }
+}
+
+view!(Whole);
+
 /// Orders views by namespace and name without a copy of either.
 struct ByKey<V>(Arc<V>);
 

@@ -7,6 +7,7 @@ mod cache;
 mod client;
 mod context;
 mod correlator;
+pub mod discovery;
 mod gateway;
 mod https;
 mod kubeconfig;
@@ -16,7 +17,7 @@ mod reflector;
 pub mod tls;
 mod transport;
 
-pub use cache::{Cache, Index, MetaOnly, View, label_terms, required_terms};
+pub use cache::{Cache, Index, MetaOnly, View, label_terms, required_terms, Whole};
 pub use client::{Client, Scope, ignore_not_found};
 pub use context::{Caches, Context};
 pub use gateway::{Body, BoxError, NodeGateway, full_body};

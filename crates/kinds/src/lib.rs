@@ -21,6 +21,7 @@ mod scale;
 mod storage;
 mod write;
 
+pub use access::policy::ADMISSION_VARIABLES;
 pub use builtin::builtin;
 pub use check::{Field, Format};
 pub use column::Column;

@@ -12,6 +12,7 @@ pub mod names;
 pub mod network_policy;
 pub mod node;
 pub mod pod;
+pub mod policy;
 mod quantity;
 pub mod resource;
 pub mod resources;

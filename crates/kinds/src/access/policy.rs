@@ -3,6 +3,9 @@
 use super::{extension, webhook};
 use crate::prelude::*;
 
+/// What the expressions of policies and match conditions may read.
+pub const ADMISSION_VARIABLES: &[&str] =
+    &["object", "oldObject", "request", "params", "namespaceObject", "variables", "authorizer"];
 const UNSET: &str = "<unset>";
 
 pub(crate) static POLICIES: Row = Row {
@@ -35,16 +38,17 @@ pub(crate) static BINDINGS: Row = Row {
     ..extension(resource::VALIDATING_ADMISSION_POLICY_BINDINGS)
 };
 
-fn expression(source: Field, if_missing: &str) {
+fn expression(source: Field, if_missing: &str, gives: Option<&str>) {
     if source.text().trim().is_empty() {
-        source.missing(if_missing);
+        return source.missing(if_missing);
     }
+    source.cel(ADMISSION_VARIABLES, gives);
 }
 
 pub(super) fn match_conditions(conditions: Field) {
     let mut names = Seen::default();
     conditions.max_items(64).each(|condition| {
-        expression(condition.at("expression"), "");
+        expression(condition.at("expression"), "", Some("bool"));
         condition.at("name").required().is(Qualified).unique(&mut names);
     });
 }
@@ -84,7 +88,7 @@ fn validate_policy(spec: Field) {
     spec.at("variables").each(|variable| {
         let name = variable.at("name").required_with("name is not specified");
         name.must(Identifier.accepts(name.text()), "name is not a valid CEL identifier");
-        expression(variable.at("expression"), "expression is not specified");
+        expression(variable.at("expression"), "expression is not specified", None);
     });
     if spec.count_of(&["validations", "auditAnnotations"]) == 0 {
         for list in ["validations", "auditAnnotations"] {
@@ -92,8 +96,8 @@ fn validate_policy(spec: Field) {
         }
     }
     spec.at("validations").each(|validation| {
-        expression(validation.at("expression"), "expression is not specified");
-        validation.at("messageExpression").then(|source| expression(source, ""));
+        expression(validation.at("expression"), "expression is not specified", Some("bool"));
+        validation.at("messageExpression").then(|source| expression(source, "", Some("string")));
         let message = validation.at("message");
         message
             .must(!message.text().trim().is_empty(), "message must be non-empty if specified")
@@ -103,7 +107,7 @@ fn validate_policy(spec: Field) {
     let mut keys = Seen::default();
     spec.at("auditAnnotations").max_items(20).each(|annotation| {
         annotation.at("key").is(Qualified).unique(&mut keys);
-        expression(annotation.at("valueExpression").max_bytes(5 << 10), "valueExpression is not specified");
+        expression(annotation.at("valueExpression").max_bytes(5 << 10), "valueExpression is not specified", None);
     });
 }
 

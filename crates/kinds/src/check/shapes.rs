@@ -159,6 +159,20 @@ impl Field<'_, '_> {
         number
     }
 
+    /// An expression that reads `variables` and, if that matters, gives a `bool` or a `string`.
+    pub(crate) fn cel(self, variables: &[&str], gives: Option<&str>) {
+        match (coracle_schema::cel::Program::compile(self.text(), variables), gives) {
+            (Err(fault), _) => self.invalid(fault),
+            (Ok(program), Some(wanted)) => {
+                self.must(
+                    if wanted == "bool" { program.gives_bool() } else { program.gives_string() },
+                    format_args!("must evaluate to {wanted}"),
+                );
+            }
+            _ => {}
+        }
+    }
+
     pub(crate) fn token_lifetime(self) {
         self.must(self.int() >= 600, "may not specify a duration less than 10 minutes")
             .must(self.int() <= 1 << 32, "may not specify a duration larger than 2^32 seconds");

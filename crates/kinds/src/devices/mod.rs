@@ -22,7 +22,9 @@ pub(crate) static CLASSES: Row = Row {
 
 fn selectors(selectors: Field) {
     selectors.max_items(MOST_ITEMS).each(|selector| {
-        selector.at("cel").present("").then(|cel| _ = cel.at("expression").required().max_bytes(10 << 10));
+        selector.at("cel").present("").then(|cel| {
+            _ = cel.at("expression").required().max_bytes(10 << 10).then(|source| source.cel(&["device"], Some("bool")))
+        });
     });
 }
 

@@ -18,15 +18,20 @@ pub enum PatchType {
 /// Patches `object` in place; after an error it is unspecified. [`normalize`](crate::normalize) the result.
 pub fn apply(kind: PatchType, object: &mut Value, patch: Value, schema: &Schema) -> Result<(), Error> {
     match (kind, patch) {
-        (PatchType::Json, Value::Array(operations)) => operations::apply(object, operations),
-        (PatchType::Json, _) => {
-            Err(Error::Malformed("error decoding patch: a JSON patch is a list of operations".into()))
-        }
+        (PatchType::Json, patch) => json(object, patch),
         (PatchType::Merge, patch @ Value::Object(_)) => {
             json_patch::merge(object, &patch);
             Ok(())
         }
         (PatchType::Strategic, Value::Object(patch)) => strategic::apply(object, patch, schema),
         _ => Err(Error::Malformed("error decoding patch: a merge patch is an object".into())),
+    }
+}
+
+/// [`apply`] for a JSON patch, which needs no schema.
+pub fn json(object: &mut Value, patch: Value) -> Result<(), Error> {
+    match patch {
+        Value::Array(operations) => operations::apply(object, operations),
+        _ => Err(Error::Malformed("error decoding patch: a JSON patch is a list of operations".into())),
     }
 }

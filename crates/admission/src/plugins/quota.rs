@@ -1,0 +1,93 @@
+//! ResourceQuota: a write claims what it uses from each quota's status, by compare-and-swap.
+
+use std::hash::{BuildHasher, RandomState};
+
+use coracle_client::{Request, Verb};
+use coracle_model::json::{Edit, Read};
+use coracle_model::policy::quota::{demand, grant};
+use coracle_model::resource::RESOURCE_QUOTAS;
+use coracle_model::resources::ResourceList;
+use coracle_model::{ObjectKey, Status, Time};
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::review::{Review, Verdict};
+use crate::{Attributes, Operation};
+
+const MOST_ATTEMPTS: usize = 50;
+
+/// This server's writers to one namespace take turns, so that they do not all lose the same race.
+#[derive(Default)]
+pub(crate) struct QuotaTurns {
+    hasher: RandomState,
+    turns: [Mutex<()>; 32],
+}
+
+impl QuotaTurns {
+    async fn take(&self, namespace: &str) -> MutexGuard<'_, ()> {
+        self.turns[self.hasher.hash_one(namespace) as usize % self.turns.len()].lock().await
+    }
+}
+
+pub(super) fn concerns(request: &Attributes) -> bool {
+    let is_stored = !request.resource.plural.ends_with("reviews") || request.resource.group != "authorization.k8s.io";
+    matches!(request.operation, Operation::Create | Operation::Update)
+        && matches!(request.subresource, "" | "resize")
+        && !request.namespace.is_empty()
+        && is_stored
+}
+
+pub(super) async fn claim(review: &Review<'_>, object: &Value) -> Verdict {
+    let (mut demands, now) = (Vec::new(), Time::now());
+    for quota in review.cluster.quotas.read().await?.in_namespace(review.namespace) {
+        let demand = demand(&quota.value, review.resource, object, review.old, now)
+            .map_err(|refusal| review.forbid(object, refusal))?;
+        if !demand.is_empty() {
+            demands.push((quota.metadata.key(), demand));
+        }
+    }
+    if demands.is_empty() {
+        return Ok(());
+    }
+    let _turn = review.cluster.quota_turns.take(review.namespace).await;
+    // Every quota must agree before any is charged.
+    if review.dry_run || demands.len() > 1 {
+        for (key, demand) in &demands {
+            charged(review, object, key, demand).await?;
+        }
+    }
+    for (key, demand) in demands.iter().filter(|_| !review.dry_run) {
+        charge(review, object, key, demand).await?;
+    }
+    Ok(())
+}
+
+/// The quota as it is now, with `demand` added. `None` if it is gone.
+async fn charged(
+    review: &Review<'_>,
+    object: &Value,
+    key: &ObjectKey,
+    demand: &ResourceList,
+) -> Result<Option<Value>, Status> {
+    let Some(mut quota) = review.cluster.client().get_if_exists::<Value>(RESOURCE_QUOTAS, key).await? else {
+        return Ok(None);
+    };
+    let mut demand = demand.clone();
+    demand.0.retain(|name, _| quota.at("status.hard")[name.as_str()].is_set());
+    let used = grant(&quota, &demand).map_err(|refusal| review.forbid(object, refusal))?;
+    quota.put("status.used", json!(used));
+    Ok(Some(quota))
+}
+
+async fn charge(review: &Review<'_>, object: &Value, key: &ObjectKey, demand: &ResourceList) -> Verdict {
+    for _ in 0..MOST_ATTEMPTS {
+        let Some(quota) = charged(review, object, key, demand).await? else { return Ok(()) };
+        let request =
+            Request::new(Verb::Update, RESOURCE_QUOTAS, &key.namespace, &key.name).subresource("status").body(quota);
+        match review.cluster.client().call(request).await {
+            Err(status) if status.is_conflict() || status.is_not_found() => {}
+            outcome => return outcome.map(drop),
+        }
+    }
+    Err(Status::conflict(RESOURCE_QUOTAS, &key.name, "too many writers are claiming it; please try again"))
+}
