@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use coracle_model::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, ResourceList};
-use coracle_model::{Quantity, names};
+use coracle_model::{Quantity, names, positive_duration};
 
 use crate::clock::BackOff;
 use crate::pressure::Thresholds;
@@ -66,10 +66,8 @@ impl Flags {
     }
 }
 
-fn period(text: &str) -> Result<Duration, String> {
-    let period = text.parse::<jiff::SignedDuration>().ok().and_then(|period| Duration::try_from(period).ok());
-    let in_range = period.filter(|period| (Duration::from_millis(1)..=LONGEST_PERIOD).contains(period));
-    in_range.ok_or_else(|| "give a duration from 1ms to 24h, such as 500ms, 10s or 5m".into())
+fn period(text: &str) -> Result<Duration, &'static str> {
+    Some(positive_duration(text)?).filter(|period| *period <= LONGEST_PERIOD).ok_or("it must be at most 24h")
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {

@@ -1,4 +1,4 @@
-//! The ConfigMaps, Secrets, claims and volumes that pods refer to. Each is watched by name, while some pod needs it.
+//! The ConfigMaps and Secrets that pods refer to. Each is watched by name, while some pod needs it.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -12,12 +12,11 @@ use coracle_model::{Meta, ObjectKey, Resource, Str, null_as_default};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::life::Outcome;
 use crate::pod::Handle;
 
-/// The fields of all four kinds together.
+/// A ConfigMap or a Secret.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Object {
@@ -26,8 +25,6 @@ pub struct Object {
     data: BTreeMap<String, String>,
     #[serde(deserialize_with = "null_as_default")]
     binary_data: BTreeMap<String, String>,
-    pub spec: Value,
-    pub status: Value,
 }
 
 view!(Object);

@@ -1,11 +1,12 @@
 //! Finds the folder of the machine behind a `hostPath` volume or a claim.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use coracle_model::resource::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES};
-use coracle_model::{ObjectKey, Str};
+use coracle_model::{Meta, ObjectKey, Str};
+use serde::Deserialize;
+use serde_json::Value;
 
 use crate::pod::Handle;
 use crate::spec::{Pod, Volume};
@@ -19,7 +20,7 @@ pub struct Bound {
     pub takes_group: bool,
 }
 
-pub async fn on_host(handle: &Arc<Handle>, pod: &Pod, volume: &Volume) -> anyhow::Result<Bound> {
+pub async fn on_host(handle: &Handle, pod: &Pod, volume: &Volume) -> anyhow::Result<Bound> {
     let (name, read_only) = match volume {
         Volume { host_path: Some(host_path), .. } => {
             let (path, kind) = (host_path.path.as_str().into(), host_path.kind.clone());
@@ -32,20 +33,18 @@ pub async fn on_host(handle: &Arc<Handle>, pod: &Pod, volume: &Volume) -> anyhow
              persistentVolumeClaim and ephemeral volumes"
         ),
     };
-    let sources = &handle.node.sources;
-    let claim = sources.get(handle, PERSISTENT_VOLUME_CLAIMS, handle.neighbour(&name)).await?;
-    let claim = claim.with_context(|| format!("persistentvolumeclaim {name:?} not found"))?;
-    let is_own = claim.metadata.controller().is_some_and(|owner| owner.uid == pod.metadata.uid);
+    // A node may read claims and volumes, but not watch them.
+    let client = &handle.node.client;
+    let claim: Value = client.get(PERSISTENT_VOLUME_CLAIMS, &handle.neighbour(&name)).await?;
+    let metadata = Meta::deserialize(&claim["metadata"])?;
+    let is_own = metadata.controller().is_some_and(|owner| owner.uid == pod.metadata.uid);
     ensure!(volume.ephemeral.is_none() || is_own, "persistentvolumeclaim {name:?} was not created for this pod");
-    let bound_to = claim.spec["volumeName"].as_str().filter(|_| claim.status["phase"] == "Bound");
+    let bound_to = claim["spec"]["volumeName"].as_str();
     let bound_to = bound_to.with_context(|| format!("persistentvolumeclaim {name:?} is not bound"))?;
 
-    let persistent = sources.get(handle, PERSISTENT_VOLUMES, ObjectKey::cluster(bound_to)).await?;
-    let spec = &persistent.as_ref().with_context(|| format!("persistentvolume {bound_to:?} not found"))?.spec;
-    ensure!(
-        spec["claimRef"]["uid"] == claim.metadata.uid.as_str(),
-        "persistentvolume {bound_to:?} is bound to another claim"
-    );
+    let persistent: Value = client.get(PERSISTENT_VOLUMES, &ObjectKey::cluster(bound_to)).await?;
+    let spec = &persistent["spec"];
+    ensure!(spec["claimRef"]["uid"] == metadata.uid.as_str(), "persistentvolume {bound_to:?} is not bound to this claim");
     ensure!(spec["volumeMode"] != "Block", "this node has no block volumes");
     let (path, kind, takes_group) = match (spec["hostPath"]["path"].as_str(), spec["local"]["path"].as_str()) {
         (Some(path), _) => (path, spec["hostPath"]["type"].as_str().unwrap_or_default(), false),
