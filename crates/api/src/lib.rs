@@ -8,6 +8,7 @@ mod call;
 mod computed;
 mod config;
 mod connect;
+mod custom;
 mod encoded;
 mod fields;
 
@@ -50,6 +51,7 @@ pub struct Api {
     config: Config,
     store: Store,
     registry: ArcSwap<Registry>,
+    definitions: custom::InForce,
     /// Unset while the system objects are first made, which no plugin may stop.
     admission: OnceLock<Admission>,
     gateway: OnceLock<Arc<dyn NodeGateway>>,
@@ -66,6 +68,7 @@ impl Api {
         let api = Arc::new(Self {
             registry: ArcSwap::from_pointee(Registry::builtin(&store, &closed)),
             seats: server::seats::Seats::new(&config.options),
+            definitions: Default::default(),
             admission: OnceLock::new(),
             gateway: OnceLock::new(),
             checks: Default::default(),
@@ -78,6 +81,7 @@ impl Api {
         let context = Context::new("kube-apiserver", client.clone(), &Caches::new(client));
         let admission = Admission::new(context, &api.config.options.admission()).map_err(StartError::Admission)?;
         api.admission.get_or_init(|| admission);
+        custom::start(&api)?;
         Ok(api)
     }
 

@@ -57,6 +57,8 @@ pub(crate) struct Served {
     pub converter: Option<Arc<dyn Converter>>,
     /// The kind whose selectable fields are in the stored headers. Without one, a field selector parses the object.
     pub indexed_as: Option<Arc<Kind>>,
+    /// Set for a custom resource.
+    pub intake: Option<crate::custom::Intake>,
     /// Cancel it when the row is replaced or removed: that ends its watches.
     pub retired: CancellationToken,
     /// Tells this row from its predecessors in the hashes of OpenAPI documents.
@@ -74,6 +76,7 @@ impl Served {
             collection: store.collection(&stored_as.to_string()),
             converter: None,
             indexed_as: None,
+            intake: None,
             retired: closed.child_token(),
             id: fastrand::u64(..),
             requests: Requests::default(),

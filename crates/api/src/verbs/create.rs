@@ -42,6 +42,7 @@ pub(crate) async fn create(call: Call<'_>, Applied { mut object, managed }: Appl
     place(call, &mut object)?;
     let name = choose_name(call, &object);
     let call = Call { name: &name, ..call };
+    let _intake = crate::custom::admit_create(call).await?;
     stamp(&mut object, &name);
     // A Service can also lose the race for an address or a port, and then it picks again.
     let unallocated = call.served.is(resource::SERVICES).then(|| object.clone());

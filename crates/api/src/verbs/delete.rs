@@ -16,7 +16,7 @@ use crate::params::{check_dry_run, judge_options};
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
 /// Enough at once for the deletions of a collection to share their syncs.
-const CONCURRENT_DELETES: usize = 128;
+pub(crate) const CONCURRENT_DELETES: usize = 128;
 
 /// The DeleteOptions, from the body or else from the query.
 pub(crate) fn read_options(call: Call<'_>, payload: Option<Payload>) -> Result<Value, Status> {
@@ -156,6 +156,10 @@ fn mark(call: Call<'_>, object: &mut Value, requested: Option<i64>, now: Time) {
             let granted = metadata["deletionGracePeriodSeconds"].as_i64().unwrap_or(0);
             let Some(shorter) = requested.filter(|requested| *requested < granted) else { return };
             (due.plus_seconds(-granted), shorter)
+        }
+        Err(_) if call.served.is(resource::CUSTOM_RESOURCE_DEFINITIONS) => {
+            set_meta(object, "deletionTimestamp", now.to_string());
+            return crate::custom::mark_terminating(object);
         }
         Err(_) => {
             if let Some(generation) = metadata["generation"].as_i64() {

@@ -111,7 +111,7 @@ pub(crate) async fn save(
 ) -> Attempt {
     let (collection, code) = (&call.served.collection, if live.is_some() { 200 } else { 201 });
     let mut draft = call.served.draft(object, managed.clone()).await?;
-    if draft.json.len() > LARGEST_OBJECT {
+    if draft.json.len().max(managed.len()) > LARGEST_OBJECT {
         return Err(Status::too_large(format_args!("an object may not be more than {LARGEST_OBJECT} bytes")));
     }
     draft.time_to_live = is_event(call).then_some(call.api.config.options.event_ttl);
@@ -132,6 +132,7 @@ pub(crate) async fn save(
     }
     match call.api.store.commit(write, companions).await {
         Ok(stored) => {
+            crate::custom::wait_until_served(call, stored.revision).await;
             let content = Content::Object(call.served.present_one(&stored).await?);
             Ok(Some(Answer { code, revision: stored.revision, content }))
         }

@@ -93,7 +93,7 @@ pub(super) fn rule(rule: Field) {
     rule.at("scope").one_of(&["*", "Cluster", "Namespaced"]);
 }
 
-fn review_versions(versions: Field) {
+pub(crate) fn review_versions(versions: Field) {
     let mut seen = Seen::default();
     let versions = versions
         .required_with("must specify one of v1, v1beta1")

@@ -60,13 +60,14 @@ fn node(schema: &Value, place: Place) -> Node {
         nullable: schema["nullable"] == true,
         default: schema.get("default").filter(|default| !default.is_null()).cloned(),
         format: schema["format"].as_str().unwrap_or_default().into(),
-        checks,
         has_rules: !rules.is_empty()
+            || checks.iter().any(|check| matches!(check, Check::Metadata(schema) if has_rules(schema)))
             || match &shape {
                 Shape::List(list) => has_rules(&list.items),
                 Shape::Object(object) => object.fields.iter().map(|f| &f.schema).chain(&object.others).any(has_rules),
                 _ => false,
             },
+        checks,
         rules,
     };
     Node { shape, custom: Some(Box::new(custom)), ..Node::default() }

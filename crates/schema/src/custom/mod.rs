@@ -46,7 +46,6 @@ enum Check {
     AnyOf(Vec<Schema>),
     OneOf(Vec<Schema>),
     Not(Schema),
-    /// What a resource's schema asks of its `metadata`, whose shape is fixed.
     Metadata(Schema),
     /// It is an object of some kind, inside this one.
     Embedded,
@@ -74,6 +73,11 @@ impl Custom {
         self.checks.iter().any(|check| matches!(check, Check::Enum(_)))
     }
 
+    /// What a resource's schema asks of its `metadata`, whose shape is fixed.
+    fn metadata(&self) -> Option<&Schema> {
+        self.checks.iter().find_map(|check| if let Check::Metadata(schema) = check { Some(schema) } else { None })
+    }
+
     fn required(&self) -> impl Iterator<Item = &str> {
         let lists =
             self.checks.iter().filter_map(|check| if let Check::Required(names) = check { Some(names) } else { None });
@@ -82,6 +86,12 @@ impl Custom {
 }
 
 impl Schema {
+    /// What the definition says of an object's member.
+    fn declared(&self, name: &str) -> Option<&Schema> {
+        let metadata = self.definition().filter(|_| name == "metadata").and_then(Custom::metadata);
+        metadata.or(Some(self.child(name))).filter(|child| child.definition().is_some())
+    }
+
     /// The fewest bytes of JSON that a value takes, which bounds how many fit a request.
     pub(crate) fn smallest_size(&self) -> u64 {
         match self.shape() {

@@ -44,9 +44,9 @@ pub(super) fn for_each_part<'a>(
     visit: &mut impl FnMut(&'a Value, Option<&'a Value>, &'a Schema, &Path),
 ) {
     match (value, schema.shape()) {
-        (Value::Object(members), Shape::Object(object)) => {
+        (Value::Object(members), Shape::Object(_)) => {
             for (name, member) in members {
-                if let Some(child) = object.child(name).filter(|child| child.definition().is_some()) {
+                if let Some(child) = schema.declared(name) {
                     visit(member, old.and_then(|old| old.get(name)), child, &path.key(name));
                 }
             }
@@ -73,7 +73,7 @@ pub(super) fn check(value: &Value, old: Option<&Value>, schema: &Schema, path: &
         return faults.push(wrong_type(path, wanted, type_name(value)));
     }
     for rule in &custom.checks {
-        check_one(rule, value, old, custom, path, faults);
+        check_one(rule, value, custom, path, faults);
     }
     if let (Value::Array(items), Shape::List(list)) = (value, schema.shape())
         && list.identity != Identity::Atomic
@@ -120,14 +120,7 @@ fn wrong_type(path: &Path, wanted: &str, given: &str) -> FieldError {
     FieldError::new(FieldErrorKind::TypeInvalid, field(path), Some(given.into()), detail)
 }
 
-fn check_one(
-    rule: &Check,
-    value: &Value,
-    old: Option<&Value>,
-    custom: &Custom,
-    path: &Path,
-    faults: &mut Vec<FieldError>,
-) {
+fn check_one(rule: &Check, value: &Value, custom: &Custom, path: &Path, faults: &mut Vec<FieldError>) {
     let should =
         |what: String| FieldError::invalid(field(path), value.clone(), format!("{path} in body should {what}"));
     let or_equal = |is_exclusive: bool| if is_exclusive { "" } else { " or equal to" };
@@ -160,10 +153,6 @@ fn check_one(
         (Check::Required(names), Value::Object(members), _) => {
             let missing = names.iter().filter(|name| !members.contains_key(&***name));
             return faults.extend(missing.map(|name| FieldError::required(field(&path.key(name)), "")));
-        }
-        (Check::Metadata(schema), ..) => {
-            let Some(metadata) = value.get("metadata") else { return };
-            return check(metadata, old.map(|old| &old["metadata"]), schema, &path.key("metadata"), faults);
         }
         (Check::Embedded, ..) => return check_embedded(value, path, faults),
         _ => return check_choices(rule, value, path, faults),

@@ -41,9 +41,10 @@ pub fn apply(
     dropped.subtract(&wanted);
     if !dropped.is_empty() {
         let mut owned = wanted.clone();
-        others.0.iter_mut().for_each(|entry| owned.add(entry.set().clone()));
+        others.0.iter_mut().for_each(|entry| owned.append(entry.set().clone()));
         // An object's name and the like are nobody's, and stay.
-        owned.add(Set::parse(r#"{"f:metadata":{}}"#).unwrap_or_default());
+        owned.append(Set::parse(r#"{"f:metadata":{}}"#).unwrap_or_default());
+        owned.sort();
         merge::prune(&mut object, schema, &dropped, &owned);
     }
 

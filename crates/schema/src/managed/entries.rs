@@ -164,7 +164,7 @@ impl<'a> Entries<'a> {
             if excess > 0 && entry.operation == Operation::Update {
                 let at = *buckets.entry(entry.api_version.clone()).or_insert(kept.len());
                 if let Some(bucket) = kept.get_mut(at) {
-                    bucket.set().add(std::mem::take(entry.set()));
+                    bucket.set().append(std::mem::take(entry.set()));
                     (bucket.manager, bucket.subresource, bucket.time) = (FOLDED.into(), "".into(), entry.time);
                     excess -= 1;
                     continue;
@@ -172,6 +172,7 @@ impl<'a> Entries<'a> {
             }
             kept.push(entry);
         }
+        buckets.into_values().for_each(|at| kept[at].set().sort());
         self.0 = kept;
         self.sort();
     }

@@ -110,7 +110,8 @@ fn record_update<'a>(entries: &mut Entries<'a>, mut changes: Changes<'a>, writer
     }
     let mut own = entries.take(Entry::new(writer, Operation::Update));
     entries.release(&changes.written);
-    own.set().add(changes.written);
+    own.set().append(changes.written);
+    own.set().sort();
     own.time = Some(writer.time);
     entries.0.push(own);
 }

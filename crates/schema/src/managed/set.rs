@@ -50,23 +50,24 @@ impl<'a> Set<'a> {
 
     pub fn sort(&mut self) {
         self.children.sort_by(|(a, _), (b, _)| a.cmp(b));
+        let count = self.children.len();
         self.children.dedup_by(|(step, later), (kept_step, kept)| {
             let is_same = step == kept_step;
             if is_same {
-                kept.add(std::mem::take(later));
+                kept.append(std::mem::take(later));
             }
             is_same
         });
+        if self.children.len() < count {
+            let is_sorted = |set: &Self| set.children.is_sorted_by(|(a, _), (b, _)| a < b);
+            self.children.iter_mut().filter(|(_, child)| !is_sorted(child)).for_each(|(_, child)| child.sort());
+        }
     }
 
-    pub fn add(&mut self, mut other: Self) {
+    /// Adds another set: [`Self::sort`] after the last.
+    pub fn append(&mut self, mut other: Self) {
         self.member |= other.member;
-        if self.children.is_empty() {
-            self.children = other.children;
-        } else if !other.children.is_empty() {
-            self.children.append(&mut other.children);
-            self.sort();
-        }
+        self.children.append(&mut other.children);
     }
 
     pub fn subtract(&mut self, other: &Set) {

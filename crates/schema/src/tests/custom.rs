@@ -159,6 +159,20 @@ fn transitions_are_judged_item_by_item_and_old_faults_are_let_be() {
 }
 
 #[test]
+fn a_schema_may_restrict_the_name() {
+    let name = yaml("{type: string, maxLength: 3, x-kubernetes-validations: [{rule: self != 'bad'}]}");
+    let metadata = json!({"type": "object", "properties": {"name": name}});
+    let schema = Schema::custom(&json!({"type": "object", "properties": {"metadata": metadata}}));
+    let first_fault = |name: &str| {
+        validate(&schema, &json!({"metadata": {"name": name}}), None).first().map(|fault| fault.field.clone())
+    };
+    assert_eq!(
+        ["ok", "bad", "long"].map(first_fault),
+        [None, Some("metadata.name".into()), Some("metadata.name".into())]
+    );
+}
+
+#[test]
 fn a_rule_that_runs_too_long_is_stopped() {
     let schema = kind("{type: integer, x-kubernetes-validations: [{rule: 'lists.range(self).all(n, n >= 0)'}]}");
     assert_eq!(faults(&schema, "100", None), [""; 0]);

@@ -11,7 +11,7 @@ use super::{Limit, build, items};
 use crate::codec::normalize_part;
 use crate::path::Path;
 use crate::pattern::Pattern;
-use crate::schema::{Identity, Schema, Shape};
+use crate::schema::{ANY, Identity, Schema, Shape};
 
 const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
 const UNSUPPORTED: [&str; 6] = ["$ref", "additionalItems", "definitions", "dependencies", "id", "patternProperties"];
@@ -111,7 +111,11 @@ impl Review {
 
         for (name, property) in properties(source) {
             let path = &format!("{path}.properties[{name}]");
-            self.node(property, schema.child(name), Place { path, role: "for specified object fields", ..place });
+            self.node(
+                property,
+                schema.declared(name).unwrap_or(&ANY),
+                Place { path, role: "for specified object fields", ..place },
+            );
         }
         let repeated = |limit| place.occurrences?.checked_mul(schema.definition()?.limit(limit)?);
         match schema.shape() {

@@ -1,0 +1,79 @@
+//! Custom resources: each CustomResourceDefinition becomes rows of the registry, which the usual verbs then serve.
+
+mod cleanup;
+mod conversion;
+mod follower;
+mod names;
+mod rows;
+mod webhook;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use coracle_model::json::{Edit, Read};
+use coracle_model::{Status, Time, resource};
+use coracle_store::Revision;
+use serde_json::{Value, json};
+use tokio::sync::{RwLock, RwLockReadGuard, watch};
+
+pub(crate) use self::follower::start;
+use crate::call::Call;
+use crate::fields::set_condition;
+use crate::in_process::OWN_USER;
+
+const FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
+const RETRY: Duration = Duration::from_secs(5);
+/// A slow webhook on definitions can hold up their follower, but not whoever writes them.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+/// The revision up to which definitions are in force.
+#[derive(Default)]
+pub(crate) struct InForce(watch::Sender<Revision>);
+
+/// Holds the answer to a write of a definition until that is in force, so that the next request can rely on it.
+pub(crate) async fn wait_until_served(call: Call<'_>, revision: Revision) {
+    if call.served.is(resource::CUSTOM_RESOURCE_DEFINITIONS) && call.user.name != OWN_USER {
+        let mut in_force = call.api.definitions.0.subscribe();
+        tokio::time::timeout(LONGEST_WAIT, in_force.wait_for(|reached| *reached >= revision)).await.ok();
+    }
+}
+
+/// Lets new objects in until their definition is deleted. It holds whether it is closed.
+#[derive(Clone, Default)]
+pub(crate) struct Intake(Arc<RwLock<bool>>);
+
+impl Intake {
+    /// Waits for the creates that are under way.
+    async fn close(&self) {
+        *self.0.write().await = true;
+    }
+}
+
+/// Keep the result until the create is stored.
+pub(crate) async fn admit_create(call: Call<'_>) -> Result<Option<RwLockReadGuard<'_, bool>>, Status> {
+    let Some(intake) = &call.served.intake else { return Ok(None) };
+    let is_closed = intake.0.read().await;
+    if *is_closed {
+        let cause = "create not allowed while custom resource definition is terminating";
+        return Err(Status::forbidden(call.resource(), call.name, cause));
+    }
+    Ok(Some(is_closed))
+}
+
+/// A deleted definition stays until its objects are gone.
+pub(crate) fn mark_terminating(definition: &mut Value) {
+    if !holds_finalizer(definition) {
+        definition.append("metadata.finalizers", FINALIZER);
+    }
+    let message = "CustomResourceDefinition marked for deletion; its objects are being deleted";
+    set_condition(definition, condition("Terminating", true, "InstanceDeletionPending", message));
+}
+
+fn holds_finalizer(definition: &Value) -> bool {
+    definition.at("metadata.finalizers").texts().any(|name| name == FINALIZER)
+}
+
+fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Value {
+    let status = if holds { "True" } else { "False" };
+    json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": Time::now()})
+}
