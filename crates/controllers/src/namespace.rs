@@ -20,6 +20,8 @@ use crate::plan::{Plan, Write, carry_out};
 const FINALIZER: &str = "kubernetes";
 /// A worker waits for as long as its namespace is held.
 const WORKERS: usize = 4096;
+/// How many objects are read or deleted at a time.
+const PAGE: usize = 500;
 
 /// The objects of one resource in the namespace.
 struct Content {
@@ -72,9 +74,12 @@ async fn remove(context: &Context, key: &ObjectKey, uid: &str) -> anyhow::Result
         }
 
         let subject = meta.object_ref(NAMESPACES);
-        let deletions = deletions(&contents, &mut tried);
-        if deletions.has_writes() && delete_failure.is_none() {
-            delete_failure = carry_out(context, &subject, deletions).await.err();
+        let due = due(&contents, &mut tried);
+        if !due.is_empty() && delete_failure.is_none() {
+            for some in due.chunks(PAGE) {
+                let plan = Plan::of(some.iter().map(|(resource, meta)| Write::delete(resource, meta)));
+                delete_failure = carry_out(context, &subject, plan).await.err().or(delete_failure);
+            }
             continue;
         }
         let failure = served.failures.first().map(|(group, failure)| anyhow::anyhow!("{group}: {failure}"));
@@ -90,12 +95,11 @@ async fn remove(context: &Context, key: &ObjectKey, uid: &str) -> anyhow::Result
 }
 
 /// Pods go first and alone, so that none runs on without its network policies.
-fn deletions(contents: &[Content], tried: &mut HashSet<Str>) -> Plan {
+fn due<'a>(contents: &'a [Content], tried: &mut HashSet<Str>) -> Vec<(&'a Resource, &'a Meta)> {
     let has_pods = contents.iter().any(|content| content.resource.is(PODS));
     let due = contents.iter().filter(|content| !has_pods || content.resource.is(PODS));
     let objects = due.flat_map(|content| content.objects.iter().map(|meta| (&content.resource, meta)));
-    let untried = objects.filter(|(_, meta)| !meta.is_deleting() && tried.insert(meta.uid.clone()));
-    Plan::of(untried.map(|(resource, meta)| Write::delete(resource, meta)))
+    objects.filter(|(_, meta)| !meta.is_deleting() && tried.insert(meta.uid.clone())).collect()
 }
 
 async fn list(client: &Client, resource: &Resource, namespace: &str) -> anyhow::Result<Content> {
@@ -106,7 +110,7 @@ async fn list(client: &Client, resource: &Resource, namespace: &str) -> anyhow::
         items: Vec<Identity>,
     }
     let mut content = Content { resource: resource.clone(), objects: Vec::new(), revision: String::new() };
-    let first = Scope::namespace(namespace).request(Verb::List, resource).param("limit", "500");
+    let first = Scope::namespace(namespace).request(Verb::List, resource).param("limit", PAGE.to_string());
     let mut next = Some(first.clone());
     while let Some(request) = next.take()
         && let Some(reply) =
@@ -216,10 +220,11 @@ mod tests {
     #[test]
     fn nothing_else_goes_while_a_pod_remains() {
         let map = || content(CONFIG_MAPS, object("map"));
-        let deletions = |contents: &[Content]| deletions(contents, &mut HashSet::new());
-        assert_eq!(deletions(&[map(), content(PODS, object("pod"))]).summary(), ["delete pods pod"]);
-        assert!(!deletions(&[map(), content(PODS, object("pod").deleting())]).has_writes());
-        assert_eq!(deletions(&[map()]).summary(), ["delete configmaps map"]);
+        let names =
+            |contents: &[Content]| due(contents, &mut HashSet::new()).iter().map(|(_, meta)| &meta.name).join(" ");
+        assert_eq!(names(&[map(), content(PODS, object("pod"))]), "pod");
+        assert_eq!(names(&[map(), content(PODS, object("pod").deleting())]), "");
+        assert_eq!(names(&[map()]), "map");
     }
 
     #[test]

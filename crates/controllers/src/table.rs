@@ -118,6 +118,9 @@ pub const LOOPS: &[Loop] = &[
     Loop::new("pv-protection", "pv-protection-controller", |context, _| {
         storage::protection::run_volumes(context).boxed()
     }),
+    Loop::new("vac-protection", "volumeattributesclass-protection-controller", |context, _| {
+        storage::protection::run_attributes_classes(context).boxed()
+    }),
     Loop::new("ephemeral-volume", "ephemeral-volume-controller", |context, _| storage::ephemeral::run(context).boxed())
         .reporting_as("ephemeral_volume"),
     Loop::new("local-storage", "local-storage-provisioner", |context, settings| {

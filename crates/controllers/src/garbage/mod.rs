@@ -4,6 +4,7 @@ mod graph;
 mod plan;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, bail};
 use coracle_client::{Context, Next, Queue};
@@ -14,6 +15,8 @@ use crate::identity::Identity;
 use crate::plan::{Plan, WORKERS, carry_out};
 use graph::Graph;
 pub use plan::waits_for_collector;
+
+const LONGEST_LISTING: Duration = Duration::from_secs(30);
 
 /// An owner as its dependents name it. It may never have existed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -49,7 +52,6 @@ async fn track_served(graph: Arc<Graph>) -> anyhow::Result<Next> {
 }
 
 async fn collect(context: Context, graph: Arc<Graph>, owner: Owner) -> anyhow::Result<Next> {
-    graph.filled().await;
     let resource = graph.resource_of(&owner.group, &owner.kind);
     let is_namespaced = resource.as_ref().is_none_or(|resource| resource.namespaced);
     let live = match &resource {
@@ -70,6 +72,10 @@ async fn collect(context: Context, graph: Arc<Graph>, owner: Owner) -> anyhow::R
         // It is looked at again if its kind appears.
         None => return Ok(Next::Idle),
     };
+    if live.as_ref().is_some_and(waits_for_collector) {
+        // Letting the owner go needs all its dependents to be known, but a resource that never lists must not hold it.
+        let _ = tokio::time::timeout(LONGEST_LISTING, graph.filled()).await;
+    }
     let dependents = graph.dependents(&owner, is_namespaced);
     let subject = live.as_ref().zip(resource.as_ref());
     let plan =

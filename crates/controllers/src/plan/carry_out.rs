@@ -1,7 +1,7 @@
 //! Carries a plan out: the one place where loops write.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use coracle_client::{Cache, Context, MetaOnly, Next, Queue, Reply, Verb, View};
@@ -10,7 +10,9 @@ use coracle_model::{ObjectKey, ObjectRef, Status, Time};
 use futures::future::{self, BoxFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
+use parking_lot::Mutex;
 
+use super::brake::Brake;
 use super::{Event, Plan, Write};
 
 /// Enough that objects which wait on a slow webhook leave room for the others.
@@ -64,14 +66,21 @@ pub async fn ask_and_plan<V: View>(
 type Decide = Box<dyn Fn(&Arc<Context>, &ObjectKey) -> Option<(ObjectRef, Planning)> + Send + Sync>;
 
 async fn plan_keys(context: &Context, queue: &Queue<ObjectKey>, decide: Decide) {
-    let shared = Arc::new(context.clone());
+    let (shared, brake) = (Arc::new(context.clone()), Arc::new(Mutex::new(Brake::default())));
     let reconcile = move |key| {
-        let (context, decided) = (shared.clone(), decide(&shared, &key));
+        let (context, brake, decided) = (shared.clone(), brake.clone(), decide(&shared, &key));
         async move {
             let Some((subject, planning)) = decided else { return Ok(Next::Idle) };
             let report =
                 |error: &anyhow::Error| context.recorder.warning(subject.clone(), "FailedSync", format!("{error:#}"));
-            carry_out(&context, &subject, planning.await.inspect_err(report)?).await
+            let plan = planning.await.inspect_err(report)?;
+            let creates = plan.stages.iter().flatten().any(|write| write.request.verb == Verb::Create);
+            let pause = if creates { brake.lock().charge(&key, Instant::now()) } else { Duration::ZERO };
+            let next = carry_out(&context, &subject, plan).await;
+            if !pause.is_zero() {
+                tokio::time::sleep(pause).await;
+            }
+            next
         }
     };
     queue.run(context, WORKERS, reconcile).await;

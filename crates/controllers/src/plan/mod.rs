@@ -1,5 +1,6 @@
 //! What a loop decides, as data: writes, Events, and when to look again.
 
+mod brake;
 mod carry_out;
 mod write;
 

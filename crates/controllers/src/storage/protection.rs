@@ -1,12 +1,12 @@
-//! The finalizers that keep a claim while a pod uses it, and a volume while a claim has it.
+//! The finalizers that keep a claim while a pod uses it, a volume while a claim has it, and their attributes class.
 
 use std::sync::Arc;
 
-use coracle_client::{Context, Queue};
+use coracle_client::{Cache, Context, Index, MetaOnly, Queue, View};
 use coracle_model::pod::{Claim, Pod};
-use coracle_model::resource::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS};
+use coracle_model::resource::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, VOLUME_ATTRIBUTES_CLASSES};
 use coracle_model::storage::{Volume, VolumeClaim};
-use coracle_model::{Meta, ObjectKey, Resource};
+use coracle_model::{Meta, ObjectKey, Resource, Str};
 
 use super::volumes::is_taken;
 use crate::plan::{Plan, Write, plan_each};
@@ -32,6 +32,27 @@ pub async fn run_volumes(context: Context) {
         plan(PERSISTENT_VOLUMES, &volume.metadata, "kubernetes.io/pv-protection", || is_taken(volume))
     })
     .await;
+}
+
+pub async fn run_attributes_classes(context: Context) {
+    let (classes, queue) = (context.cache::<MetaOnly>(VOLUME_ATTRIBUTES_CLASSES), Queue::default());
+    let claims = users(&context.cache(PERSISTENT_VOLUME_CLAIMS), &queue, |it: &VolumeClaim| {
+        &it.spec.volume_attributes_class_name
+    });
+    let volumes =
+        users(&context.cache(PERSISTENT_VOLUMES), &queue, |it: &Volume| &it.spec.volume_attributes_class_name);
+    plan_each(&context, &classes, &queue, move |class, _| {
+        let is_in_use = || claims.count(&class.metadata.name) + volumes.count(&class.metadata.name) > 0;
+        plan(VOLUME_ATTRIBUTES_CLASSES, &class.metadata, "kubernetes.io/vac-protection", is_in_use)
+    })
+    .await;
+}
+
+/// The objects of `cache` by the class that they name, which is added to `queue` when they change.
+fn users<V: View>(cache: &Cache<V>, queue: &Queue<ObjectKey>, class: fn(&V) -> &Str) -> Index<V> {
+    let named = move |object: &V| Some(class(object).clone()).filter(|name| !name.is_empty());
+    queue.follow(cache, move |object| named(object).map(|name| ObjectKey::cluster(&name)));
+    cache.index(move |object| named(object).into_iter().collect())
 }
 
 /// A pod that has no node will never get one with a claim that is being deleted.

@@ -105,6 +105,21 @@ fn a_claim_waits_for_its_pod_and_is_kept_while_the_pod_has_it() {
 }
 
 #[test]
+fn an_attributes_class_stays_while_a_claim_names_it() {
+    let cluster = two_nodes();
+    let class = object("storage.k8s.io/v1", "VolumeAttributesClass", "fast")
+        .with("driverName", "a.b")
+        .with("parameters.a", "b");
+    cluster.put(&[class, claim("data", "").with("spec.volumeAttributesClassName", "fast")]);
+    cluster.wait_for_field("vac fast", "{.metadata.finalizers[*]}", "kubernetes.io/vac-protection");
+    cluster.wait_for_event("data", "FailedBinding", "no persistent volumes");
+    cluster.kubectl("delete vac fast --wait=false");
+    assert_ne!(cluster.kubectl("get vac fast -o jsonpath={.metadata.deletionTimestamp}"), "");
+    cluster.kubectl("delete pvc data");
+    cluster.wait_for_none("vac");
+}
+
+#[test]
 fn data_goes_only_when_the_reclaim_policy_says_so() {
     let cluster = Cluster::start(&[]);
     let _registry = Registry::start(&cluster);
