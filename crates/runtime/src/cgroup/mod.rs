@@ -80,7 +80,14 @@ impl Cgroup {
         Self { cpu, cpuacct, memory, pids, legacy: self.legacy.clone() }
     }
 
-    /// The folder that a process can be started in, on v2.
+    /// Where to start a process, on v2: beside the others, since a container may have made cgroups of its own.
+    pub fn birthplace(&self) -> Option<PathBuf> {
+        let top = self.unified()?;
+        let inhabited = subtree(top).into_iter().find(|folder| counter(folder, "cgroup.procs", "").is_some());
+        Some(inhabited.unwrap_or_else(|| top.to_owned()))
+    }
+
+    /// The one folder, on v2.
     pub fn unified(&self) -> Option<&Path> {
         self.legacy.is_none().then_some(&self.memory)
     }

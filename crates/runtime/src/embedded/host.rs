@@ -105,7 +105,7 @@ fn ask(layout: &Layout, request: &Request) -> Result<Received<Reply>> {
         protocol::receive(&socket)
     };
     match layout.connect(SocketFlags::empty()).and_then(|socket| socket.map_or(Ok(None), ask)) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => Ok(None),
         Err(error) if error.kind() == ErrorKind::WouldBlock => {
             Err(Error::Refused(format!("the {} process does not answer: kill it and try again", supervisor::NAME)))
         }

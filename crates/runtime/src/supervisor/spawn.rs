@@ -58,7 +58,7 @@ pub(super) fn spawn(
     let (ours, report) = socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)
         .context("make a socket pair")?;
     let starting = Starting { report: Socket::new(ours).context("watch the new process")?, wanted, ends };
-    let folder = cgroup.unified().map(File::open).transpose().context("open the cgroup")?;
+    let folder = cgroup.birthplace().map(File::open).transpose().context("open the cgroup")?;
 
     if let Among::Peers(peer) = among {
         move_into_thread_name_spaces(peer.as_fd(), ThreadNameSpaceType::PROCESS_ID)
