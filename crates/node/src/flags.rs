@@ -47,7 +47,7 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = period)]
     pub(crate) housekeeping_interval: Duration,
     /// Remove unused images while less than this much disk is free
-    #[arg(long, value_name = "BYTES", default_value = "5Gi")]
+    #[arg(long, value_name = "BYTES", default_value = "2Gi")]
     pub(crate) image_gc_below: Quantity,
     /// Sysctls that pods may set beyond the safe ones, such as kernel.msg*,net.core.somaxconn
     #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]

@@ -67,12 +67,14 @@ impl Nodes {
 
         registration::start(&by_name, &cluster, Context::new(COMPONENT, caches.client().clone(), &caches)).await?;
         cluster.pods.synced().await;
-        if let Some(local) = local {
-            leftovers::adopt(&local).await.context("looking for the pods of an earlier run")?;
-            static_pods::start(&local)?;
-            tokio::spawn(pressure::watch(local));
+        if let Some(local) = &local {
+            leftovers::adopt(local).await.context("looking for the pods of an earlier run")?;
+            static_pods::start(local)?;
         }
         dispatch(&cluster.pods, by_name);
+        if let Some(local) = local {
+            tokio::spawn(pressure::watch(local));
+        }
         Ok(())
     }
 }

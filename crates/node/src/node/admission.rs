@@ -119,6 +119,15 @@ pub fn supports(pod: &Pod, allowed_unsafe_sysctls: &[String]) -> Result<(), Refu
     for context in pod.members().map(|member| &member.spec.security_context).chain([&pod.spec.security_context]) {
         context.check_enforceable()?;
     }
+    let is_profile = |key: &str| key.starts_with("container.apparmor.security.beta.kubernetes.io/");
+    if pod
+        .metadata
+        .annotations
+        .iter()
+        .any(|(key, profile)| is_profile(key) && !matches!(profile.as_str(), "" | "unconfined"))
+    {
+        return Err(spec::unenforceable("AppArmor"));
+    }
     for sysctl in &pod.spec.security_context.sysctls {
         let name = dotted(&sysctl.name);
         let matches = |pattern: &String| match dotted(pattern).strip_suffix('*') {

@@ -112,8 +112,8 @@ impl Worker {
     fn begin(&mut self, pod: &Pod, now: SystemTime) -> Life {
         let found = self.found.take().map(|found| *found).unwrap_or_default();
         let node = &self.handle.node;
-        if node.host.is_some() && found.sandbox.is_none() && pod.status.start_time.is_none() && self.outcomes.is_empty()
-        {
+        let is_rejected = self.outcomes.iter().any(|outcome| matches!(outcome, Outcome::Rejected(_)));
+        if node.host.is_some() && found.sandbox.is_none() && !pod.status.phase.is_terminal() && !is_rejected {
             let verdict = admission::supports(pod, &node.cluster.flags.allowed_unsafe_sysctls);
             self.outcomes.extend(verdict.err().map(Outcome::Rejected));
         }

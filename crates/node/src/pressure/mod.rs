@@ -53,12 +53,10 @@ impl Monitor<'_> {
         // What an excessive or stopping pod gives back may be enough.
         let residents = self.node.residents();
         let has_evicted = storage::enforce_limits(self.host, &residents).await;
-        let is_being_evicted = |pod: &Arc<Handle>| pod.life.lock().as_ref().is_some_and(|life| life.is_being_evicted());
-        match breaches.first() {
-            Some(breach) if !has_evicted && !residents.iter().any(is_being_evicted) => {
-                self.evict_one(breach, residents).await
-            }
-            _ => {}
+        // A pod whose task has not yet read it would seem to use nothing.
+        let is_settled = |pod: &Arc<Handle>| pod.life.lock().as_ref().is_some_and(|life| !life.is_being_evicted());
+        if let Some(breach) = breaches.first().filter(|_| !has_evicted && residents.iter().all(is_settled)) {
+            self.evict_one(breach, residents).await;
         }
         Ok(())
     }

@@ -23,8 +23,17 @@ pub enum Check {
     Tcp(Endpoint),
     Grpc(Endpoint, String),
     Sleep(Duration),
-    /// Known without trying: a simulated container is healthy, and a port that does not exist is not.
-    Foregone(Result<(), String>),
+    /// A simulated container is always healthy.
+    Simulated,
+    /// Why it can never be run, such as a port name that the container lacks.
+    Invalid(String),
+}
+
+pub enum Failure {
+    /// The container gave the wrong answer, or none.
+    Unhealthy(String),
+    /// The container was never asked, so nothing is known of its health.
+    NotRun(String),
 }
 
 impl Check {
@@ -40,7 +49,7 @@ impl Check {
         let endpoint = |action: &NetworkAction| endpoint(action, container, ip);
         let check = match handler {
             Handler { sleep: Some(sleep), .. } => Ok(Self::Sleep(seconds(sleep.seconds))),
-            _ if node.host.is_none() => Ok(Self::Foregone(Ok(()))),
+            _ if node.host.is_none() => Ok(Self::Simulated),
             Handler { exec: Some(exec), .. } => {
                 let command =
                     if expands { expand_with_plain_values(&exec.command, container) } else { Ok(exec.command.clone()) };
@@ -57,14 +66,10 @@ impl Check {
             }
             _ => Err("no handler is set".into()),
         };
-        check.unwrap_or_else(|why| Self::Foregone(Err(why)))
+        check.unwrap_or_else(Self::Invalid)
     }
 
-    pub fn always_passes(&self) -> bool {
-        matches!(self, Self::Foregone(Ok(())))
-    }
-
-    pub async fn run_as_probe(&self, timeout: Duration) -> Result<(), String> {
+    pub async fn run_as_probe(&self, timeout: Duration) -> Result<(), Failure> {
         let timed_out = |_| match self {
             Self::Exec { command, .. } => {
                 format!("command timed out: {:?} timed out after {}", command.join(" "), go_duration(timeout))
@@ -75,23 +80,27 @@ impl Check {
             Self::Tcp(to) => format!("dial tcp {to}: i/o timeout"),
             _ => format!("timeout: health rpc did not complete within {}", go_duration(timeout)),
         };
-        tokio::time::timeout(timeout, self.run(false)).await.map_err(timed_out)?
+        tokio::time::timeout(timeout, self.run(false)).await.map_err(timed_out).map_err(Failure::Unhealthy)?
     }
 
     pub async fn run_as_hook(&self) -> Result<(), String> {
-        self.run(true).await
+        self.run(true).await.map_err(|(Failure::Unhealthy(why) | Failure::NotRun(why))| why)
     }
 
-    async fn run(&self, is_hook: bool) -> Result<(), String> {
-        match self {
+    async fn run(&self, is_hook: bool) -> Result<(), Failure> {
+        let verdict = match self {
             Self::Exec { runtime, id, command } => {
-                match runtime.exec_output(id, command.clone()).await.map_err(|error| error.to_string())? {
+                match runtime
+                    .exec_output(id, command.clone())
+                    .await
+                    .map_err(|error| Failure::NotRun(error.to_string()))?
+                {
                     done if done.code == 0 => Ok(()),
                     done if is_hook => Err(format!("the command exited with {}", done.code)),
                     done => Err(String::from_utf8_lossy(&done.output).into_owned()),
                 }
             }
-            Self::Http(get) => match get.send(is_hook).await?.as_u16() {
+            Self::Http(get) => match get.send(is_hook).await.map_err(Failure::Unhealthy)?.as_u16() {
                 // Any answer means that a hook was delivered.
                 code if is_hook || (200..400).contains(&code) => Ok(()),
                 code => Err(format!("HTTP probe failed with statuscode: {code}")),
@@ -102,8 +111,10 @@ impl Check {
                 tokio::time::sleep(*duration).await;
                 Ok(())
             }
-            Self::Foregone(verdict) => verdict.clone(),
-        }
+            Self::Simulated => Ok(()),
+            Self::Invalid(why) => return Err(Failure::NotRun(why.clone())),
+        };
+        verdict.map_err(Failure::Unhealthy)
     }
 }
 

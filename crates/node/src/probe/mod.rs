@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub use check::Check;
+use check::Failure;
 use tokio::time::Instant;
 
 use crate::clock::{between, seconds};
@@ -70,7 +71,7 @@ impl Prober {
 
     /// Resolves with the first verdict that is news: any of a startup probe, and otherwise one against `passing`.
     pub async fn until_changed(self, handle: Arc<Handle>, passing: bool, early: bool) -> bool {
-        if passing && self.check.always_passes() {
+        if passing && matches!(self.check, Check::Simulated) {
             return std::future::pending().await;
         }
         let (began, age_then) = (Instant::now(), between(self.started_at, SystemTime::now()));
@@ -78,6 +79,9 @@ impl Prober {
         let mut counted_at = self.schedule.next_counted(age_then);
         let mut early_at = (early && self.successes_needed == 1).then_some(self.schedule.delay);
         let (mut successes, mut failures) = (0, 0);
+        let warn = |how: &str, why: String| {
+            handle.note(&self.field_path, true, "Unhealthy", format!("{:?} probe {how}: {why}", self.kind));
+        };
         loop {
             let is_counted = early_at.is_none_or(|early_at| counted_at <= early_at);
             let at = early_at.filter(|_| !is_counted).unwrap_or(counted_at);
@@ -86,16 +90,12 @@ impl Prober {
             }
             match Box::pin(self.check.run_as_probe(self.timeout)).await {
                 Ok(()) => (successes, failures) = (u32::saturating_add(successes, 1), 0),
-                Err(failure) if is_counted => {
-                    handle.note(
-                        &self.field_path,
-                        true,
-                        "Unhealthy",
-                        format!("{:?} probe failed: {failure}", self.kind),
-                    );
+                Err(_) if !is_counted => {}
+                Err(Failure::NotRun(why)) => warn("errored and resulted in unknown state", why),
+                Err(Failure::Unhealthy(why)) => {
+                    warn("failed", why);
                     (successes, failures) = (0, u32::saturating_add(failures, 1));
                 }
-                Err(_) => {}
             }
             if !passing && successes >= self.successes_needed {
                 return true;

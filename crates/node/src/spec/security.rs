@@ -46,14 +46,16 @@ pub struct Capabilities {
 
 impl SecurityContext {
     pub fn check_enforceable(&self) -> Result<(), Refusal> {
-        let refuse =
-            |what: &str| Err(Refusal::new(what, format!("Cannot enforce {what}: this node does not support it")));
         if self.app_armor_profile.as_ref().is_some_and(|profile| profile.kind != "Unconfined") {
-            return refuse("AppArmor");
+            return Err(unenforceable("AppArmor"));
         }
         if self.se_linux_options.as_ref().is_some_and(|options| options.values().any(|value| value != "")) {
-            return refuse("SELinux");
+            return Err(unenforceable("SELinux"));
         }
         Ok(())
     }
+}
+
+pub fn unenforceable(what: &str) -> Refusal {
+    Refusal::new(what, format!("Cannot enforce {what}: this node does not support it"))
 }

@@ -44,7 +44,10 @@ pub async fn on_host(handle: &Handle, pod: &Pod, volume: &Volume) -> anyhow::Res
 
     let persistent: Value = client.get(PERSISTENT_VOLUMES, &ObjectKey::cluster(bound_to)).await?;
     let spec = &persistent["spec"];
-    ensure!(spec["claimRef"]["uid"] == metadata.uid.as_str(), "persistentvolume {bound_to:?} is not bound to this claim");
+    ensure!(
+        spec["claimRef"]["uid"] == metadata.uid.as_str(),
+        "persistentvolume {bound_to:?} is not bound to this claim"
+    );
     ensure!(spec["volumeMode"] != "Block", "this node has no block volumes");
     let (path, kind, takes_group) = match (spec["hostPath"]["path"].as_str(), spec["local"]["path"].as_str()) {
         (Some(path), _) => (path, spec["hostPath"]["type"].as_str().unwrap_or_default(), false),
