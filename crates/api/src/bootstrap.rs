@@ -106,6 +106,13 @@ fn seeds(api: &Api) -> Vec<Seed> {
         Seed::new(resource::SERVICE_CIDRS, "kubernetes", &["/spec/cidrs"], service_cidr),
         Seed::new(resource::SERVICES, "kubernetes", &["/spec/clusterIP", "/spec/ports/0/targetPort"], service),
     ]);
+    seeds.extend(api.registry.load().group_versions().into_iter().map(|(group, version)| {
+        let service = json!({
+            "metadata": {"labels": {"kube-aggregator.kubernetes.io/automanaged": "onstart"}},
+            "spec": {"group": group, "version": version, "groupPriorityMinimum": 17000, "versionPriority": 15},
+        });
+        Seed::new(resource::API_SERVICES, &format!("{version}.{group}"), &[], service)
+    }));
     // No pod can reach a server on loopback, and such an endpoint is not valid.
     if crate::connect::is_routable(address) {
         seeds.push(Seed::new(resource::ENDPOINTS, "kubernetes", &["/subsets"], endpoints));

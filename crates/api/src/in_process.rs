@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use coracle_client::{Change, Changes, Reply, Request, Transport, Verb};
+use coracle_client::{Change, Changes, Https, Reply, Request, Transport, Verb};
 use coracle_model::{Status, User};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -23,8 +23,12 @@ pub(crate) struct InProcess {
 }
 
 /// A request that has been authorized.
-struct Admitted {
-    request: Request,
+enum Admitted {
+    Local(Local),
+    Remote(Box<Https>),
+}
+
+struct Local {
     served: Arc<Served>,
     params: Params,
     /// Nobody reads them: a loop cannot act on a warning.
@@ -46,16 +50,18 @@ impl InProcess {
         }
     }
 
-    async fn admit(&self, mut request: Request, verb: Verb) -> Result<Admitted, Status> {
-        let params = Params::from(std::mem::take(&mut request.params));
-        let target = Target::new(&request.resource, &request.namespace, &request.name, &request.subresource);
-        target.authorize(&self.api, &self.user, verb, &params).await?;
-        let served = self.api.registry.load().row(&request.resource)?.clone();
-        Ok(Admitted { request, served, params, warnings: Mutex::default() })
+    async fn admit(&self, request: &Request, verb: Verb) -> Result<Admitted, Status> {
+        let Request { resource, namespace, name, subresource, .. } = request;
+        let params = Params::from(request.params.clone());
+        Target::new(resource, namespace, name, subresource).authorize(&self.api, &self.user, verb, &params).await?;
+        Ok(match self.api.remote(&resource.group, &resource.version) {
+            Some(remote) => Admitted::Remote(Box::new(remote.transport(&self.user)?)),
+            None => Admitted::Local(Local { served: self.api.registry.load().row(resource)?.clone(), params, warnings: Mutex::default() }),
+        })
     }
 
-    fn as_call<'a>(&'a self, admitted: &'a Admitted) -> Call<'a> {
-        let Admitted { request, served, params, warnings } = admitted;
+    fn as_call<'a>(&'a self, request: &'a Request, local: &'a Local) -> Call<'a> {
+        let Local { served, params, warnings } = local;
         let Request { namespace, name, subresource, .. } = request;
         let (agent, dry_run) = (self.manager(), params.flag("dryRun").is_some());
         Call {
@@ -76,9 +82,12 @@ impl InProcess {
 impl Transport for InProcess {
     fn call(&self, mut request: Request) -> BoxFuture<'_, Result<Reply, Status>> {
         Box::pin(async move {
-            let (verb, payload) = (request.verb, request.body.take().map(Payload::Value));
-            let admitted = self.admit(request, verb).await?;
-            let answer = verbs::answer(self.as_call(&admitted), verb, payload).await?;
+            let local = match self.admit(&request, request.verb).await? {
+                Admitted::Local(local) => local,
+                Admitted::Remote(remote) => return remote.call(request).await,
+            };
+            let payload = request.body.take().map(Payload::Value);
+            let answer = verbs::answer(self.as_call(&request, &local), request.verb, payload).await?;
             let mut json = Vec::new();
             let body = match answer.content {
                 Content::Object(object) => object.json,
@@ -88,8 +97,8 @@ impl Transport for InProcess {
                 }
                 Content::List(listing) => {
                     render::open_list(
-                        &admitted.served.api_version,
-                        &admitted.served.list_kind,
+                        &local.served.api_version,
+                        &local.served.list_kind,
                         &listing.metadata,
                         &mut json,
                     );
@@ -103,8 +112,10 @@ impl Transport for InProcess {
 
     fn watch(&self, request: Request) -> BoxFuture<'_, Result<Changes, Status>> {
         Box::pin(async move {
-            let admitted = self.admit(request, Verb::Watch).await?;
-            let batches = verbs::watch::watch(self.as_call(&admitted), None)?;
+            let batches = match self.admit(&request, Verb::Watch).await? {
+                Admitted::Local(local) => verbs::watch::watch(self.as_call(&request, &local), None)?,
+                Admitted::Remote(remote) => return remote.watch(request).await,
+            };
             Ok(batches.map_ok(|events| stream::iter(events).map(|event| Ok(as_change(event)))).try_flatten().boxed())
         })
     }

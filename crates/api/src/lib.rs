@@ -3,6 +3,7 @@
 //! `server` and `in_process` are the two ways in. Both make a [`call::Call`] on a row of the [`registry`], `verbs` answers
 //! it, and `render` writes the answer in the format that the client asked for.
 
+mod aggregation;
 mod bootstrap;
 mod call;
 mod computed;
@@ -52,6 +53,8 @@ pub struct Api {
     store: Store,
     registry: ArcSwap<Registry>,
     definitions: custom::InForce,
+    /// They take the place of any row of their group version.
+    remotes: ArcSwap<Vec<Arc<aggregation::Remote>>>,
     /// Unset while the system objects are first made, which no plugin may stop.
     admission: OnceLock<Admission>,
     gateway: OnceLock<Arc<dyn NodeGateway>>,
@@ -69,6 +72,7 @@ impl Api {
             registry: ArcSwap::from_pointee(Registry::builtin(&store, &closed)),
             seats: server::seats::Seats::new(&config.options),
             definitions: Default::default(),
+            remotes: ArcSwap::default(),
             admission: OnceLock::new(),
             gateway: OnceLock::new(),
             checks: Default::default(),
@@ -82,6 +86,7 @@ impl Api {
         let admission = Admission::new(context, &api.config.options.admission()).map_err(StartError::Admission)?;
         api.admission.get_or_init(|| admission);
         custom::start(&api)?;
+        tokio::spawn(api.closed.clone().run_until_cancelled_owned(aggregation::keep_current(api.clone())));
         Ok(api)
     }
 

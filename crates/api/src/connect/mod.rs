@@ -1,7 +1,7 @@
 //! Subresources that are streams and not objects: logs, exec, attach, port forwarding and the proxies.
 
 mod pod;
-mod proxy;
+pub(crate) mod proxy;
 pub(crate) mod upstream;
 
 use std::net::IpAddr;

@@ -14,10 +14,10 @@ use crate::served::Served;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
-struct Group<'a> {
-    name: &'a str,
+struct Group {
+    name: Str,
     /// The preferred one first.
-    versions: Vec<&'a str>,
+    versions: Vec<Str>,
 }
 
 pub(super) async fn get(api: &Api, registry: &Registry, segments: &[&str], accept: &str) -> Result<Page, Status> {
@@ -25,7 +25,7 @@ pub(super) async fn get(api: &Api, registry: &Registry, segments: &[&str], accep
     let aggregated = aggregated.is_some_and(|media| media.parameter("as") == Some("APIGroupDiscoveryList"));
     let document = match *segments {
         [root] if aggregated => {
-            let build = async { Ok(Page::new(AGGREGATED, aggregate(registry, root == "api").to_string()).tagged()) };
+            let build = async { Ok(Page::new(AGGREGATED, aggregate(api, registry, root == "api").to_string()).tagged()) };
             return registry.documents.get(root, build).await;
         }
         ["api"] => json!({
@@ -34,28 +34,31 @@ pub(super) async fn get(api: &Api, registry: &Registry, segments: &[&str], accep
         }),
         ["apis"] => {
             let groups: Vec<_> =
-                groups(registry).iter().filter(|group| !group.name.is_empty()).map(describe_group).collect();
+                groups(api, registry).iter().filter(|group| !group.name.is_empty()).map(describe_group).collect();
             json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups})
         }
         ["apis", name] => {
-            let group = groups(registry).into_iter().find(|group| group.name == name).ok_or_else(no_such_resource)?;
+            let group = groups(api, registry).into_iter().find(|group| group.name == name).ok_or_else(no_such_resource)?;
             let mut group = describe_group(&group);
             map(&mut group).extend([("kind".into(), "APIGroup".into()), ("apiVersion".into(), "v1".into())]);
             group
         }
-        ["api", version] => resource_list(registry, "", version)?,
-        ["apis", group, version] if !group.is_empty() => resource_list(registry, group, version)?,
+        ["api", version] => resource_list(api, registry, "", version)?,
+        ["apis", group, version] if !group.is_empty() => resource_list(api, registry, group, version)?,
         _ => return Err(no_such_resource()),
     };
     Ok(Page::json(&document).tagged())
 }
 
-fn groups(registry: &Registry) -> Vec<Group<'_>> {
+fn groups(api: &Api, registry: &Registry) -> Vec<Group> {
     let mut groups = Vec::<Group>::new();
-    for (name, version) in registry.group_versions() {
+    let remotes = api.remotes.load();
+    let remotes = remotes.iter().map(|remote| (&*remote.group, &*remote.version));
+    for (name, version) in registry.group_versions().into_iter().chain(remotes) {
         match groups.iter_mut().find(|group| group.name == name) {
-            Some(group) => group.versions.push(version),
-            None => groups.push(Group { name, versions: vec![version] }),
+            Some(group) if group.versions.iter().any(|known| known == version) => {}
+            Some(group) => group.versions.push(version.into()),
+            None => groups.push(Group { name: name.into(), versions: vec![version.into()] }),
         }
     }
     groups
@@ -67,7 +70,10 @@ fn describe_group(group: &Group) -> Value {
     json!({"name": group.name, "preferredVersion": versions.first(), "versions": versions})
 }
 
-fn resource_list(registry: &Registry, group: &str, version: &str) -> Result<Value, Status> {
+fn resource_list(api: &Api, registry: &Registry, group: &str, version: &str) -> Result<Value, Status> {
+    if let Some(remote) = api.remote(group, version) {
+        return remote.resources().cloned();
+    }
     let mut resources: Vec<_> = registry.rows_in(group, version).flat_map(describe_resource).collect();
     resources.sort_by(|a, b| text(&a["name"]).cmp(text(&b["name"])));
     if resources.is_empty() {
@@ -101,9 +107,9 @@ pub(super) fn describe_resource(row: &Arc<Served>) -> Vec<Value> {
     [main].into_iter().chain(parts).collect()
 }
 
-fn aggregate(registry: &Registry, core: bool) -> Value {
+fn aggregate(api: &Api, registry: &Registry, core: bool) -> Value {
     let describe = |group: &Group| {
-        let version = |version: &&str| match resource_list(registry, group.name, version) {
+        let version = |version: &Str| match resource_list(api, registry, &group.name, version) {
             Ok(list) => {
                 json!({"version": version, "resources": nest(items(&list["resources"])), "freshness": "Current"})
             }
@@ -112,7 +118,7 @@ fn aggregate(registry: &Registry, core: bool) -> Value {
         let metadata = if core { json!({}) } else { json!({"name": group.name}) };
         json!({"metadata": metadata, "versions": group.versions.iter().map(version).collect::<Vec<_>>()})
     };
-    let groups: Vec<_> = groups(registry).iter().filter(|group| group.name.is_empty() == core).map(describe).collect();
+    let groups: Vec<_> = groups(api, registry).iter().filter(|group| group.name.is_empty() == core).map(describe).collect();
     json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": groups})
 }
 

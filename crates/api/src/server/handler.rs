@@ -62,6 +62,9 @@ async fn answer(connection: &Connection, request: Request<Incoming>) -> Result<R
     let is_long = verb == Verb::Watch || connect::is_stream(target.subresource);
     let _seat = if is_long { None } else { api.seats.take(&user).await? };
     target.authorize(api, &user, verb, &params).await?;
+    if let Some(remote) = api.remote(target.group, target.version) {
+        return Box::pin(remote.serve(&user, connection.remote, connect::passed_on(&exchange, body))).await;
+    }
     let served = api.registry.load().find(target.group, target.version, target.plural)?.clone();
 
     let agent = exchange.header(header::USER_AGENT).split('/').next().unwrap_or_default();
