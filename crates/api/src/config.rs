@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use clap::{Args, Command, FromArgMatches};
 use coracle_auth::Auth;
+use coracle_model::positive_duration;
 use ipnet::IpNet;
-use jiff::SignedDuration;
 
 pub struct Config {
     pub store_dir: PathBuf,
@@ -26,7 +26,7 @@ pub struct Config {
 #[command(next_help_heading = "API server")]
 pub struct Options {
     /// How long an Event is kept after its last change
-    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = positive_duration)]
     pub event_ttl: Duration,
     /// The ports that NodePort and LoadBalancer Services may take
     #[arg(long, value_name = "FIRST-LAST", default_value = "30000-32767", value_parser = port_range)]
@@ -59,11 +59,6 @@ impl Options {
             disable: self.disable_admission_plugins.clone(),
         }
     }
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let positive = text.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive);
-    positive.map(SignedDuration::unsigned_abs).ok_or("expected a positive duration, such as 90s or 1h30m")
 }
 
 fn port_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {

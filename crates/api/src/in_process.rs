@@ -56,7 +56,11 @@ impl InProcess {
         Target::new(resource, namespace, name, subresource).authorize(&self.api, &self.user, verb, &params).await?;
         Ok(match self.api.remote(&resource.group, &resource.version) {
             Some(remote) => Admitted::Remote(Box::new(remote.transport(&self.user)?)),
-            None => Admitted::Local(Local { served: self.api.registry.load().row(resource)?.clone(), params, warnings: Mutex::default() }),
+            None => Admitted::Local(Local {
+                served: self.api.registry.load().row(resource)?.clone(),
+                params,
+                warnings: Mutex::default(),
+            }),
         })
     }
 
@@ -96,12 +100,7 @@ impl Transport for InProcess {
                     json.into()
                 }
                 Content::List(listing) => {
-                    render::open_list(
-                        &local.served.api_version,
-                        &local.served.list_kind,
-                        &listing.metadata,
-                        &mut json,
-                    );
+                    render::open_list(&local.served.api_version, &local.served.list_kind, &listing.metadata, &mut json);
                     let objects: Vec<_> = listing.objects.iter().map(|object| &*object.json).collect();
                     Bytes::from([&json[..], br#""items":["#, &objects.join(&b','), b"]}"].concat())
                 }

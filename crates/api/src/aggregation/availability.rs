@@ -54,7 +54,8 @@ async fn round(api: &Api, client: &Client, front_proxy: &mut Option<FrontProxy>)
         let credential = front_proxy.credential()?;
         remotes = join_all(services.iter().map(|service| check(api, service, credential))).await;
     }
-    let reports: Vec<_> = services.iter().zip(&remotes).filter_map(|(service, remote)| report(service, remote)).collect();
+    let reports: Vec<_> =
+        services.iter().zip(&remotes).filter_map(|(service, remote)| report(service, remote)).collect();
     let recheck = remotes.iter().map(|remote| match &remote.backend {
         Err(unavailable) if unavailable.reason == "FailedDiscoveryCheck" => RECHECK_FAILING,
         _ => RECHECK_AVAILABLE,
@@ -68,7 +69,9 @@ async fn round(api: &Api, client: &Client, front_proxy: &mut Option<FrontProxy>)
     let mut watcher = collection.watch(Scope::All, page.revision);
     let mut causes = vec![watcher.next(1).map(drop).boxed()];
     causes.extend(recheck.map(|wait| tokio::time::sleep(wait).boxed()));
-    causes.extend(services.iter().map(|service| endpoints_change(api, &service["spec"]["service"], page.revision).boxed()));
+    causes.extend(
+        services.iter().map(|service| endpoints_change(api, &service["spec"]["service"], page.revision).boxed()),
+    );
     select_all(causes).await;
     Ok(())
 }
@@ -115,19 +118,27 @@ async fn check(api: &Api, service: &Value, credential: &Credential) -> Remote {
 }
 
 async fn find_backend(api: &Api, spec: &Value, credential: &Credential) -> Result<Backend, Unavailable> {
-    let (namespace, name, port) = (text(&spec["service"]["namespace"]), text(&spec["service"]["name"]), &spec["service"]["port"]);
+    let (namespace, name, port) =
+        (text(&spec["service"]["namespace"]), text(&spec["service"]["name"]), &spec["service"]["port"]);
     let unavailable = |reason, message| Unavailable { reason, message };
     if is_built_in(api, text(&spec["group"]), text(&spec["version"])) {
         return Err(unavailable("BuiltIn", "a built-in API cannot be handed to another server".into()));
     }
     let endpoints = service_endpoints(api, namespace, name, |candidate| *port == candidate.port)
         .map_err(|_| unavailable("ServiceNotFound", format!("service/{name} in {namespace:?} is not present")))?;
-    let mut failure = unavailable("MissingEndpoints", format!("service/{name} in {namespace:?} has no endpoints for port {port}"));
+    let mut failure =
+        unavailable("MissingEndpoints", format!("service/{name} in {namespace:?} has no endpoints for port {port}"));
     for address in endpoints.into_iter().take(ENDPOINTS_TRIED) {
-        let answer = tokio::time::timeout(ANSWER_TIME, discover(spec, format!("{name}.{namespace}.svc"), address, credential));
+        let answer =
+            tokio::time::timeout(ANSWER_TIME, discover(spec, format!("{name}.{namespace}.svc"), address, credential));
         match answer.await.unwrap_or_else(|elapsed| Err(Status::timeout(elapsed))) {
             Ok(backend) => return Ok(backend),
-            Err(cause) => failure = unavailable("FailedDiscoveryCheck", format!("failing or missing response from https://{address}: {cause}")),
+            Err(cause) => {
+                failure = unavailable(
+                    "FailedDiscoveryCheck",
+                    format!("failing or missing response from https://{address}: {cause}"),
+                )
+            }
         }
     }
     Err(failure)
@@ -161,7 +172,9 @@ fn report(service: &Value, remote: &Remote) -> Option<Request> {
         Err(unavailable) => ("False", unavailable.reason, unavailable.message.as_str()),
     };
     let known = items(&service["status"]["conditions"]).iter().find(|condition| condition["type"] == "Available");
-    let since = known.filter(|known| known["status"] == status).map_or(json!(Time::now()), |known| known["lastTransitionTime"].clone());
+    let since = known
+        .filter(|known| known["status"] == status)
+        .map_or(json!(Time::now()), |known| known["lastTransitionTime"].clone());
     let condition = json!({"type": "Available", "status": status, "reason": reason, "message": message, "lastTransitionTime": since});
     // A message may differ each time, and every write starts another round.
     known.is_none_or(|known| known["status"] != status || known["reason"] != reason).then(|| {

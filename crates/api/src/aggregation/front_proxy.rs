@@ -27,7 +27,8 @@ impl FrontProxy {
         const NAME: &str = "extension-apiserver-authentication";
         let pki = api.config.auth.pki().clone();
         let opening = tokio::task::spawn_blocking(move || pki.front_proxy_authority());
-        let authority = opening.await.map_err(Status::internal)?.map_err(|cause| Status::internal(format!("{cause:#}")))?;
+        let authority =
+            opening.await.map_err(Status::internal)?.map_err(|cause| Status::internal(format!("{cause:#}")))?;
         let list = |item: &str| json!([item]).to_string();
         let data = json!({
             "client-ca-file": api.config.auth.pki().ca_pem(),
@@ -49,7 +50,9 @@ impl FrontProxy {
         let now = Timestamp::now();
         let current = self.credential.take().filter(|kept| now < kept.renew_at);
         let issue = || self.authority.issue(COMMON_NAME, None, &[], Usage::ClientAuth, now);
-        Ok(self.credential.insert(current.map_or_else(issue, Ok).map_err(|cause| Status::internal(format!("{cause:#}")))?))
+        Ok(self
+            .credential
+            .insert(current.map_or_else(issue, Ok).map_err(|cause| Status::internal(format!("{cause:#}")))?))
     }
 }
 
@@ -58,7 +61,9 @@ pub(super) fn identity(user: &User) -> Result<HeaderMap, Status> {
     lines.extend((!user.uid.is_empty()).then(|| (UID.into(), &user.uid)));
     lines.extend(user.groups.iter().map(|group| (GROUP.into(), group)));
     for (key, values) in &user.extra {
-        lines.extend(values.iter().map(|value| (format!("{EXTRA}{}", utf8_percent_encode(key, NON_ALPHANUMERIC)), value)));
+        lines.extend(
+            values.iter().map(|value| (format!("{EXTRA}{}", utf8_percent_encode(key, NON_ALPHANUMERIC)), value)),
+        );
     }
     let mut headers = HeaderMap::new();
     for (name, value) in lines {

@@ -49,7 +49,9 @@ impl Remote {
     fn backend(&self) -> Result<&Backend, Status> {
         self.backend.as_ref().map_err(|unavailable| {
             let (group, version, why) = (&self.group, &self.version, &unavailable.message);
-            Status::unavailable(format!("the server is currently unable to handle the request: {group}/{version}: {why}"))
+            Status::unavailable(format!(
+                "the server is currently unable to handle the request: {group}/{version}: {why}"
+            ))
         })
     }
 
@@ -63,7 +65,12 @@ impl Remote {
     }
 
     /// Passes on a request that has been authorized and stripped of its credentials.
-    pub async fn serve(&self, user: &User, client: SocketAddr, mut request: Request<Body>) -> Result<Response<Body>, Status> {
+    pub async fn serve(
+        &self,
+        user: &User,
+        client: SocketAddr,
+        mut request: Request<Body>,
+    ) -> Result<Response<Body>, Status> {
         let backend = self.backend()?;
         *request.uri_mut() = request.uri().path_and_query().cloned().map(Into::into).unwrap_or_default();
         request.headers_mut().extend(front_proxy::identity(user)?);

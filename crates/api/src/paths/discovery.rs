@@ -25,7 +25,8 @@ pub(super) async fn get(api: &Api, registry: &Registry, segments: &[&str], accep
     let aggregated = aggregated.is_some_and(|media| media.parameter("as") == Some("APIGroupDiscoveryList"));
     let document = match *segments {
         [root] if aggregated => {
-            let build = async { Ok(Page::new(AGGREGATED, aggregate(api, registry, root == "api").to_string()).tagged()) };
+            let build =
+                async { Ok(Page::new(AGGREGATED, aggregate(api, registry, root == "api").to_string()).tagged()) };
             return registry.documents.get(root, build).await;
         }
         ["api"] => json!({
@@ -38,7 +39,8 @@ pub(super) async fn get(api: &Api, registry: &Registry, segments: &[&str], accep
             json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups})
         }
         ["apis", name] => {
-            let group = groups(api, registry).into_iter().find(|group| group.name == name).ok_or_else(no_such_resource)?;
+            let group =
+                groups(api, registry).into_iter().find(|group| group.name == name).ok_or_else(no_such_resource)?;
             let mut group = describe_group(&group);
             map(&mut group).extend([("kind".into(), "APIGroup".into()), ("apiVersion".into(), "v1".into())]);
             group
@@ -118,7 +120,8 @@ fn aggregate(api: &Api, registry: &Registry, core: bool) -> Value {
         let metadata = if core { json!({}) } else { json!({"name": group.name}) };
         json!({"metadata": metadata, "versions": group.versions.iter().map(version).collect::<Vec<_>>()})
     };
-    let groups: Vec<_> = groups(api, registry).iter().filter(|group| group.name.is_empty() == core).map(describe).collect();
+    let groups: Vec<_> =
+        groups(api, registry).iter().filter(|group| group.name.is_empty() == core).map(describe).collect();
     json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": groups})
 }
 

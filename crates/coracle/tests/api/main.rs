@@ -1,0 +1,13 @@
+//! The API server of the real binary, over HTTPS.
+
+mod bad_input;
+mod consistency;
+mod deleting;
+mod formats;
+mod other_servers;
+mod reading;
+mod server;
+mod services;
+mod subresources;
+mod verbs;
+mod writing;
