@@ -57,10 +57,11 @@ pub(super) async fn serve(
         pod_address(&object, port)?
     } else {
         let is_asked = |candidate: &ServicePort| candidate.name == port || port.parse() == Ok(candidate.port);
-        let endpoints = service_endpoints(call.api, call.namespace, name, is_asked)?;
-        let owned: Vec<_> = endpoints.into_iter().filter(|endpoint| is_a_pods(call, endpoint.ip())).collect();
-        fastrand::choice(owned)
-            .ok_or_else(|| Status::unavailable(format!("no endpoints available for service {id:?}")))?
+        let mut endpoints = service_endpoints(call.api, call.namespace, name, is_asked)?;
+        fastrand::shuffle(&mut endpoints);
+        let slices = slices_of(call.api, call.namespace, name)?;
+        let owned = endpoints.into_iter().find(|endpoint| is_a_pods(call, &slices, endpoint.ip()));
+        owned.ok_or_else(|| Status::unavailable(format!("no endpoints available for service {id:?}")))?
     };
     let forwarded = [("x-forwarded-uri", uri.path().to_owned()), ("x-forwarded-proto", "https".into())];
     request.headers_mut().extend(
@@ -95,10 +96,10 @@ fn pod_address(pod: &Value, port: &str) -> Result<SocketAddr, Status> {
 }
 
 /// Whoever writes an EndpointSlice could otherwise send this server anywhere.
-fn is_a_pods(call: Call<'_>, address: IpAddr) -> bool {
+fn is_a_pods(call: Call<'_>, slices: &[EndpointSlice], address: IpAddr) -> bool {
     let registry = call.api.registry.load();
     let Ok(pods) = registry.row(resource::PODS) else { return false };
-    let slices = slices_of(call.api, call.namespace, call.name).unwrap_or_default();
+
     let endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
     endpoints.filter(|endpoint| endpoint.address().map(IpAddr::V4) == Some(address)).any(|endpoint| {
         let pod =

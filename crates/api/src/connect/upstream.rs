@@ -95,7 +95,7 @@ fn drop_hop_headers(headers: &mut HeaderMap, upgrades: bool) {
     let listed = header_text(headers, header::CONNECTION).to_owned();
     let always =
         ["connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "te", "transfer-encoding", "upgrade"];
-    // A caller cannot remove the identity that this server has just added by listing it.
+    // A caller cannot remove the identity that this server has just added, by listing it.
     for name in listed
         .split(',')
         .map(str::trim)

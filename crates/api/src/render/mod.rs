@@ -57,6 +57,11 @@ impl Renderer {
         }
     }
 
+    /// Whether rendering takes long enough to hold up other requests. JSON is rendered a chunk at a time.
+    pub fn is_slow(&self, content: &Content) -> bool {
+        self.format != Format::Json && matches!(content, Content::List(listing) if is_long(&listing.objects))
+    }
+
     pub fn render(self, content: Content) -> Result<Rendered, Status> {
         let mut json = Vec::new();
         match content {
@@ -126,7 +131,7 @@ impl Renderer {
             Shape::Table(_) => self.open_rows(true, &mut opening),
             _ => opening.extend_from_slice(br#""items":["#),
         }
-        let is_long = objects.iter().map(Encoded::len).sum::<usize>() > CHUNK;
+        let is_long = is_long(&objects);
         let mut chunks = Chunks { renderer: self, opening: Some(opening), objects: objects.into_iter(), ended: false };
         if is_long && chunks.renderer.format == Format::Json {
             return Ok(Rendered::Chunks(Box::new(chunks)));
@@ -134,6 +139,10 @@ impl Renderer {
         let json = chunks.by_ref().collect::<Result<Vec<_>, _>>()?.concat();
         chunks.renderer.finish(json.into())
     }
+}
+
+fn is_long(objects: &[Encoded]) -> bool {
+    objects.iter().map(Encoded::len).sum::<usize>() > CHUNK
 }
 
 /// A list up to the comma after its metadata.

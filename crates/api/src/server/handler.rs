@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::respond::{self, header_text};
 use super::route::Route;
-use super::{Connection, body};
+use super::{Connection, LARGEST_HEADERS, body};
 use crate::call::{Call, verb_name};
 use crate::params::Params;
 use crate::registry::no_such_resource;
@@ -51,6 +51,13 @@ pub(super) async fn handle(connection: &Connection, request: Request<Incoming>) 
 
 async fn answer(connection: &Connection, request: Request<Incoming>) -> Result<Response<Body>, Status> {
     let (api, (head, body)) = (&connection.api, request.into_parts());
+    // hyper bounds them only to within a buffer's growth.
+    if head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>() > LARGEST_HEADERS {
+        return Err(Status {
+            code: 431,
+            ..Status::too_large(format_args!("the limit for headers is {LARGEST_HEADERS}"))
+        });
+    }
     let user = api.config.auth.authenticate(&connection.peer, &head.headers).await?;
     let params = Params::parse(head.uri.query().unwrap_or_default());
     let exchange = Exchange { connection, user: &user, head: &head, params: &params };
@@ -124,7 +131,11 @@ async fn answer_call(
     };
     let answer = verbs::answer(call, verb, payload).await?;
     let content_type = renderer.content_type();
-    Ok(respond::rendered(answer.code, content_type, renderer.render(answer.content)?, exchange.may_compress()))
+    let rendered = match renderer.is_slow(&answer.content) {
+        true => tokio::task::spawn_blocking(|| renderer.render(answer.content)).await.map_err(Status::internal)?,
+        false => renderer.render(answer.content),
+    };
+    Ok(respond::rendered(answer.code, content_type, rendered?, exchange.may_compress()))
 }
 
 async fn answer_path(exchange: &Exchange<'_>) -> Result<Response<Body>, Status> {

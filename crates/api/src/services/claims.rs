@@ -16,7 +16,7 @@ use crate::{Api, encoded};
 const TAKEN: &str = "is already allocated";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Claim {
+pub(crate) enum Claim {
     Address(IpAddr),
     Port(i64),
 }
@@ -60,8 +60,14 @@ pub(super) fn held(service: &Value) -> Vec<(String, Claim)> {
     address.into_iter().chain(ports).chain(check).collect()
 }
 
-/// The writes that release what only `old` holds and claim what only `new` does.
-pub(crate) fn claims(call: Call<'_>, old: Option<&Value>, new: Option<&Value>) -> Result<Vec<Write>, Status> {
+/// The writes that release what only `old` holds and claim what only `new` does. If one of `picked` has been taken
+/// meanwhile, that is no fault of the caller's: the commit fails, and the write picks again.
+pub(crate) fn claims(
+    call: Call<'_>,
+    old: Option<&Value>,
+    new: Option<&Value>,
+    picked: &[Claim],
+) -> Result<Vec<Write>, Status> {
     let claims = Claims::new(call.api)?;
     let mut unused: foldhash::HashSet<_> = old.map(held).into_iter().flatten().map(|(_, claim)| claim).collect();
     let (mut writes, mut seen) = (Vec::new(), foldhash::HashSet::default());
@@ -70,7 +76,9 @@ pub(crate) fn claims(call: Call<'_>, old: Option<&Value>, new: Option<&Value>) -
         if (repeated && field != "spec.healthCheckNodePort") || unused.remove(&claim) {
             continue;
         }
-        if let Some(error) = objection(call, field, claim, !repeated && claims.is_free(claim)) {
+        if let Some(error) =
+            objection(call, field, claim, !repeated && (claims.is_free(claim) || picked.contains(&claim)))
+        {
             return Err(call.kind().refusal(call.name, &[error]));
         }
         writes.push(Write::create(&claims.records, claim.key(), Draft::default()));

@@ -16,11 +16,13 @@ use crate::call::Call;
 use crate::fields::{items, map, section, text};
 use claims::{Claim, Claims};
 
-/// Fills in the families, the address and the node ports that the Service needs and does not name.
-pub(crate) fn allocate(call: Call<'_>, service: &mut Value) -> Result<(), Status> {
+/// Fills in the families, the address and the node ports that the Service needs and does not name. Returns the
+/// address and ports that it picked.
+pub(crate) fn allocate(call: Call<'_>, service: &mut Value) -> Result<Vec<Claim>, Status> {
     if service["spec"]["type"] == "ExternalName" {
-        return Ok(());
+        return Ok(Vec::new());
     }
+    let named: foldhash::HashSet<_> = claims::held(service).into_iter().map(|(_, claim)| claim).collect();
     let (claims, range) = (Claims::new(call.api)?, call.api.config.service_cidr);
     set_families(service, range).map_err(|error| call.kind().refusal(call.name, &[error]))?;
     if text(&service["spec"]["clusterIP"]).is_empty() {
@@ -33,7 +35,8 @@ pub(crate) fn allocate(call: Call<'_>, service: &mut Value) -> Result<(), Status
         spec.insert("clusterIP".into(), json!(address));
         spec.insert("clusterIPs".into(), json!([address]));
     }
-    set_node_ports(service, &claims, &call.api.config.options.service_node_port_range)
+    set_node_ports(service, &claims, &call.api.config.options.service_node_port_range)?;
+    Ok(claims::held(service).into_iter().map(|(_, claim)| claim).filter(|claim| !named.contains(claim)).collect())
 }
 
 fn family(address: IpAddr) -> &'static str {
@@ -79,14 +82,14 @@ fn set_node_ports(service: &mut Value, claims: &Claims, range: &RangeInclusive<u
     let is_balancer = spec["type"] == "LoadBalancer";
     let needs_ports = spec["type"] == "NodePort" || (is_balancer && spec["allocateLoadBalancerNodePorts"] != false);
     let needs_check = is_balancer && spec["externalTrafficPolicy"] == "Local" && spec["healthCheckNodePort"].is_null();
-    let mut mine: Vec<_> = claims::held(service).into_iter().map(|(_, claim)| claim).collect();
+    let mut mine: foldhash::HashSet<_> = claims::held(service).into_iter().map(|(_, claim)| claim).collect();
     let mut take_free_port = || {
         let is_free = |port| !mine.contains(&Claim::Port(port as i64)) && claims.is_free(Claim::Port(port as i64));
         let kept = (range.len() as u128 / 32).clamp(16, 128);
         let port = pick(u128::from(*range.start())..=u128::from(*range.end()), kept, is_free).ok_or_else(|| {
             Status::internal(format_args!("failed to allocate a nodePort: range is full ({range:?})"))
         })?;
-        mine.push(Claim::Port(port as i64));
+        mine.insert(Claim::Port(port as i64));
         Ok::<_, Status>(json!(port as i64))
     };
     let spec = section(service, "spec");

@@ -17,6 +17,8 @@ use crate::services;
 
 /// No larger than a request, so that whatever is stored can be sent back.
 pub(crate) const LARGEST_OBJECT: usize = 3 << 20;
+/// The marks of deletion must fit on even the largest object.
+const ROOM_FOR_DELETION: usize = 4096;
 
 /// The stored object, and its value at the call's version.
 pub(crate) struct Live {
@@ -86,9 +88,7 @@ pub(crate) async fn settle(
     let write = Write { part: part(call), old, user: call.user, now: Time::now() };
     let (kind, is_service) = (call.kind(), call.served.is(resource::SERVICES));
     kind.prepare(object, &write);
-    if is_service {
-        services::allocate(call, object)?;
-    }
+    let picked = if is_service { services::allocate(call, object)? } else { Vec::new() };
     let findings = kind.validate(object, &write);
     if !findings.errors.is_empty() {
         return Err(kind.refusal(meta(object, "name"), &findings.errors));
@@ -98,7 +98,7 @@ pub(crate) async fn settle(
         let access = call.target().access(call.user, if old.is_some() { "update" } else { "create" });
         call.api.config.auth.check_escalation(&access, object, old).await?;
     }
-    if is_service { services::claims(call, old, Some(object)) } else { Ok(Vec::new()) }
+    if is_service { services::claims(call, old, Some(object), &picked) } else { Ok(Vec::new()) }
 }
 
 /// Stores `object` in place of `live`, together with `companions`. An object that nothing holds any more is removed.
@@ -111,17 +111,18 @@ pub(crate) async fn save(
 ) -> Attempt {
     let (collection, code) = (&call.served.collection, if live.is_some() { 200 } else { 201 });
     let mut draft = call.served.draft(object, managed.clone()).await?;
-    if draft.json.len().max(managed.len()) > LARGEST_OBJECT {
+    let room = if meta(object, "deletionTimestamp").is_empty() { 0 } else { ROOM_FOR_DELETION };
+    if draft.json.len().max(managed.len()) > LARGEST_OBJECT + room {
         return Err(Status::too_large(format_args!("an object may not be more than {LARGEST_OBJECT} bytes")));
     }
     draft.time_to_live = is_event(call).then_some(call.api.config.options.event_ttl);
     let (write, companions) = match live {
         Some(live) if delete::is_released(call, object) => {
-            let mut companions = companions;
-            if call.served.is(resource::SERVICES) {
-                companions = services::claims(call, Some(&live.object), None)?;
+            let write = store::Write::delete(collection, &live.stored, Some(draft));
+            match call.served.is(resource::SERVICES) {
+                true => (write, services::claims(call, Some(&live.object), None, &[])?),
+                false => (write, companions),
             }
-            (store::Write::delete(collection, &live.stored, Some(draft)), companions)
         }
         Some(live) if companions.is_empty() && changes_nothing(&draft, &live.stored) => return Ok(Some(live.answer())),
         Some(live) => (store::Write::replace(collection, &live.stored, draft), companions),

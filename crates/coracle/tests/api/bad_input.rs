@@ -1,6 +1,9 @@
 //! Requests that are wrong or too large get a clear refusal, and the server goes on.
 
+use coracle_testkit::{Cluster, Host, Signal};
+use futures::stream::{FuturesUnordered, StreamExt};
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::server::*;
 
@@ -120,11 +123,57 @@ async fn input_past_a_limit_is_refused() {
     }
     assert_eq!(server.delete(&format!("{REVISIONS}/deep")).await.code, 200);
 
-    let huge_header =
-        "printf 'GET /version HTTP/1.1\\r\\nA: '; head -c 1100000 /dev/zero | tr '\\0' a; printf '\\r\\n\\r\\n'";
-    let address = access(&server.cluster).server.replace("https://", "");
-    let answer =
-        server.cluster.sh(&format!("({huge_header}) | openssl s_client -quiet -connect {address} 2>/dev/null || true"));
-    assert!(answer.is_empty() || answer.starts_with("HTTP/1.1 431"), "{answer}");
+    let mut stream = server.connect().await;
+    let request = format!("GET /version HTTP/1.1\r\nConnection: close\r\nA: {}\r\n\r\n", "a".repeat(1 << 20));
+    // The server may close the connection before it has all been sent.
+    let mut answer = [0; 12];
+    let exchange = async {
+        stream.write_all(request.as_bytes()).await.and(stream.flush().await).and(stream.read_exact(&mut answer).await)
+    };
+    assert!(exchange.await.is_err() || answer == *b"HTTP/1.1 431", "{answer:?}");
     server.get(&path).await.is(200);
+}
+
+#[tokio::test]
+async fn a_full_disk_refuses_writes_until_there_is_room() {
+    let host = Host::sealed();
+    host.sh("mkdir data && mount -t tmpfs -o size=8m,mode=700 tmpfs data");
+    let mut server = Server::on(Cluster::start_on(host, &["--api-only"]));
+    server.post(CONFIG_MAPS, &named("before")).await.is(201);
+    assert!(server.cluster.run("head -c 8M /dev/zero >data/filler").result().is_err());
+    let large = json!({"metadata": {"name": "large"}, "data": {"a": "x".repeat(900_000)}});
+    server.post(CONFIG_MAPS, &large).await.refuses(500, "No space left on device");
+    assert_eq!(names(&server.get(CONFIG_MAPS).await.is(200)), ["before"]);
+    assert!(text(&server.get("/readyz").await.is(500)).contains("[-]store failed"));
+
+    server.cluster.sh("rm data/filler");
+    server.post(CONFIG_MAPS, &large).await.is(201);
+    server.get("/readyz").await.is(200);
+    server.cluster.stop(Signal::KILL);
+    server.up();
+    assert_eq!(names(&server.get(CONFIG_MAPS).await.is(200)), ["before", "large"]);
+    server.cluster.down();
+    server.cluster.sh("umount data");
+}
+
+#[tokio::test]
+async fn a_client_that_hogs_its_seats_gets_429_and_others_go_on() {
+    let server = Server::with_flags(&["--max-requests-inflight", "1", "--max-mutating-requests-inflight", "1"]);
+    server.cluster.kubectl("create clusterrolebinding users --clusterrole=cluster-admin --user=noisy --user=quiet");
+    server.cluster.wait_for("kubectl auth can-i create configmaps --as noisy", "yes");
+    // The server asks for the body once the request has its seat, and never gets it.
+    let mut hog = server.connect().await;
+    let head = format!(
+        "POST {CONFIG_MAPS} HTTP/1.1\r\nImpersonate-User: noisy\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n"
+    );
+    hog.write_all(head.as_bytes()).await.unwrap();
+    hog.read_u8().await.unwrap();
+
+    let list_as = async |user| server.send("GET", CONFIG_MAPS, &[("impersonate-user", user)], "").await;
+    let mut waiting: FuturesUnordered<_> = (0..5).map(|_| list_as("noisy")).collect();
+    let refused = waiting.next().await.unwrap();
+    assert_eq!((refused.code, &refused.headers["retry-after"]), (429, &http::HeaderValue::from(1)));
+    list_as("quiet").await.is(200);
+    drop(hog);
+    assert_eq!(waiting.next().await.unwrap().code, 200);
 }

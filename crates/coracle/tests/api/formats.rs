@@ -91,12 +91,13 @@ async fn health_is_public_and_metrics_are_not() {
     let anonymous = coracle_client::Access { certificate: None, key: None, ..access(&server.cluster) };
     let anonymous = Https::new(&anonymous).unwrap();
     let get = async |path| anonymous.send(http::Method::GET, path, JSON, Vec::new()).await.unwrap();
-    for path in ["/livez", "/readyz", "/healthz", "/readyz/store"] {
+    for path in ["/livez", "/readyz", "/healthz"] {
         assert_eq!(get(path).await.into_body().collect().await.unwrap().to_bytes(), "ok", "{path}");
     }
     for path in ["/metrics", "/api", CONFIG_MAPS] {
         assert!(matches!(get(path).await.status().as_u16(), 401 | 403), "{path}");
     }
+    assert_eq!(server.get("/readyz/store").await.is(200), "ok");
     let verbose = server.get("/readyz?verbose&exclude=ping").await.is(200);
     assert!(
         text(&verbose).starts_with("[+]ping excluded: ok\n[+]store ok\n")

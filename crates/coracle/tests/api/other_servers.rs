@@ -14,8 +14,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::server::WebPkiClientVerifier;
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
 
 use crate::server::*;
 
@@ -80,12 +80,7 @@ async fn proxies_reach_pods_and_nothing_else() {
     }
     server.get(&format!("{PODS}/backend:1/proxy/")).await.refuses(503, "connection refused");
 
-    let access = access(&server.cluster);
-    let socket = TcpStream::connect(access.server.replace("https://", "")).await.unwrap();
-    let mut stream = TlsConnector::from(Arc::new(access.tls().unwrap()))
-        .connect("localhost".try_into().unwrap(), socket)
-        .await
-        .unwrap();
+    let mut stream = server.connect().await;
     let request = format!("GET {by_pod} HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n");
     stream.write_all(request.as_bytes()).await.unwrap();
     let mut head = Vec::new();

@@ -7,6 +7,9 @@ use http::{HeaderMap, HeaderName};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 pub const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -47,7 +50,10 @@ impl Server {
     }
 
     pub fn with_flags(flags: &[&str]) -> Self {
-        let cluster = Cluster::start(&[&["--api-only"], flags].concat());
+        Self::on(Cluster::start(&[&["--api-only"], flags].concat()))
+    }
+
+    pub fn on(cluster: Cluster) -> Self {
         Self { https: Https::new(&access(&cluster)).expect("a client"), cluster }
     }
 
@@ -55,6 +61,14 @@ impl Server {
     pub fn up(&mut self) {
         self.cluster.up();
         self.https = Https::new(&access(&self.cluster)).expect("a client");
+    }
+
+    /// A connection on which to speak HTTP/1.1 by hand.
+    pub async fn connect(&self) -> TlsStream<TcpStream> {
+        let access = access(&self.cluster);
+        let socket = TcpStream::connect(access.server.replace("https://", "")).await.expect("a connection");
+        let connector = TlsConnector::from(std::sync::Arc::new(access.tls().expect("credentials")));
+        connector.connect("localhost".try_into().expect("a name"), socket).await.expect("a handshake")
     }
 
     pub async fn open(
