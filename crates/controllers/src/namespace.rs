@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Context as _;
+use coracle_client::discovery::discover;
 use coracle_client::{Change, Client, Context, MetaOnly, Next, Queue, Request, Scope, Verb, ignore_not_found};
 use coracle_model::json::{Edit, Read};
 use coracle_model::resource::{NAMESPACES, PODS};
@@ -13,7 +14,6 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::discovery::discover;
 use crate::identity::Identity;
 use crate::plan::{Plan, Write, carry_out};
 

@@ -1,10 +1,9 @@
 //! The `scale` subresource of an object of any kind.
 
+use coracle_client::discovery::resource_of;
 use coracle_client::{Client, Request, Verb};
 use coracle_model::{Meta, Resource, Status};
 use serde::Deserialize;
-
-use crate::discovery::resource_of;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -15,7 +15,7 @@ use futures::future::BoxFuture;
 use crate::access::{aggregation, certificates, token_secrets};
 use crate::{
     autoscaler, budget, cron_job, daemon_set, deployment, endpoints, garbage, job, namespace, namespace_defaults,
-    nodes, replica_set, stateful_set, storage,
+    nodes, quota, replica_set, stateful_set, storage,
 };
 
 /// The loops' flags, with the names and defaults of upstream's controller manager.
@@ -112,6 +112,7 @@ pub const LOOPS: &[Loop] = &[
     }),
     Loop::new("persistentvolume-binder", "persistent-volume-binder", |context, _| storage::run_binder(context).boxed())
         .reporting_as("persistentvolume-controller"),
+    Loop::new("resourcequota", "resourcequota-controller", |context, _| quota::run(context).boxed()),
     Loop::new("pvc-protection", "pvc-protection-controller", |context, _| {
         storage::protection::run_claims(context).boxed()
     }),

@@ -1,6 +1,6 @@
 //! The columns of a Table.
 
-use coracle_model::{Labels, Selector, Str, human_duration};
+use coracle_model::{LabelSelector, Labels, Operator, Str, human_duration};
 use serde::{Deserialize, Serialize};
 
 use crate::prelude::*;
@@ -103,7 +103,16 @@ impl Cell {
 
 /// A label selector in the form of a query.
 pub(crate) fn selector_text(selector: &Value) -> String {
-    Selector::deserialize(selector).unwrap_or_default().to_string()
+    let LabelSelector { match_labels, match_expressions } = LabelSelector::deserialize(selector).unwrap_or_default();
+    let equalities = match_labels.iter().map(|(key, value)| (key, format!("{key}={value}")));
+    let expressions = match_expressions.iter().map(|term| match (term.operator, &term.values[..]) {
+        (Operator::In, [only]) => (&*term.key, format!("{} in ({only})", term.key)),
+        (Operator::NotIn, [only]) => (&*term.key, format!("{} notin ({only})", term.key)),
+        _ => (&*term.key, term.to_string()),
+    });
+    let mut terms: Vec<_> = equalities.chain(expressions).collect();
+    terms.sort_by_key(|(key, _)| *key);
+    joined(terms.into_iter().map(|(_, text)| text), ",")
 }
 
 pub(crate) fn joined<T: AsRef<str>>(texts: impl IntoIterator<Item = T>, separator: &str) -> String {

@@ -65,7 +65,9 @@ pub struct Conversion {
 #[derive(Clone, Copy, Debug)]
 pub struct Habits {
     pub generation: Generation,
-    /// What a write to `status` cannot change, as dotted paths.
+    /// What a write to the object itself cannot change, as dotted paths, if it has a `status` subresource.
+    pub main_ignores: &'static [&'static str],
+    /// What a write to `status` cannot change.
     pub status_ignores: &'static [&'static str],
     /// A PUT of a missing object creates it.
     pub creates_on_update: bool,
@@ -80,6 +82,7 @@ pub struct Habits {
 impl Habits {
     pub const USUAL: Self = Self {
         generation: Generation::Unused,
+        main_ignores: &["status"],
         status_ignores: &["spec"],
         creates_on_update: false,
         update_needs_version: false,
@@ -167,7 +170,7 @@ impl Kind {
         match part {
             Part::Status => self.habits.status_ignores,
             Part::Approval => &["spec", "status.certificate"],
-            _ if self.subresource("status").is_some() => &["status"],
+            _ if self.subresource("status").is_some() => self.habits.main_ignores,
             _ => &[],
         }
     }
@@ -180,6 +183,7 @@ impl Kind {
         if let Some(old) = write.old {
             metadata::carry_over(object, old, self.ignored_fields(write.part));
         }
+        metadata::drop_repeated_owners(object);
         self.rules.prepare(object, write);
         metadata::set_generation(object, write, self);
     }

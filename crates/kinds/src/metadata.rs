@@ -22,6 +22,15 @@ pub(crate) fn carry_over(object: &mut Value, old: &Value, ignored: &[&str]) {
     }
 }
 
+pub(crate) fn drop_repeated_owners(object: &mut Value) {
+    if let Some(owners) =
+        object.at_mut("metadata.ownerReferences").and_then(Value::as_array_mut).filter(|owners| owners.len() > 1)
+    {
+        let mut seen = Seen::default();
+        owners.retain(|owner| seen.insert(owner.to_string()));
+    }
+}
+
 pub(crate) fn set_generation(object: &mut Value, write: &Write, kind: &Kind) {
     let also = match kind.habits.generation {
         Generation::Unused => return,

@@ -2,6 +2,7 @@
 
 mod certificates;
 mod classes;
+mod devices;
 mod limit_range;
 mod namespace;
 mod node_restriction;
@@ -13,8 +14,7 @@ mod simple;
 
 use coracle_model::json::Read;
 use coracle_model::resource::{
-    CERTIFICATE_SIGNING_REQUESTS, INGRESSES, NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS,
-    PRIORITY_CLASSES,
+    CERTIFICATE_SIGNING_REQUESTS, INGRESSES, NODES, PERSISTENT_VOLUME_CLAIMS, PODS, PRIORITY_CLASSES,
 };
 use futures::future::{BoxFuture, ready};
 pub(crate) use quota::QuotaTurns;
@@ -100,10 +100,8 @@ pub(crate) static PLUGINS: &[Plugin] = &[
         .optional(),
     Plugin::new("DefaultStorageClass", |request| request.is(Create, PERSISTENT_VOLUME_CLAIMS))
         .mutating(|review, claim| Box::pin(classes::default_storage(review, claim))),
-    Plugin::new("StorageObjectInUseProtection", |request| {
-        request.is(Create, PERSISTENT_VOLUME_CLAIMS) || request.is(Create, PERSISTENT_VOLUMES)
-    })
-    .changing(simple::protect_storage),
+    Plugin::new("StorageObjectInUseProtection", |request| request.operation == Create)
+        .changing(simple::protect_storage),
     Plugin::new("PersistentVolumeClaimResize", |request| request.is(Update, PERSISTENT_VOLUME_CLAIMS))
         .validating(|review, claim| Box::pin(classes::allow_growth(review, claim))),
     Plugin::new("RuntimeClass", creates_pod)
@@ -117,6 +115,8 @@ pub(crate) static PLUGINS: &[Plugin] = &[
         .validating(|review, request| Box::pin(ready(certificates::subject(review, request)))),
     Plugin::new("DefaultIngressClass", |request| request.is(Create, INGRESSES))
         .mutating(|review, ingress| Box::pin(classes::default_ingress(review, ingress))),
+    Plugin::new("DeviceAdminAccess", devices::concerns)
+        .validating(|review, object| Box::pin(devices::admin_access(review, object))),
     Plugin::new("MutatingAdmissionWebhook", dynamic::concerns)
         .mutating(|review, object| Box::pin(dynamic::call_mutating(review, object))),
     Plugin::new("ValidatingAdmissionPolicy", dynamic::concerns)

@@ -1,8 +1,8 @@
 //! The plugins that need nothing but the object.
 
-use coracle_model::FieldError;
 use coracle_model::json::{Edit, Read};
-use coracle_model::resource::PODS;
+use coracle_model::resource::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, VOLUME_ATTRIBUTES_CLASSES};
+use coracle_model::{FieldError, Resource};
 use serde_json::{Value, json};
 
 use super::{CONTAINER_LISTS, containers};
@@ -10,6 +10,11 @@ use crate::review::{Review, Verdict};
 use crate::{Attributes, Operation};
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
+const PROTECTED: [(&Resource, &str); 3] = [
+    (PERSISTENT_VOLUME_CLAIMS, "kubernetes.io/pvc-protection"),
+    (PERSISTENT_VOLUMES, "kubernetes.io/pv-protection"),
+    (VOLUME_ATTRIBUTES_CLASSES, "kubernetes.io/vac-protection"),
+];
 const TOLERATED_SECONDS: i64 = 300;
 
 /// Adds an item to a list, unless it is there.
@@ -48,9 +53,9 @@ pub(super) fn tolerate_own_resources(pod: &mut Value) {
 }
 
 pub(super) fn protect_storage(review: &Review, object: &mut Value) {
-    let finalizer =
-        if review.resource.namespaced { "kubernetes.io/pvc-protection" } else { "kubernetes.io/pv-protection" };
-    include(object, "metadata.finalizers", finalizer.into());
+    if let Some((_, finalizer)) = PROTECTED.iter().find(|(resource, _)| review.is(Operation::Create, resource)) {
+        include(object, "metadata.finalizers", (*finalizer).into());
+    }
 }
 
 pub(super) fn may_add_images(request: &Attributes) -> bool {

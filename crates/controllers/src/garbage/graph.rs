@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
+use coracle_client::discovery::{Served, group_of};
 use coracle_client::{Cache, Context, Index, Queue, Scope, View};
 use coracle_model::node::Node;
 use coracle_model::pod::Pod;
@@ -14,7 +15,6 @@ use parking_lot::RwLock;
 
 use super::Owner;
 use super::plan::{Dependent, waits_for_collector};
-use crate::discovery::{Served, group_of};
 use crate::identity::Identity;
 use crate::replica_set::ReplicaSet;
 

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
+use coracle_client::discovery::discover;
 use coracle_client::{Context, Next, Queue};
 use coracle_model::{Meta, ObjectKey, ObjectRef, Status, Str};
 
-use crate::discovery::discover;
 use crate::identity::Identity;
 use crate::plan::{Plan, WORKERS, carry_out};
 use graph::Graph;

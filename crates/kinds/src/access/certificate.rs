@@ -40,6 +40,7 @@ const USAGES: &[&str] = &[
 pub(crate) static SIGNING_REQUESTS: Row = Row {
     short_names: &["csr"],
     subresources: &[Subresource::part("approval"), Subresource::STATUS],
+    habits: Habits { main_ignores: &["spec", "status"], ..Habits::USUAL },
     name: PathSegment,
     prepare,
     validate: |request, write| match write.old {
@@ -70,7 +71,6 @@ fn prepare(request: &mut Value, write: &Write) {
             .iter()
             .for_each(|field| request.place("spec").copy_from(&requester, field));
     };
-    request.copy_from(old, "spec");
     let were = old.at("status.conditions");
     if write.part == Part::Status {
         // Only `approval` may give or change a verdict.

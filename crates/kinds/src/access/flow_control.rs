@@ -11,7 +11,6 @@ const VERBS: &[&str] = &["create", "delete", "deletecollection", "get", "list", 
 const fn row(resource: &'static Resource) -> Row {
     Row {
         habits: Habits { generation: Generation::Content, status_ignores: &["metadata", "spec"], ..Habits::USUAL },
-        any_finalizer: true,
         validate_status: |object, _| {
             let mut types = Seen::default();
             object.at("status.conditions").each(|condition| _ = condition.at("type").required().unique(&mut types));
@@ -197,6 +196,15 @@ fn limited(limited: Field) {
             let [_, queues, hand] = ["queueLengthLimit", "queues", "handSize"]
                 .map(|field| queuing.at(field).must(queuing.at(field).int() > 0, "must be positive"));
             queues.must(queues.int() <= 10_000_000, "must not be greater than 10000000");
+            let bits = (queues.int() as f64).log2() * hand.int() as f64;
+            hand.must(
+                bits <= 60.0,
+                format_args!(
+                    "required entropy bits of deckSize {} and handSize {} should not be greater than 60",
+                    queues.int(),
+                    hand.int()
+                ),
+            );
             hand.must(hand.int() <= queues.int(), format_args!("should not be greater than queues ({})", queues.int()));
         }
         _ => {}

@@ -45,6 +45,18 @@ fn expression(source: Field, if_missing: &str, gives: Option<&str>) {
     source.cel(ADMISSION_VARIABLES, gives);
 }
 
+/// Refuses `variables.NAME` for a name that is not declared before it.
+fn reads_only(source: Field, declared: &Seen<&str>) {
+    let is_name = |letter: char| letter.is_alphanumeric() || "_.".contains(letter);
+    let code = source.text().split(['"', '\'']).step_by(2).filter(|_| !source.text().contains("//"));
+    let read = code
+        .flat_map(|part| part.split(|letter| !is_name(letter)))
+        .filter_map(|path| path.strip_prefix("variables.")?.split('.').next());
+    if let Some(name) = read.filter(|name| !name.is_empty()).find(|name| !declared.contains(name)) {
+        source.invalid(format_args!("compilation failed: ERROR: <input>: undefined field '{name}'"));
+    }
+}
+
 pub(super) fn match_conditions(conditions: Field) {
     let mut names = Seen::default();
     conditions.max_items(64).each(|condition| {
@@ -85,7 +97,10 @@ fn validate_policy(spec: Field) {
         constraints.needs(&["resourceRules"]);
     });
     match_conditions(spec.at("matchConditions"));
+    let mut declared = Seen::default();
     spec.at("variables").each(|variable| {
+        reads_only(variable.at("expression"), &declared);
+        declared.insert(variable.at("name").text());
         let name = variable.at("name").required_with("name is not specified");
         name.must(Identifier.accepts(name.text()), "name is not a valid CEL identifier");
         expression(variable.at("expression"), "expression is not specified", None);
@@ -96,6 +111,7 @@ fn validate_policy(spec: Field) {
         }
     }
     spec.at("validations").each(|validation| {
+        reads_only(validation.at("expression"), &declared);
         expression(validation.at("expression"), "expression is not specified", Some("bool"));
         validation.at("messageExpression").then(|source| expression(source, "", Some("string")));
         let message = validation.at("message");

@@ -16,6 +16,7 @@ pub(crate) static REPLICA_SETS: Row = Row {
         pod::template_defaults(set.place("spec.template"));
     },
     validate: |set, _| {
+        pod::warn_of_host_name(set);
         set.counts(&["spec.replicas", "spec.minReadySeconds"]);
         super::selector_and_template(set.at("spec"), "deployment");
     },

@@ -11,6 +11,9 @@ const UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
 /// The labels that the server puts on a Job's pods, and the field of its metadata that each holds.
 const OWN_LABELS: [(&str, &str); 4] =
     [("controller-uid", "uid"), ("job-name", "name"), (UID_LABEL, "uid"), ("batch.kubernetes.io/job-name", "name")];
+/// A Job with no labels of its own also gets those that the server adds to its template. A zero here, which no decoded
+/// object has, no manager owns and every write replaces, says so between the two steps.
+const LABELS_FOLLOW_TEMPLATE: &str = "metadata.generation";
 const MOST_INDEXES: i64 = 100_000;
 
 pub(crate) static JOBS: Row = Row {
@@ -39,7 +42,10 @@ pub(crate) static JOBS: Row = Row {
 };
 
 fn defaults(job: &mut Value) {
-    job.fill("metadata.labels", job.at("spec.template.metadata.labels").clone());
+    if job.at("metadata.labels").is_null() {
+        job.put("metadata.labels", job.at("spec.template.metadata.labels").clone());
+        job.put(LABELS_FOLLOW_TEMPLATE, 0);
+    }
     let spec = job.place("spec");
     if spec["parallelism"].is_null() {
         spec.fill("completions", 1);
@@ -72,16 +78,18 @@ fn prepare(job: &mut Value, write: &Write) {
     }
     let uid = job.at("metadata.uid").clone();
     job.place("spec.selector.matchLabels").map_mut().entry(UID_LABEL).or_insert(uid);
-    job.fill("metadata.labels", job.at("spec.template.metadata.labels").clone());
+    if job.at(LABELS_FOLLOW_TEMPLATE) == 0 {
+        job.put("metadata.labels", job.at("spec.template.metadata.labels").clone());
+    }
 }
 
 fn validate(job: Field, write: &Write) {
     let spec = job.at("spec");
     if write.old.is_none() {
         pod::warn_of_host_name(job);
-        if !spec.at("manualSelector").flag() {
-            generated_selector(job);
-        }
+    }
+    if !spec.at("manualSelector").flag() && spec.has("selector") {
+        generated_selector(job);
     }
     validate_spec(spec);
     let errors = spec.error_count();
@@ -102,9 +110,8 @@ fn validate(job: Field, write: &Write) {
 fn generated_selector(job: Field) {
     let (labels, metadata) = (job.at("spec.template.metadata.labels"), &job.value["metadata"]);
     for (label, field) in OWN_LABELS {
-        if labels.value[label] != metadata[field] {
-            labels.key(label).invalid_as(labels.value.clone(), format_args!("must be '{}'", metadata[field].text()));
-        }
+        let (own, detail) = (labels.key(label), format!("must be '{}'", metadata[field].text()));
+        own.present(&detail).must(*own.value == metadata[field], &detail);
     }
     let own = |key: &str| OWN_LABELS.iter().find(|(label, _)| *label == key).map(|(_, field)| metadata[field].text());
     let selector = job.at("spec.selector");

@@ -38,8 +38,8 @@ fn validate(service: Field, _: &Write) {
     }
     let insecure = spec.at("insecureSkipTLSVerify");
     let Some(backend) = spec.given("service") else {
-        spec.at("caBundle").must(false, "local APIs may not have a caBundle");
-        insecure.must(false, "local APIs may not have insecureSkipTLSVerify");
+        spec.at("caBundle").must(false, "local APIServices may not have a caBundle");
+        insecure.must(false, "local APIServices may not have insecureSkipTLSVerify");
         return;
     };
     backend.needs(&["namespace", "name"]);

@@ -13,6 +13,8 @@ pub(super) const SOURCES: [(&str, &str); 5] = [
     ("Resource", "resource"),
 ];
 
+pub(super) const USUAL_UTILIZATION: i64 = 80;
+
 const CELLS: &[Cell] = &[
     NAME,
     Cell::new(
@@ -48,7 +50,7 @@ pub(crate) static AUTOSCALERS_V1: Row = Row {
         from_stored: v1::from_v2,
         stored_field: |field| field,
     }),
-    defaults: |scaler| scaler.fill("spec.minReplicas", 1),
+    defaults: v1::defaults,
     ..SHARED
 };
 
@@ -60,7 +62,7 @@ pub(super) fn defaults(scaler: &mut Value) {
     let spec = scaler.place("spec");
     spec.fill("minReplicas", 1);
     if spec["metrics"].is_blank() {
-        spec.append("metrics", cpu_metric(80));
+        spec.append("metrics", cpu_metric(USUAL_UTILIZATION));
     }
     let Some(behavior) = spec.at_mut("behavior") else { return };
     let policy = |kind, value| json!({"type": kind, "value": value, "periodSeconds": 15});
@@ -81,6 +83,10 @@ fn validate(spec: Field) {
         .must(most.int() >= fewest.int(), "must be greater than or equal to `minReplicas`");
     reference(spec.at("scaleTargetRef"));
     let version = spec.at("scaleTargetRef.apiVersion").or_empty();
+    version.must(
+        version.text().matches('/').count() < 2,
+        format_args!("unexpected GroupVersion string: {}", version.text()),
+    );
     version.must(
         version.text().contains('/') || spec.at("scaleTargetRef.kind").text() == "ReplicationController",
         "apiVersion must specify API group",

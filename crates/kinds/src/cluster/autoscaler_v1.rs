@@ -89,6 +89,13 @@ fn cpu_utilization(metric: &Value, side: &str) -> Option<i64> {
     metric["resource"][side]["averageUtilization"].as_i64().filter(|_| metric.at("resource.name") == "cpu")
 }
 
+pub(super) fn defaults(scaler: &mut Value) {
+    scaler.fill("spec.minReplicas", 1);
+    if scaler.at("metadata.annotations")[format!("{PREFIX}metrics")].is_null() {
+        scaler.fill("spec.targetCPUUtilizationPercentage", autoscaler::USUAL_UTILIZATION);
+    }
+}
+
 pub(super) fn from_v2(scaler: &mut Value) {
     let (metrics, current) = (scaler.remove("spec.metrics"), scaler.remove("status.currentMetrics"));
     scaler.put("apiVersion", "autoscaling/v1");

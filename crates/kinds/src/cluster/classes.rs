@@ -33,7 +33,12 @@ pub(crate) static RUNTIME_CLASSES: Row = Row {
         class.at("handler").is(Label);
         pod::overhead(class.at("overhead").holding(class.value.at("overhead.podFixed")));
         class.at("scheduling.nodeSelector").node_labels();
-        pod::tolerations(class.at("scheduling.tolerations"));
+        let (tolerations, mut seen) = (class.at("scheduling.tolerations"), Seen::default());
+        pod::tolerations(tolerations.at("tolerations").holding(tolerations.value));
+        tolerations
+            .items()
+            .filter(|each| !seen.insert(each.value.to_string()))
+            .for_each(|again| again.duplicate(again.value.clone()));
     },
     validate_change: |class, old| class.immutable(old, &["handler"]),
     cells: &[NAME, Cell::new("Handler", Text("handler")), AGE],

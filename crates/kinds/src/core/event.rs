@@ -125,7 +125,10 @@ fn validate(event: Field) {
     };
     own.must(agrees, "does not match event.namespace");
     if is_timed {
-        core_field(&event, "reportingComponent").required().is(Qualified);
+        let controller = event.at("reportingController");
+        if event.value["apiVersion"] == "v1" { event.at("reportingComponent") } else { controller }
+            .required()
+            .is(Qualified);
         let limited = |field: Field, most| {
             field
                 .text()

@@ -14,7 +14,8 @@ pub(crate) static NAMESPACES: Row = Row {
     },
     prepare,
     validate: |namespace, _| {
-        _ = namespace.at("spec.finalizers").each(|name| crate::row::qualified_finalizer(name.is(Qualified)))
+        let list = namespace.at("spec.finalizers");
+        list.value.items().iter().for_each(|name| crate::row::qualified_finalizer(list.holding(name).is(Qualified)));
     },
     validate_status,
     cells: &[NAME, Cell::new("Status", Text("status.phase")), AGE],

@@ -81,17 +81,21 @@ fn validate(node: Field) {
             );
         }
     });
-    validate_status(node.at("status"));
+    amounts(node.at("status"));
     let ranges = node.at("spec.podCIDRs").each(|range| _ = range.cidr());
     ranges.one_per_family(ranges.value.texts(), "may specify no more than one CIDR for each IP family");
     node.at("spec.externalID").then(|id| id.warn("this field is deprecated, and is unused by Kubernetes"));
 }
 
-fn validate_status(status: Field) {
+fn amounts(status: Field) {
     for list in ["capacity", "allocatable"] {
         let list = status.at(list);
         list.value.entries().for_each(|(name, amount)| pod::amount(list.at(name).holding(amount), name));
     }
+}
+
+fn validate_status(status: Field) {
+    amounts(status);
     let mut addresses = Seen::default();
     for address in status.at("addresses").items().filter(|address| !addresses.insert(address.value.to_string())) {
         address.duplicate(address.value.clone());

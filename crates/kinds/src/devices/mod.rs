@@ -22,10 +22,18 @@ pub(crate) static CLASSES: Row = Row {
 
 fn selectors(selectors: Field) {
     selectors.max_items(MOST_ITEMS).each(|selector| {
-        selector.at("cel").present("").then(|cel| {
-            _ = cel.at("expression").required().max_bytes(10 << 10).then(|source| source.cel(&["device"], Some("bool")))
-        });
+        selector
+            .at("cel")
+            .present("")
+            .then(|cel| _ = cel.at("expression").required().max_bytes(10 << 10).then(selector_expression));
     });
+}
+
+fn selector_expression(source: Field) {
+    // Only device selectors have `cel.bind`, which our CEL lacks. They run in a driver's scheduler, not here.
+    if !source.text().contains("cel.bind") {
+        source.cel(&["device"], Some("bool"));
+    }
 }
 
 fn configuration(configuration: Field) {

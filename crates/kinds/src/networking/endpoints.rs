@@ -44,7 +44,7 @@ pub(crate) static ENDPOINTS: Row = Row {
 fn validate_slice(slice: Field, _: &Write) {
     let family = slice.at("addressType").required().one_of(&["FQDN", "IPv4", "IPv6"]);
     if family.text() == "FQDN" {
-        family.warn("FQDN endpoints are deprecated");
+        family.rooted("spec.addressType").warn("FQDN endpoints are deprecated");
     }
     slice.at("endpoints").max_items(1000).each(|endpoint| {
         endpoint.at("addresses").required_with("must contain at least 1 address").max_items(100).each(|address| {
@@ -53,6 +53,9 @@ fn validate_slice(slice: Field, _: &Write) {
                 family @ ("IPv4" | "IPv6") => {
                     let other_family = Ip.accepts(address.text()) && address.text().contains(':') != (family == "IPv6");
                     address.must(!other_family, format_args!("must be an {family} address")).routable_ip();
+                    if family == "IPv6" && Ip.accepts(address.text()) {
+                        address.is(CanonicalIp);
+                    }
                 }
                 _ => {}
             }

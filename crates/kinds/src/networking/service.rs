@@ -181,7 +181,7 @@ fn traffic(spec: Field) {
         policy.must(false, "may only be set for externally-accessible services");
     }
     let detail = "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'";
-    spec.at("healthCheckNodePort").must(needs_health_check(spec.value), detail);
+    spec.at("healthCheckNodePort").must(needs_health_check(spec.value), detail).port();
     spec.at("internalTrafficPolicy").one_of(&["Cluster", "Local"]);
     spec.at("trafficDistribution").one_of(&["PreferClose", "PreferSameZone", "PreferSameNode"]);
 }

@@ -21,16 +21,14 @@ pub(super) fn validate_all(spec: Field, around: &Surroundings) {
         common(container, around);
         container.at("name").unique(&mut names);
         probe::of_container(container, around.spec);
-        container.at("restartPolicy").absent("may not be set for non-init containers");
     });
     host_ports(containers.items());
     warn_of_repeated_ports(containers);
     spec.at("initContainers").each(|container| {
         common(container, around);
-        let policy = container.at("restartPolicy").one_of(&["Always"]);
         container.at("name").optional().unique(&mut names);
         host_ports([container].into_iter());
-        if policy.text() == "Always" {
+        if container.has("restartPolicy") {
             return probe::of_container(container, around.spec);
         }
         for field in ["lifecycle"].into_iter().chain(PROBES) {
@@ -43,7 +41,7 @@ pub(super) fn validate_all(spec: Field, around: &Surroundings) {
         common(container, around);
         container.at("name").unique(&mut names);
         container.given("targetContainerName").filter(|name| !targets.contains(name.text())).inspect(Field::not_found);
-        for field in ["ports", "resources", "resizePolicy", "restartPolicy", "lifecycle"].into_iter().chain(PROBES) {
+        for field in ["ports", "resources", "resizePolicy", "lifecycle"].into_iter().chain(PROBES) {
             let field = container.at(field);
             if field.value.is_object() && field.value != &container.value["resources"] {
                 field
@@ -113,9 +111,16 @@ fn warn_of_repeated_ports(containers: Field) {
         for (inner, port) in container.at("ports").items().enumerate() {
             let path = |(outer, inner)| format!("{containers}[{outer}].ports[{inner}]");
             let at = |field| &port.value[field];
-            let number = (at("containerPort").int(), at("protocol").text(), at("hostPort").int(), at("hostIP").text());
-            if let Some(first) = numbers.insert(number, (outer, inner)) {
-                port.warn(format_args!("duplicate port definition with {}", path(first)));
+            let (number, on_host) =
+                ((at("containerPort").int(), at("protocol").text()), (at("hostPort").int(), at("hostIP").text()));
+            match numbers.insert(number, ((outer, inner), on_host)) {
+                Some((first, other)) if other == on_host => {
+                    port.warn(format_args!("duplicate port definition with {}", path(first)))
+                }
+                Some((first, (other, _))) if other == 0 || on_host.0 == 0 => {
+                    port.warn(format_args!("overlapping port definition with {}", path(first)))
+                }
+                _ => {}
             }
             if let Some(name) = at("name").as_str()
                 && let Some(first) = names.insert(name, (outer, inner))

@@ -142,6 +142,7 @@ fn means_latest(image: &str) -> bool {
     let is_step = |step: &str| {
         step.starts_with(is_end)
             && step.ends_with(is_end)
+            && !["..", "._", "_.", ".-", "-.", "-_", "_-", "___"].iter().any(|pair| step.contains(pair))
             && step.chars().all(|letter| is_end(letter) || "._-".contains(letter))
     };
     tag.map_or(digest.is_none(), |tag| tag == "latest")

@@ -131,6 +131,7 @@ fn validate(pod: Field, write: &Write) {
         volume::refuse_tokens(spec.at("volumes"));
     }
     if let Some(old) = write.old {
+        pod.forget_warnings();
         return update::validate(pod, old, write.part);
     }
     spec.at("ephemeralContainers").absent("cannot be set on create");

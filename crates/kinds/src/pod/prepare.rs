@@ -102,8 +102,18 @@ fn apparmor_from_annotations(spec: &mut Value, annotations: &Value) {
 /// Drops the fields of features that upstream 1.34 leaves off by default, as it does.
 pub(super) fn drop_unreleased_fields(spec: &mut Value) {
     spec.remove("hostnameOverride");
+    let images = spec["volumes"].items().iter().filter(|volume| volume["image"].is_set());
+    let images: Seen<_> = images.map(|volume| volume["name"].plain_text()).collect();
+    let drop_images = |holder: &mut Value, list: &str| {
+        if let Some(items) = holder.at_mut(list).and_then(Value::as_array_mut).filter(|_| !images.is_empty()) {
+            items.retain(|item| !images.contains(item["name"].text()));
+            if items.is_empty() {
+                holder.remove(list);
+            }
+        }
+    };
+    drop_images(spec, "volumes");
     for volume in spec.items_mut("volumes") {
-        volume.remove("image");
         for projection in volume.items_mut("projected.sources") {
             projection.remove("clusterTrustBundle");
             projection.remove("podCertificate");
@@ -111,7 +121,11 @@ pub(super) fn drop_unreleased_fields(spec: &mut Value) {
     }
     for list in CONTAINER_LISTS {
         for container in spec.items_mut(list) {
+            drop_images(container, "volumeMounts");
             container.remove("restartPolicyRules");
+            if list != "initContainers" || container["restartPolicy"] != "Always" {
+                container.remove("restartPolicy");
+            }
             if container.remove("lifecycle.stopSignal").is_set() && container["lifecycle"].is_blank() {
                 container.remove("lifecycle");
             }

@@ -69,7 +69,7 @@ pub(super) fn of_pod(spec: Field) {
     sysctls(context.at("sysctls"), spec);
     context.at("fsGroupChangePolicy").one_of(&["Always", "OnRootMismatch"]);
     context.at("supplementalGroupsPolicy").one_of(&["Merge", "Strict"]);
-    context.at("seLinuxChangePolicy").one_of(&["Recursive"]);
+    context.at("seLinuxChangePolicy").one_of(&["MountOption", "Recursive"]);
 }
 
 pub(super) fn of_container(context: Field, spec: &Value) {
@@ -142,6 +142,29 @@ fn sysctls(list: Field, spec: Field) {
         name.must(!(dotted.starts_with("net.") && spec.at("hostNetwork").flag()), "may not be specified when 'hostNetwork' is true")
             .must(!(of_ipc && spec.at("hostIPC").flag()), "may not be specified when 'hostIPC' is true");
     });
+}
+
+pub(super) fn windows_host_process(spec: Field) {
+    const SETTING: &str = "securityContext.windowsOptions.hostProcess";
+    let (of_pod, mut kinds) = (spec.value.at(SETTING).as_bool(), [false; 2]);
+    each_container(spec, |container| {
+        let own = container.at(SETTING);
+        own.must(
+            of_pod.is_none_or(|all| all == own.flag()),
+            format_args!("pod hostProcess value must be identical if both are specified, was {}", !own.flag()),
+        );
+        kinds[usize::from(own.value.as_bool().or(of_pod) == Some(true))] = true;
+    });
+    let [has_others, has_host_process] = kinds;
+    if has_host_process && has_others {
+        spec.invalid_as(
+            "",
+            "If pod contains any hostProcess containers then all containers must be HostProcess containers",
+        );
+    }
+    if has_host_process && !spec.has("hostNetwork") {
+        spec.at("hostNetwork").invalid_as(false, "hostNetwork must be true if pod contains any hostProcess containers");
+    }
 }
 
 pub(super) fn user_namespace(spec: Field) {

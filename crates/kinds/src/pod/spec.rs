@@ -22,6 +22,7 @@ pub(super) fn validate(spec: Field) {
     let mut gates = Seen::default();
     spec.at("schedulingGates").each(|gate| _ = gate.holding(&gate.value["name"]).is(Qualified).unique(&mut gates));
     placement::spread(spec.at("topologySpreadConstraints"));
+    security::windows_host_process(spec);
     security::user_namespace(spec);
     spec.at("serviceAccountName").is(Subdomain);
     spec.at("nodeName").is(Subdomain);
@@ -158,7 +159,7 @@ pub(super) fn warn_of_annotations(holder: Field) {
             _ if security::is_seccomp_annotation(key) && !holder.has("spec.securityContext.seccompProfile") => {
                 annotation.warn(r#"non-functional in v1.27+; use the "seccompProfile" field instead"#);
             }
-            _ if key.starts_with(security::APPARMOR_PREFIX) && holder.value["kind"] != "Pod" => {
+            _ if key.starts_with(security::APPARMOR_PREFIX) => {
                 annotation.warn(r#"deprecated since v1.30; use the "appArmorProfile" field instead"#);
             }
             _ => {}

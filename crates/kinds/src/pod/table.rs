@@ -84,16 +84,10 @@ fn status(pod: &Value) -> String {
     }
     let statuses = main_statuses(pod).unwrap_or_default();
     shown = statuses.iter().find_map(trouble).unwrap_or(shown);
-    if shown != "Completed" {
-        return shown;
-    }
-    let serving = statuses.iter().any(is_serving);
-    let failure = statuses.iter().filter(|status| status.at("state.terminated.exitCode").int() != 0).find_map(trouble);
-    match failure {
-        _ if serving && holds(pod, "Ready") => "Running".into(),
-        Some(failure) => failure,
-        None if serving => "NotReady".into(),
-        None => shown,
+    match shown == "Completed" && statuses.iter().any(is_serving) {
+        true if holds(pod, "Ready") => "Running".into(),
+        true => "NotReady".into(),
+        false => shown,
     }
 }
 

@@ -175,7 +175,7 @@ pub(super) fn status(pod: Field, old: &Value) {
     fixed_annotations(pod.at("metadata.annotations"), old.at("metadata.annotations"));
     let (status, spec) = (pod.at("status"), &old["spec"]);
     status.at("conditions").each(|condition| {
-        condition.at("type").is(Qualified);
+        condition.at("type").named("Type").is(Qualified);
         condition.counts(&["observedGeneration"]);
     });
     status.at("nominatedNodeName").is(Subdomain);

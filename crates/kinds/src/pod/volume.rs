@@ -51,6 +51,7 @@ pub(super) fn validate<'v>(volumes: Field<'v, '_>) -> BTreeMap<&'v str, &'v Valu
             name.duplicate(name.text());
         }
         if volume.error_count() == errors {
+            warn_of_files(volume);
             usable.insert(name.text(), volume.value);
         }
     });
@@ -68,7 +69,7 @@ fn source(kind: &str, source: Field) {
         "gitRepo" => {
             source.needs(&["repository"]);
             source.at("directory").descending_path();
-            source.warn("deprecated in v1.11");
+            source.warn("deprecated in v1.11, and disabled by default in v1.33+");
         }
         "persistentVolumeClaim" => source.needs(&["claimName"]),
         "secret" | "configMap" => {
@@ -87,6 +88,36 @@ fn source(kind: &str, source: Field) {
         }
         "ephemeral" => _ = source.at("volumeClaimTemplate").present("").then(claim_template),
         _ => shared_source(kind, source),
+    }
+}
+
+/// Warns of a projection of nothing, and of two files at one path or one inside another.
+fn warn_of_files(volume: Field) {
+    for (field, kind) in
+        [("configMap", "ConfigMap"), ("secret", "Secret"), ("downwardAPI", "DownwardAPI"), ("projected", "Projected")]
+    {
+        let (source, name) = (&volume.value[field], &volume.value["name"]);
+        let projections = source["sources"].items();
+        if projections.iter().any(Value::is_blank) {
+            volume.warn_plainly(&format_args!("volume {name} ({kind}) has no sources provided"));
+        }
+        let holders = projections.iter().flat_map(Value::entries).map(|(_, holder)| holder).chain([source]);
+        let mut paths: Vec<_> = holders
+            .flat_map(|holder| holder["items"].items().iter().chain([holder]))
+            .filter_map(|file| file["path"].as_str())
+            .collect();
+        paths.sort_unstable_by(|a, b| a.split('/').cmp(b.split('/')));
+        for pair in paths
+            .windows(2)
+            .filter(|pair| pair[1].strip_prefix(pair[0]).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
+        {
+            let object =
+                source.get("name").or(source.get("secretName")).map(|name| format!(" {name}")).unwrap_or_default();
+            volume.warn_plainly(&format_args!(
+                "volume {name} ({kind}{object}): overlapping paths: {:?} with {:?}",
+                pair[1], pair[0]
+            ));
+        }
     }
 }
 
@@ -150,10 +181,8 @@ fn projected(volume: Field) {
                 }
             }
         }
-        match projection.count() {
-            0 => projection.warn(format_args!("has no sources provided")),
-            1 => {}
-            _ => projection.forbidden("may not specify more than 1 volume type per source"),
+        if projection.count() > 1 {
+            projection.forbidden("may not specify more than 1 volume type per source");
         }
     });
 }

@@ -107,7 +107,7 @@ fn validate_change(claim: Field, old: &Value) {
     if size.quantity() < was.at(SIZE).quantity() && size.quantity() <= old.at("status.capacity.storage").quantity() {
         size.forbidden("field can not be less than status.capacity");
     }
-    spec.immutable(was, &["volumeMode"]);
+    spec.rooted("").immutable(was, &["volumeMode"]);
     let annotations = claim.at("metadata.annotations");
     let class = annotations.at(CLASS_ANNOTATION).holding(&annotations.value[CLASS_ANNOTATION]).or_empty();
     class.must(class.text() == old.at("metadata.annotations")[CLASS_ANNOTATION].text(), "field is immutable");

@@ -80,7 +80,7 @@ fn topologies(terms: Field) {
             expression.at("values").required().each(|value| _ = value.unique(&mut values));
             expression.at("key").is(Qualified).unique(&mut keys).warn_of_old_node_label();
         });
-        if !distinct.insert(expressions.value.to_string()) {
+        if !expressions.is_set() || !distinct.insert(expressions.value.to_string()) {
             expressions.duplicate("");
         }
     });

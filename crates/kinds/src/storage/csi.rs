@@ -3,7 +3,13 @@
 use crate::prelude::*;
 
 pub(crate) static DRIVERS: Row = Row {
-    habits: super::RETURNED_ON_DELETE,
+    habits: Habits { update_needs_version: true, ..super::RETURNED_ON_DELETE },
+    // Unlike other kinds, it has no generation until it first changes.
+    prepare: |driver, write| {
+        if let Some(old) = write.old.filter(|old| old["spec"] != driver["spec"]) {
+            driver.put("metadata.generation", old.at("metadata.generation").int().saturating_add(1));
+        }
+    },
     defaults: |driver| {
         let spec = driver.place("spec");
         spec.fill("attachRequired", true);
@@ -32,10 +38,11 @@ pub(crate) static NODES: Row = Row {
     habits: Habits { update_needs_version: true, ..super::RETURNED_ON_DELETE },
     validate: |node, _| node_drivers(node.at("spec.drivers")),
     validate_change: |node, old| {
-        node.at("spec.drivers").each(|driver| {
+        let drivers = node.at("spec.drivers");
+        drivers.each(|driver| {
             let was = old.at("spec.drivers").find("name", driver.at("name").text());
             if was.is_set() && ["nodeID", "topologyKeys"].iter().any(|field| driver.value[field] != was[field]) {
-                driver.rooted("CSINodeDriver").invalid("field is immutable");
+                drivers.invalid("field is immutable");
             }
         });
     },

@@ -80,7 +80,7 @@ fn validate(spec: Field) {
     if capacity.count() != 1 || !capacity.has("storage") {
         capacity.unsupported(&["storage"]);
     }
-    capacity.entries().for_each(|(_, amount)| super::warn_of_fraction(amount.non_negative().positive()));
+    capacity.entries().for_each(|(_, amount)| _ = amount.positive());
     let policy = spec.at("persistentVolumeReclaimPolicy").one_of(&["Delete", "Recycle", "Retain"]);
     if policy.text() == "Recycle" {
         policy.warn("The Recycle reclaim policy is deprecated. Instead, the recommended approach is to use dynamic provisioning.");
@@ -131,6 +131,9 @@ fn validate_change(volume: Field, old: &Value) {
     }
     if SOURCES.iter().any(|source| undone[source] != was[source]) {
         spec.at("persistentvolumesource").forbidden("spec.persistentvolumesource is immutable after creation");
+    }
+    if was["volumeAttributesClassName"].is_set() && !spec.has("volumeAttributesClassName") {
+        spec.at("volumeAttributesClassName").forbidden("update from non-nil value to nil is forbidden");
     }
     spec.rooted("").immutable(was, &["volumeMode"]);
     if was["nodeAffinity"].is_set() {

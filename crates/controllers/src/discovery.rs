@@ -1,3 +1,0 @@
-//! Which resources the API serves now.
-
-pub use coracle_client::discovery::*;
