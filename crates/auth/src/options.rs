@@ -29,12 +29,6 @@ pub enum Mode {
 #[group(id = "auth")]
 #[command(next_help_heading = "Authentication and authorization")]
 pub struct Options {
-    /// Serve with this certificate in place of one from the cluster's CA
-    #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
-    pub tls_cert_file: Option<PathBuf>,
-    /// The key of --tls-cert-file
-    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
-    pub tls_private_key_file: Option<PathBuf>,
     /// Also accept client certificates from these CAs
     #[arg(long, value_name = "FILE")]
     pub client_ca_file: Option<PathBuf>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use coracle_client::tls;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -13,37 +13,26 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{ClientHello, ResolvesServerCert};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::sign::CertifiedKey;
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
 use x509_parser::prelude::{X509Certificate, parse_x509_certificate};
 
-use crate::Options;
-use crate::pki::{Pki, read_text};
+use crate::Pki;
 
-pub(crate) fn server_config(pki: &Arc<Pki>, options: &Options, hosts: &[String]) -> Result<Arc<ServerConfig>> {
-    let certificate: Arc<dyn ResolvesServerCert> = match (&options.tls_cert_file, &options.tls_private_key_file) {
-        (Some(certificate), Some(key)) => {
-            let pair = certified_key(&read_text(certificate)?, &read_text(key)?)
-                .with_context(|| format!("reading {} and {}", certificate.display(), key.display()))?;
-            Arc::new(SingleCertAndKey::from(pair))
-        }
-        _ => Arc::new(Renewing { current: Mutex::new(issue(pki, hosts)?), pki: pki.clone(), hosts: hosts.to_vec() }),
-    };
+pub(crate) fn server_config(pki: &Arc<Pki>, hosts: &[String]) -> Result<Arc<ServerConfig>> {
+    let certificate = Renewing { current: Mutex::new(issue(pki, hosts)?), pki: pki.clone(), hosts: hosts.to_vec() };
     let verifier = Arc::new(AnyKeyHolder(tls::provider().signature_verification_algorithms));
-    let mut config = tls::server().with_client_cert_verifier(verifier).with_cert_resolver(certificate);
+    let mut config = tls::server().with_client_cert_verifier(verifier).with_cert_resolver(Arc::new(certificate));
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(Arc::new(config))
-}
-
-fn certified_key(chain_pem: &str, key_pem: &str) -> Result<CertifiedKey> {
-    let chain = tls::certificates(chain_pem.as_bytes())?;
-    Ok(CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(key_pem.as_bytes())?, &tls::provider())?)
 }
 
 fn issue(pki: &Pki, hosts: &[String]) -> Result<(Arc<CertifiedKey>, Timestamp)> {
     let usage = ExtendedKeyUsagePurpose::ServerAuth;
     let issued = pki.authority().issue("kube-apiserver", None, hosts, usage, Timestamp::now())?;
-    Ok((Arc::new(certified_key(&issued.certificate_pem, &issued.key_pem)?), issued.renew_at))
+    let chain = tls::certificates(issued.certificate_pem.as_bytes())?;
+    let key = PrivateKeyDer::from_pem_slice(issued.key_pem.as_bytes())?;
+    Ok((Arc::new(CertifiedKey::from_der(chain, key, &tls::provider())?), issued.renew_at))
 }
 
 /// The serving certificate, replaced by the first handshake after it falls due. Its key never reaches the disk.

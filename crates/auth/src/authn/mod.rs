@@ -21,6 +21,7 @@ use rustls::pki_types::CertificateDer;
 
 pub use certificate::Peer;
 
+use crate::authz::BUILT_IN;
 use crate::cluster::Cluster;
 use crate::jwt::TokenError;
 use crate::memo::Fingerprint;
@@ -123,7 +124,9 @@ pub(crate) fn unauthorized(cause: impl Display) -> Status {
     Status { message: format!("Unauthorized: {cause}"), ..Status::unauthorized() }
 }
 
+/// Every user from outside the process passes through here.
 fn authenticated(mut user: User) -> Arc<User> {
+    user.groups.retain(|group| group != BUILT_IN);
     let is_unknown = user.name == User::anonymous().name || user.in_group("system:unauthenticated");
     if !is_unknown && !user.in_group(User::AUTHENTICATED) {
         user.groups.push(User::AUTHENTICATED.into());

@@ -10,7 +10,8 @@ use foldhash::HashMap;
 use super::rbac::{Rule, table};
 use super::{Access, Decision, Grant};
 
-pub(super) const GROUP: &str = "system:coracle:built-in";
+/// No credential can claim this group.
+pub(crate) const BUILT_IN: &str = "system:coracle:built-in";
 const NODES: &str = "system:node";
 
 /// By user name. A loop has the role that upstream binds to its name, and those in `built_in.txt`.
@@ -39,7 +40,7 @@ pub fn node_user(name: &str) -> User {
 }
 
 fn marked(mut user: User) -> User {
-    user.groups.push(GROUP.into());
+    user.groups.push(BUILT_IN.into());
     user
 }
 

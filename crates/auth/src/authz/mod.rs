@@ -14,6 +14,7 @@ use anyhow::Result;
 use coracle_model::{Status, User};
 
 pub use access::Access;
+pub(crate) use built_in::BUILT_IN;
 pub use built_in::{loop_user, node_user};
 
 use crate::authn::unauthorized;
@@ -71,7 +72,7 @@ impl Authorizers {
         if access.user.in_group(User::MASTERS) {
             return Decision::Allow(Grant::Plain);
         }
-        if access.user.in_group(built_in::GROUP) {
+        if access.user.in_group(BUILT_IN) {
             let decision = match access.user.as_node() {
                 Some(_) => node::decide(&self.cluster, access).await,
                 None => built_in::decide(access),
