@@ -4,6 +4,7 @@ mod bench;
 mod fields;
 mod fixtures;
 mod qemu;
+mod roles;
 
 use clap::Parser;
 
@@ -15,6 +16,8 @@ enum Task {
     Fields(fields::Args),
     /// Check the codecs against a folder of upstream's API fixtures
     Fixtures(fixtures::Args),
+    /// Record the default roles of an upstream cluster, and what they allow
+    Roles(roles::Args),
     /// Run the end-to-end tests of the node and the runtime on a cgroup v2 kernel
     Qemu(qemu::Args),
 }
@@ -24,6 +27,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(options) => bench::run(options),
         Task::Fields(args) => fields::run(&args),
         Task::Fixtures(args) => fixtures::run(&args),
+        Task::Roles(args) => roles::run(&args),
         Task::Qemu(args) => qemu::run(&args),
     }
 }

@@ -49,7 +49,7 @@ fn serve(stream: StreamOwned<ServerConnection, TcpStream>, answer: &Answer) -> i
             (&mut stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let Some(path) = head.first().and_then(|line| line.split([' ', '?']).nth(1)) else { return Ok(()) };
         let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-        let request = serde_json::from_reader((&mut stream).take(length.unwrap_or(0)))?;
+        let request = serde_json::from_reader((&mut stream).take(length.unwrap_or(0))).unwrap_or_default();
         let body = answer(path, request).to_string();
         let head =
             format!("HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n", body.len());
