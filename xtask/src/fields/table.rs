@@ -146,6 +146,8 @@ impl Builder<'_> {
         let default = property.get("default").filter(|value| !value.is_object() && !implied(value));
         let tag = |key| Some(field.tag(key).join(",")).filter(|text| !text.is_empty());
         let text = |key: &str| property[key].as_str().map(str::to_owned);
+        let holders = [property, &property["items"], &property["additionalProperties"]];
+        let choices = holders.into_iter().find_map(|holder| joined(&holder["enum"]));
         let valued = [
             ("list", text("x-kubernetes-list-type")),
             ("keys", joined(&property["x-kubernetes-list-map-keys"])),
@@ -153,7 +155,7 @@ impl Builder<'_> {
             ("patch", tag("patchStrategy")),
             ("by", tag("patchMergeKey")),
             ("default", default.map(Value::to_string)),
-            ("enum", joined(&property["enum"]).or_else(|| joined(&property["items"]["enum"]))),
+            ("enum", choices.map(|choices| choices.replace(' ', "+"))),
         ];
         let flags = [(omitted, "omit"), (required, "required")].into_iter().filter(|(set, _)| *set);
         let valued = valued.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value?)));

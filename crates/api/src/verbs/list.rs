@@ -36,6 +36,10 @@ pub(crate) fn select(call: Call<'_>) -> Result<(Value, Vec<Arc<Object>>), Status
     let mut matching = page.objects.into_iter().filter(|object| selection.matches(object));
     let objects: Vec<_> = matching.by_ref().take(limit).collect();
     let mut metadata = json!({"resourceVersion": page.revision.to_string()});
+    // Upstream's custom lists always have it, and scripts that page through them index it.
+    if call.served.intake.is_some() {
+        metadata["continue"] = "".into();
+    }
     if let Some(last) = objects.last().filter(|_| page.remaining > 0 || matching.next().is_some()) {
         metadata["continue"] = token(page.revision, &last.key).into();
         if exact {

@@ -144,12 +144,11 @@ impl Definitions {
 
     fn property(&mut self, field: &Field, owner: &str) -> Value {
         let mut mention = self.mention(&field.schema);
-        let words = |key| field.facts.get(key).map(|words| Value::from_iter(words.split(',')));
-        let (default, choices) =
-            if self.dialect == Dialect::V3 { (field.default(), words("enum")) } else { (None, None) };
-        if let Some(choices) = choices {
-            let is_list = mention.get("items").is_some();
-            (if is_list { &mut mention["items"] } else { &mut mention })["enum"] = choices;
+        let words = |key| field.facts.get(key).map(|words| Value::from_iter(words.replace('+', " ").split(',')));
+        let default = field.default().filter(|_| self.dialect == Dialect::V3);
+        if let Some(choices) = words("enum") {
+            let members = ["items", "additionalProperties"].into_iter().find(|key| mention.get(key).is_some());
+            (if let Some(key) = members { &mut mention[key] } else { &mut mention })["enum"] = choices;
         }
         let notes = [
             ("description", self.description(&format!("io.k8s.{owner}.{}", field.name)).map(Value::from)),
