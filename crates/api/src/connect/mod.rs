@@ -8,17 +8,17 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use coracle_admission::Operation;
-use coracle_client::{Body, BoxError, NodeGateway, Verb};
+use coracle_client::{Body, NodeGateway, Verb};
 use coracle_model::Status;
 use futures::FutureExt;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
 use serde_json::Value;
 
 use crate::call::Call;
 use crate::fields::map;
 use crate::registry::no_such_resource;
+use crate::server::Upload;
 use crate::server::handler::Exchange;
 use crate::{Api, verbs};
 
@@ -32,10 +32,10 @@ pub(crate) async fn serve(
     call: Call<'_>,
     verb: Verb,
     rest: &str,
-    body: Incoming,
+    upload: &mut Upload,
 ) -> Result<Response<Body>, Status> {
     verbs::check_served(call, verb)?;
-    let request = passed_on(exchange, body);
+    let request = passed_on(exchange, upload);
     match (call.subresource, rest) {
         ("proxy", _) => proxy::serve(exchange, call, rest, request).await,
         (_, "" | "/") => pod::serve(call, request).await,
@@ -44,8 +44,8 @@ pub(crate) async fn serve(
 }
 
 /// The caller's request without its credentials, for another server.
-pub(crate) fn passed_on(exchange: &Exchange<'_>, body: Incoming) -> Request<Body> {
-    let mut request = Request::from_parts(exchange.head.clone(), body.map_err(BoxError::from).boxed_unsync());
+pub(crate) fn passed_on(exchange: &Exchange<'_>, upload: &mut Upload) -> Request<Body> {
+    let mut request = Request::from_parts(exchange.head.clone(), upload.take());
     exchange.connection.api.config.auth.strip_credentials(request.headers_mut());
     request
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use coracle_client::{PatchKind, Verb};
+use bytes::Bytes;
+use coracle_client::{BoxError, PatchKind, Verb, full_body};
 use coracle_model::Status;
 use coracle_schema::Format;
 use http_body::Body;
@@ -14,31 +15,62 @@ use crate::render::accept::{JSON, MediaType, PROTOBUF, YAML};
 use crate::verbs::save::LARGEST_OBJECT;
 
 const UPLOAD_TIME: Duration = Duration::from_secs(60);
+const DISCARD_TIME: Duration = Duration::from_secs(1);
+const MOST_DISCARDED: usize = 4 * LARGEST_OBJECT;
 const PATCH_KINDS: [PatchKind; 4] = [PatchKind::Json, PatchKind::Merge, PatchKind::Strategic, PatchKind::Apply];
 
-/// The body if there is one, and the verb with the kind of patch that `content_type` names.
-pub(super) async fn read(verb: Verb, content_type: &str, body: Incoming) -> Result<(Verb, Option<Payload>), Status> {
-    let too_large = || Status::too_large(format_args!("limit is {LARGEST_OBJECT}"));
-    if body.size_hint().lower() > LARGEST_OBJECT as u64 {
-        return Err(too_large());
+/// A request's body, until it has been read or passed on.
+pub(crate) struct Upload(Option<Incoming>);
+
+impl Upload {
+    pub fn new(body: Incoming) -> Self {
+        Self(Some(body).filter(|body| !body.is_end_stream()))
     }
-    let upload = tokio::time::timeout(UPLOAD_TIME, Limited::new(body, LARGEST_OBJECT).collect()).await;
-    let bytes = match upload.map_err(|_| Status::timeout("the request's body did not arrive within a minute"))? {
-        Ok(collected) => collected.to_bytes(),
-        Err(cause) if cause.is::<LengthLimitError>() => return Err(too_large()),
-        Err(cause) => return Err(Status::bad_request(format!("reading the request's body: {cause}"))),
-    };
-    let media = MediaType(content_type);
-    let (verb, format) = match verb {
-        Verb::Patch(_) => match PATCH_KINDS.into_iter().find(|kind| kind.content_type() == media.name()) {
-            Some(PatchKind::Apply) => (Verb::Patch(PatchKind::Apply), Format::Yaml),
-            Some(kind) => (Verb::Patch(kind), Format::Json),
-            None => return Err(unsupported_media_type(&PATCH_KINDS.map(PatchKind::content_type))),
-        },
-        _ if content_type.is_empty() || bytes.is_empty() => (verb, Format::Json),
-        _ => (verb, media.format().ok_or_else(|| unsupported_media_type(&[JSON, YAML, PROTOBUF]))?),
-    };
-    Ok((verb, (!bytes.is_empty()).then_some(Payload::Bytes(format, bytes))))
+
+    pub fn take(&mut self) -> coracle_client::Body {
+        self.0.take().map_or_else(|| full_body(""), |body| body.map_err(BoxError::from).boxed_unsync())
+    }
+
+    /// Gives what nobody wanted a moment to arrive: some clients lose the answer if their upload is cut off.
+    pub async fn discard(self) {
+        let Some(body) = self.0 else { return };
+        let mut body = Limited::new(body, MOST_DISCARDED);
+        let reading = async { while body.frame().await.is_some_and(|frame| frame.is_ok()) {} };
+        Box::pin(tokio::time::timeout(DISCARD_TIME, reading)).await.ok();
+    }
+
+    async fn bytes(&mut self) -> Result<Bytes, Status> {
+        let Some(body) = &mut self.0 else { return Ok(Bytes::new()) };
+        let too_large = || Status::too_large(format_args!("limit is {LARGEST_OBJECT}"));
+        if body.size_hint().lower() > LARGEST_OBJECT as u64 {
+            return Err(too_large());
+        }
+        let upload = tokio::time::timeout(UPLOAD_TIME, Limited::new(body, LARGEST_OBJECT).collect()).await;
+        match upload.map_err(|_| Status::timeout("the request's body did not arrive within a minute"))? {
+            Ok(collected) => {
+                self.0 = None;
+                Ok(collected.to_bytes())
+            }
+            Err(cause) if cause.is::<LengthLimitError>() => Err(too_large()),
+            Err(cause) => Err(Status::bad_request(format!("reading the request's body: {cause}"))),
+        }
+    }
+
+    /// The body if there is one, and the verb with the kind of patch that `content_type` names.
+    pub async fn read(&mut self, verb: Verb, content_type: &str) -> Result<(Verb, Option<Payload>), Status> {
+        let bytes = self.bytes().await?;
+        let media = MediaType(content_type);
+        let (verb, format) = match verb {
+            Verb::Patch(_) => match PATCH_KINDS.into_iter().find(|kind| kind.content_type() == media.name()) {
+                Some(PatchKind::Apply) => (Verb::Patch(PatchKind::Apply), Format::Yaml),
+                Some(kind) => (Verb::Patch(kind), Format::Json),
+                None => return Err(unsupported_media_type(&PATCH_KINDS.map(PatchKind::content_type))),
+            },
+            _ if content_type.is_empty() || bytes.is_empty() => (verb, Format::Json),
+            _ => (verb, media.format().ok_or_else(|| unsupported_media_type(&[JSON, YAML, PROTOBUF]))?),
+        };
+        Ok((verb, (!bytes.is_empty()).then_some(Payload::Bytes(format, bytes))))
+    }
 }
 
 pub(crate) fn unsupported_media_type(served: &[&str]) -> Status {

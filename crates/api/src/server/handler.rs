@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::respond::{self, header_text};
 use super::route::Route;
-use super::{Connection, LARGEST_HEADERS, body};
+use super::{Connection, LARGEST_HEADERS, Upload};
 use crate::call::{Call, verb_name};
 use crate::params::Params;
 use crate::registry::no_such_resource;
@@ -44,13 +44,19 @@ impl Exchange<'_> {
 }
 
 pub(super) async fn handle(connection: &Connection, request: Request<Incoming>) -> Response<Body> {
-    let outcome = AssertUnwindSafe(answer(connection, request)).catch_unwind().await;
+    let (head, body) = request.into_parts();
+    let mut upload = Upload::new(body);
+    let outcome = AssertUnwindSafe(answer(connection, &head, &mut upload)).catch_unwind().await;
+    // A client that waits to be asked for its body has sent none.
+    if !head.headers.contains_key(header::EXPECT) {
+        upload.discard().await;
+    }
     let outcome = outcome.unwrap_or_else(|_| Err(Status::internal("the server panicked; its log has the cause")));
     outcome.unwrap_or_else(|status| respond::refusal(&status))
 }
 
-async fn answer(connection: &Connection, request: Request<Incoming>) -> Result<Response<Body>, Status> {
-    let (api, (head, body)) = (&connection.api, request.into_parts());
+async fn answer(connection: &Connection, head: &Parts, upload: &mut Upload) -> Result<Response<Body>, Status> {
+    let api = &connection.api;
     // hyper bounds them only to within a buffer's growth.
     if head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>() > LARGEST_HEADERS {
         return Err(Status {
@@ -60,7 +66,7 @@ async fn answer(connection: &Connection, request: Request<Incoming>) -> Result<R
     }
     let user = api.config.auth.authenticate(&connection.peer, &head.headers).await?;
     let params = Params::parse(head.uri.query().unwrap_or_default());
-    let exchange = Exchange { connection, user: &user, head: &head, params: &params };
+    let exchange = Exchange { connection, user: &user, head, params: &params };
     let Some(route) = Route::parse(head.uri.path()) else { return Box::pin(answer_path(&exchange)).await };
 
     let started = Instant::now();
@@ -70,7 +76,7 @@ async fn answer(connection: &Connection, request: Request<Incoming>) -> Result<R
     let _seat = if is_long { None } else { api.seats.take(&user).await? };
     target.authorize(api, &user, verb, &params).await?;
     if let Some(remote) = api.remote(target.group, target.version) {
-        return Box::pin(remote.serve(&user, connection.remote, connect::passed_on(&exchange, body))).await;
+        return Box::pin(remote.serve(&user, connection.remote, connect::passed_on(&exchange, upload))).await;
     }
     let served = api.registry.load().find(target.group, target.version, target.plural)?.clone();
 
@@ -89,9 +95,9 @@ async fn answer(connection: &Connection, request: Request<Incoming>) -> Result<R
         warnings: &warnings,
     };
     let outcome = if connect::is_stream(target.subresource) {
-        Box::pin(connect::serve(&exchange, call, verb, route.rest, body)).await
+        Box::pin(connect::serve(&exchange, call, verb, route.rest, upload)).await
     } else if matches!(route.rest, "" | "/") {
-        answer_call(&exchange, call, verb, body).await
+        answer_call(&exchange, call, verb, upload).await
     } else {
         Err(no_such_resource())
     };
@@ -107,7 +113,7 @@ async fn answer_call(
     exchange: &Exchange<'_>,
     call: Call<'_>,
     verb: Verb,
-    body: Incoming,
+    upload: &mut Upload,
 ) -> Result<Response<Body>, Status> {
     let renderer =
         Renderer::new(call.served, exchange.header(header::ACCEPT), call.agent, call.params, verb == Verb::Watch)?;
@@ -126,7 +132,7 @@ async fn answer_call(
             verbs::check_served(call, verb)?;
             // Leaves the connection's task, so that one client's writes use every core.
             tokio::task::yield_now().await;
-            body::read(verb, exchange.header(header::CONTENT_TYPE), body).await?
+            upload.read(verb, exchange.header(header::CONTENT_TYPE)).await?
         }
     };
     let answer = verbs::answer(call, verb, payload).await?;

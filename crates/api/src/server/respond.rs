@@ -34,7 +34,11 @@ pub(crate) fn response(code: u16, content_type: &'static str, body: Body) -> Res
 /// Always in JSON, which every client reads whatever it asked for.
 pub(crate) fn refusal(status: &Status) -> Response<Body> {
     let code = if (400..600).contains(&status.code) { status.code } else { 500 };
-    let mut response = response(code, accept::JSON, full_body(status.to_value().to_string() + "\n"));
+    // In upstream's order, since scripts take the first "message" that they find.
+    let value = status.to_value();
+    let keys = ["kind", "apiVersion", "metadata", "status", "message", "reason", "details", "code"];
+    let members: Vec<_> = keys.iter().filter_map(|key| Some(format!("{key:?}:{}", value.get(key)?))).collect();
+    let mut response = response(code, accept::JSON, full_body(format!("{{{}}}\n", members.join(","))));
     if let Some(seconds) = status.details.as_ref().and_then(|details| details.retry_after_seconds) {
         response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
     }

@@ -94,7 +94,10 @@ pub(crate) fn claims(
 
 fn objection(call: Call<'_>, field: String, claim: Claim, is_free: bool) -> Option<FieldError> {
     let (addresses, ports) = (call.api.config.service_cidr, &call.api.config.options.service_node_port_range);
+    // Upstream's dry run checks only the address's range, and manifests that pass there must pass here.
+    let is_free = is_free || call.dry_run;
     match claim {
+        Claim::Port(_) if call.dry_run => None,
         Claim::Address(address) => {
             let why = if !addresses.contains(&address)
                 || [addresses.network(), addresses.broadcast()].contains(&address)

@@ -7,7 +7,7 @@ use coracle_store::Write;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::save::{Attempt, Live, save};
+use super::save::{Attempt, Live, remove, save};
 use super::{is_event, list};
 use crate::call::{Answer, Call, Content, Listing, Payload, success};
 use crate::fields::{items, map, meta, section, set_meta, take_meta, text};
@@ -15,6 +15,8 @@ use crate::params::{check_dry_run, judge_options};
 
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
+const JOB_WARNING: &str = "child pods are preserved by default when jobs are deleted; set propagationPolicy=Background \
+    to remove them or set propagationPolicy=Orphan to suppress this warning";
 /// Enough at once for the deletions of a collection to share their syncs.
 pub(crate) const CONCURRENT_DELETES: usize = 128;
 
@@ -37,6 +39,10 @@ pub(crate) fn read_options(call: Call<'_>, payload: Option<Payload>) -> Result<V
     }
     map(&mut options).retain(|_, value| !value.is_null());
     check_options(&options)?;
+    if call.served.is(resource::JOBS) && options["propagationPolicy"].is_null() && options["orphanDependents"].is_null()
+    {
+        call.warn(vec![JOB_WARNING.into()]);
+    }
     Ok(options)
 }
 
@@ -106,6 +112,10 @@ pub(crate) async fn mark_and_save(
         set_propagation(call, object, options);
     }
     mark(call, object, options["gracePeriodSeconds"].as_i64(), Time::now());
+    // Only a pod shows its marks when it goes at once.
+    if is_released(call, object) && !call.served.is(resource::PODS) {
+        return remove(call, live).await;
+    }
     save(call, Some(live), object, live.stored.aside.clone(), companions).await
 }
 

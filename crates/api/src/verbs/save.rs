@@ -109,6 +109,22 @@ pub(crate) async fn save(
     managed: Bytes,
     companions: Vec<store::Write>,
 ) -> Attempt {
+    commit(call, live, object, managed, companions, delete::is_released(call, object)).await
+}
+
+/// Removes `live` as it is, with no marks of deletion.
+pub(crate) async fn remove(call: Call<'_>, live: &Live) -> Attempt {
+    commit(call, Some(live), &live.object, live.stored.aside.clone(), Vec::new(), true).await
+}
+
+async fn commit(
+    call: Call<'_>,
+    live: Option<&Live>,
+    object: &Value,
+    managed: Bytes,
+    companions: Vec<store::Write>,
+    removes: bool,
+) -> Attempt {
     let (collection, code) = (&call.served.collection, if live.is_some() { 200 } else { 201 });
     let mut draft = call.served.draft(object, managed.clone()).await?;
     let room = if meta(object, "deletionTimestamp").is_empty() { 0 } else { ROOM_FOR_DELETION };
@@ -117,7 +133,7 @@ pub(crate) async fn save(
     }
     draft.time_to_live = is_event(call).then_some(call.api.config.options.event_ttl);
     let (write, companions) = match live {
-        Some(live) if delete::is_released(call, object) => {
+        Some(live) if removes => {
             let write = store::Write::delete(collection, &live.stored, Some(draft));
             match call.served.is(resource::SERVICES) {
                 true => (write, services::claims(call, Some(&live.object), None, &[])?),

@@ -165,7 +165,7 @@ async fn create_missing(call: Call<'_>, edit: &Edit) -> Attempt {
     call.target().authorize(call.api, call.user, Verb::Create, call.params).await?;
     let uid = meta(&new.object, "uid");
     if !uid.is_empty() {
-        let cause = format!("uid mismatch: the provided object specified UID {uid}, and no existing object was found");
+        let cause = format!("uid mismatch: the provided object specified uid {uid}, and no existing object was found");
         return Err(Status::conflict(call.resource(), call.name, cause));
     }
     place_and_name(call, &mut new.object)?;

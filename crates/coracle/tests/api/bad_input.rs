@@ -34,6 +34,8 @@ async fn wrong_paths_methods_and_types_are_refused() {
     }
     server.send("POST", CONFIG_MAPS, &[("content-type", "text/plain")], "{}").await.refuses(415, "application/yaml");
     server.post(CONFIG_MAPS, &json!({"kind": "Secret"})).await.refuses(400, "cannot be handled as a ConfigMap");
+    let upload = "head -c 2M /dev/zero | curl -sSk --http2 --data-binary @- -o /dev/null -w '%{http_code}'";
+    assert_eq!(server.cluster.sh(&format!("{upload} {}{CONFIG_MAPS}", access(&server.cluster).server)), "403");
     let plain = access(&server.cluster).server.replace("https", "http");
     assert_eq!(server.cluster.sh(&format!("curl -s {plain}")), "Client sent an HTTP request to an HTTPS server.");
 }

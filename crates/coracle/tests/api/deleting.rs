@@ -33,6 +33,12 @@ async fn finalizers_hold_an_object_until_the_last_goes() {
     let uid = &server.post(CONFIG_MAPS, &named("a")).await.is(201)["metadata"]["uid"];
     let gone = server.delete(&path).await.is(200);
     assert_eq!((text(&gone["status"]), &gone["details"]["uid"]), ("Success", uid));
+    const ACCOUNTS: &str = "/api/v1/namespaces/default/serviceaccounts";
+    server.post(ACCOUNTS, &named("a")).await.is(201);
+    let gone = server.delete(&format!("{ACCOUNTS}/a")).await.is(200);
+    assert_eq!((name(&gone), &gone["metadata"]["deletionTimestamp"]), ("a", &Value::Null));
+    let jobs = server.delete("/apis/batch/v1/namespaces/default/jobs").await;
+    assert!(jobs.headers["warning"].to_str().unwrap().contains("child pods are preserved"));
 }
 
 #[tokio::test]

@@ -45,6 +45,9 @@ async fn what_is_asked_for_by_name_is_checked_kept_and_released() {
     server.delete("/apis/networking.k8s.io/v1/ipaddresses/10.96.0.53").await.is(200);
     server.post(SERVICES, &same_address).await.refuses(422, "provided IP is already allocated");
     server.post(SERVICES, &same_port).await.refuses(422, "provided port is already allocated");
+    for dry_run in [&same_address, &same_port] {
+        server.post(&format!("{SERVICES}?dryRun=All"), dry_run).await.is(201);
+    }
     for (spec, words) in [
         (json!({"clusterIP": "192.0.2.1"}), "The range of valid IPs is 10.96.0.0/16"),
         (
