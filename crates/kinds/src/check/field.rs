@@ -12,6 +12,7 @@ use crate::Findings;
 
 /// A large body can hold a million faults, and nobody reads past these.
 const MOST_FINDINGS: usize = 500;
+const MOST_BYTES_SHOWN: usize = 2048;
 
 static EMPTY_TEXT: Value = Value::String(String::new());
 
@@ -181,8 +182,18 @@ impl Field<'_, '_> {
         }
     }
 
+    /// One large value can be blamed many times, so its copies are kept small.
+    fn shown(&self) -> Value {
+        /// The room that is left, if the value fits.
+        fn fit(room: usize, value: &Value) -> Option<usize> {
+            let room = value.items().iter().try_fold(room.checked_sub(value.text().len() + 4)?, fit)?;
+            value.entries().try_fold(room, |room, (key, inner)| fit(room.checked_sub(key.len())?, inner))
+        }
+        if fit(MOST_BYTES_SHOWN, self.value).is_some() { self.value.clone() } else { "<too large to show>".into() }
+    }
+
     pub fn invalid(&self, detail: impl Display) {
-        self.invalid_as(self.value.clone(), detail);
+        self.invalid_as(self.shown(), detail);
     }
 
     /// Shows `value` in place of this field's.
@@ -203,7 +214,7 @@ impl Field<'_, '_> {
     }
 
     pub fn not_found(&self) {
-        self.report(FieldErrorKind::NotFound, Some(self.value.clone()), &"");
+        self.report(FieldErrorKind::NotFound, Some(self.shown()), &"");
     }
 
     pub fn too_long(&self, most: usize) {
@@ -215,7 +226,11 @@ impl Field<'_, '_> {
         if let Some(meant) = nearest(self.text(), choices.iter().copied()).filter(|_| !self.is_blank()) {
             detail += &format!("; did you mean {meant:?}?");
         }
-        self.report(FieldErrorKind::NotSupported, Some(self.value.clone()), &detail);
+        self.report(FieldErrorKind::NotSupported, Some(self.shown()), &detail);
+    }
+
+    pub fn forget_warnings(&self) {
+        self.findings.borrow_mut().warnings.clear();
     }
 
     /// A warning that opens with this path.
@@ -340,7 +355,7 @@ impl<'v> Field<'v, '_> {
 
     /// Refuses a change to any of these fields since `old`, which is this field's former value.
     pub fn immutable(self, old: &Value, paths: &[&str]) {
-        self.changed(old, paths, |field| field.invalid("field is immutable"));
+        self.changed(old, paths, |field| field.or_empty().invalid("field is immutable"));
     }
 
     /// Calls `refuse` for each of these fields that differs from `old`'s.
