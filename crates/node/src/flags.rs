@@ -13,7 +13,6 @@ const MOST_SIMULATED_NODES: i64 = 10_000;
 const LONGEST_PERIOD: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Debug, clap::Parser)]
-#[command(next_help_heading = "Nodes")]
 pub struct Flags {
     /// Labels for the local node, such as disk=ssd,zone=a
     #[arg(long, value_name = "LABELS", value_delimiter = ',', value_parser = label)]

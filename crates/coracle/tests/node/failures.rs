@@ -41,6 +41,12 @@ fn a_container_that_cannot_start_says_why() {
                 json!({"imagePullSecrets": [{"name": "gone"}]}),
             ),
             pod(
+                "no-pull",
+                IDLE,
+                json!({"image": "localhost:5000/absent:1", "imagePullPolicy": "Never"}),
+                json!({"imagePullSecrets": [{"name": "gone"}]}),
+            ),
+            pod(
                 "sysctl",
                 IDLE,
                 json!({}),
@@ -59,6 +65,7 @@ fn a_container_that_cannot_start_says_why() {
     pods.expect_waiting("bad-name", "InvalidImageName");
     pods.expect_waiting("never-pull", "ErrImageNeverPull");
     pods.expect_event("no-login", "FailedToRetrieveImagePullSecret: Unable to retrieve some image pull secrets (gone)");
+    pods.expect_event("no-pull", "FailedToRetrieveImagePullSecret");
     pods.expect_event("no-login", "Pulled: Successfully pulled image");
     pods.expect_event("root", "Failed: Error: container has runAsNonRoot and image will run as root");
     pods.expect_within("millibytes", &format!("{STATE}.waiting.message"), "did you mean 128Mi?");

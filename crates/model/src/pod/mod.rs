@@ -47,7 +47,7 @@ impl Pod {
 
     /// Succeeded or Failed: it holds nothing of its node any more.
     pub fn is_finished(&self) -> bool {
-        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+        self.phase.is_terminal()
     }
 
     /// Neither finished nor being deleted, so it counts as a replica.

@@ -1,10 +1,10 @@
 //! The parts of a pod's status that loops read.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Condition, Str, Time, null_as_default};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Phase {
     #[default]
     Pending,
@@ -13,6 +13,12 @@ pub enum Phase {
     Failed,
     #[serde(other)]
     Unknown,
+}
+
+impl Phase {
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
 }
 
 /// A [`Condition`] in a quarter of the space.

@@ -14,7 +14,7 @@ use super::{Host, machine};
 use crate::Flags;
 use crate::pressure::Signal;
 
-pub const KUBELET_VERSION: &str = "v1.34.3";
+const KUBELET_VERSION: &str = "v1.34.3";
 
 pub struct Identity {
     pub name: Str,

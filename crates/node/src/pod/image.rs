@@ -34,6 +34,8 @@ async fn obtain(handle: &Arc<Handle>, pod: &Pod, member: Member<'_>) -> Result<I
     let name: ImageName = text.parse().map_err(|error| {
         refuse("InspectFailed", "InvalidImageName", format!("Failed to apply default image tag {text:?}: {error}"))
     })?;
+    // Even for an image that is present, so that a missing Secret is told before a pull depends on it.
+    let credentials = credentials::for_image(handle, pod, &name).await;
     let present = runtime.image(&name).await.map_err(|error| {
         refuse("InspectFailed", "ImageInspectError", format!("Failed to inspect image {text:?}: {error}"))
     })?;
@@ -49,7 +51,6 @@ async fn obtain(handle: &Arc<Handle>, pod: &Pod, member: Member<'_>) -> Result<I
         _ => {}
     }
 
-    let credentials = credentials::for_image(handle, pod, &name).await;
     handle.note(&path, false, "Pulling", format!("Pulling image {text:?}"));
     let began = Instant::now();
     let request = PullRequest { name: &name, credentials: &credentials, annotations: &pod.metadata.annotations };

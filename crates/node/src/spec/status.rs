@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+pub use coracle_model::pod::Phase;
 use coracle_model::{Condition, Str, Time};
 use serde::{Deserialize, Serialize};
 
@@ -32,23 +33,6 @@ impl PodStatus {
 
     pub fn holds(&self, condition: &str) -> bool {
         Condition::find(&self.conditions, condition).is_some_and(Condition::is_true)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq)]
-pub enum Phase {
-    #[default]
-    Pending,
-    Running,
-    Succeeded,
-    Failed,
-    #[serde(other)]
-    Unknown,
-}
-
-impl Phase {
-    pub fn is_terminal(self) -> bool {
-        matches!(self, Self::Succeeded | Self::Failed)
     }
 }
 
