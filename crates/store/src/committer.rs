@@ -27,7 +27,7 @@ pub(crate) struct Transaction {
 }
 
 pub(crate) enum Message {
-    Commit(Transaction),
+    Commit(Box<Transaction>),
     Rewritten(io::Result<Rewritten>),
     Close,
 }
@@ -133,7 +133,7 @@ impl Committer {
             }
             for message in first.into_iter().chain(messages.try_iter()) {
                 match message {
-                    Message::Commit(transaction) => self.batch.stage(transaction, now_ms),
+                    Message::Commit(transaction) => self.batch.stage(*transaction, now_ms),
                     Message::Rewritten(rewritten) => self.finish_rewrite(rewritten),
                     Message::Close => open = false,
                 }

@@ -140,7 +140,7 @@ impl Store {
     pub async fn commit(&self, write: Write, companions: Vec<Write>) -> Result<Arc<Object>, CommitError> {
         let (reply, outcome) = oneshot::channel();
         let transaction = Transaction { write, companions, reply: Some(reply) };
-        self.queue.send(Message::Commit(transaction)).map_err(|_| CommitError::Closed)?;
+        self.queue.send(Message::Commit(Box::new(transaction))).map_err(|_| CommitError::Closed)?;
         outcome.await.map_err(|_| CommitError::Closed)?
     }
 
