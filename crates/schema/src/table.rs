@@ -1,7 +1,7 @@
 //! Reads the field table, which `cargo xtask fields` generates, one type at a time.
 //!
 //! A type is a line `NAME [kind=API_VERSION] [map=atomic]`, then an indented line `NAME NUMBERS TYPE FACTS…` for each
-//! field. A `TYPE` is spelt as in Go, with `{}` for a map. A `+` in a fact is a space. Types are sorted by name.
+//! field. A `TYPE` is spelt as in Go, with `{}` for a map. A `~` in a fact is a space. Types are sorted by name.
 
 use std::sync::{LazyLock, OnceLock};
 

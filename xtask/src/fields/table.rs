@@ -155,7 +155,7 @@ impl Builder<'_> {
             ("patch", tag("patchStrategy")),
             ("by", tag("patchMergeKey")),
             ("default", default.map(Value::to_string)),
-            ("enum", choices.map(|choices| choices.replace(' ', "+"))),
+            ("enum", choices.map(|choices| choices.replace(' ', "~"))),
         ];
         let flags = [(omitted, "omit"), (required, "required")].into_iter().filter(|(set, _)| *set);
         let valued = valued.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value?)));

@@ -34,7 +34,9 @@ struct Known {
     is_waiting: bool,
     /// It is being deleted, and none of its objects is left.
     is_emptied: bool,
-    /// The generation, names and state of deletion that `rows` were made for.
+    /// A clean-up has been started on `rows`.
+    is_cleaning: bool,
+    /// The generation and names that `rows` were made for, and whether to serve them.
     made_for: Value,
     rows: Rows,
     intake: Intake,
@@ -175,18 +177,19 @@ impl Follower {
         known.is_emptied |= is_deleted && !(known.is_established && holds_finalizer(definition));
 
         let is_served = known.is_established && !known.is_emptied;
-        let wanted = json!([definition.at("metadata.generation"), known.accepted, is_served, is_deleted]);
+        let wanted = json!([definition.at("metadata.generation"), known.accepted, is_served]);
         if wanted != known.made_for {
-            known.made_for = wanted;
+            (known.made_for, known.is_cleaning) = (wanted, false);
             let rows =
                 is_served.then(|| Rows::new(&self.api, &definition["spec"], &known.accepted, since, &known.intake));
             replaced.push((std::mem::replace(&mut known.rows, rows.unwrap_or_default()), !is_served));
-            if let Some(row) = known.rows.storage.clone().filter(|_| is_deleted) {
-                let (api, emptied) = (self.api.clone(), (name.clone(), known.uid.clone()));
-                self.cleanups.spawn(async move {
-                    row.retired.run_until_cancelled(cleanup::empty(&api, &row)).await.map(|()| emptied)
-                });
-            }
+        }
+        if let Some(row) = known.rows.storage.clone().filter(|_| is_deleted && !known.is_cleaning) {
+            known.is_cleaning = true;
+            let (api, emptied) = (self.api.clone(), (name.clone(), known.uid.clone()));
+            let cleanup =
+                async move { row.retired.run_until_cancelled(cleanup::empty(&api, &row)).await.map(|()| emptied) };
+            self.cleanups.spawn(cleanup);
         }
         let write = report(definition, &known, conflict);
         self.known.insert(name, known);

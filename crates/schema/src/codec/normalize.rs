@@ -22,7 +22,8 @@ pub(crate) fn normalize_part(value: &mut Value, schema: &Schema) -> Result<Vec<F
     Walk::run(value, schema, true)
 }
 
-/// Like [`normalize`], but gives a custom resource no defaults.
+/// Like [`normalize`], for a value that no client just sent: it gets no defaults, and an empty required list is null,
+/// as upstream's storage leaves it.
 pub fn prune(value: &mut Value, schema: &Schema) -> Result<Vec<Finding>, Error> {
     Walk::run(value, schema, false)
 }
@@ -30,13 +31,12 @@ pub fn prune(value: &mut Value, schema: &Schema) -> Result<Vec<Finding>, Error> 
 struct Walk {
     findings: Vec<Finding>,
     growth: Growth,
-    gives_defaults: bool,
+    is_request: bool,
 }
 
 impl Walk {
-    fn run(value: &mut Value, schema: &Schema, gives_defaults: bool) -> Result<Vec<Finding>, Error> {
-        let mut walk =
-            Self { findings: Vec::new(), growth: Growth::new("the fields that are filled in"), gives_defaults };
+    fn run(value: &mut Value, schema: &Schema, is_request: bool) -> Result<Vec<Finding>, Error> {
+        let mut walk = Self { findings: Vec::new(), growth: Growth::new("the fields that are filled in"), is_request };
         walk.value(value, schema, &Path::Root)?;
         Ok(walk.findings)
     }
@@ -86,13 +86,13 @@ impl Walk {
     fn default(&mut self, schema: &Schema) -> Result<Value, Error> {
         schema
             .default()
-            .filter(|_| self.gives_defaults)
+            .filter(|_| self.is_request)
             .map_or(Ok(Value::Null), |default| self.growth.copy(default, 0).map(|()| default.clone()))
     }
 
     fn object(&mut self, members: &mut Map<String, Value>, object: &Object, path: &Path) -> Result<(), Error> {
         for field in object.filled.iter().map(|at| &object.fields[*at]) {
-            if !members.contains_key(&*field.name) && (self.gives_defaults || field.presence != Presence::Optional) {
+            if !members.contains_key(&*field.name) && (self.is_request || field.presence != Presence::Optional) {
                 self.growth.spend(field.name.len() + 8)?;
                 members.insert(field.name.to_string(), self.default(&field.schema)?);
             }
@@ -139,7 +139,8 @@ impl Walk {
             Presence::OmitZero => !is_zero(value) || &*field.name == "managedFields",
             Presence::Nullable => {
                 let is_map = matches!(field.schema.shape(), Shape::Object(object) if object.others.is_some());
-                if (value.is_array() || is_map) && is_zero(value) {
+                // In a request, `[]` still tells `managedFields` that the list was set.
+                if (value.is_array() && !self.is_request || is_map) && is_zero(value) {
                     *value = Value::Null;
                 }
                 true

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::diff::Changes;
 use super::entries::{Entries, Entry, Operation};
 use super::set::Set;
-use super::{Applied, Live, Writer, blank, merge, parts, record_update, strip};
+use super::{Applied, Live, Writer, blank, forget_empty_lists, merge, parts, record_update, strip};
 use crate::codec::json;
 use crate::path::Path;
 use crate::{Conflict, Error, Finding, Schema, normalize};
@@ -62,6 +62,7 @@ pub fn apply(
         return Err(refused(Error::Malformed(undeclared.join(", "))));
     }
     conflicts.map_or(Ok(()), Err)?;
+    forget_empty_lists(&mut object, schema);
     if writer.manager == "kubectl" {
         refresh_last_applied(&mut object, &config);
     }

@@ -20,7 +20,7 @@ use self::entries::{Entries, Entry, Operation};
 pub(crate) use self::parts::item_identity;
 use self::set::{Set, Step};
 use crate::codec::json;
-use crate::{Schema, normalize};
+use crate::{Schema, normalize, prune};
 
 /// Who writes, and through what.
 #[derive(Debug, Clone, Copy)]
@@ -54,6 +54,27 @@ pub struct Applied {
 /// It takes `metadata.managedFields` out of `new`, and honours them as upstream does. A write that changes nothing
 /// returns the same bytes.
 pub fn update(schema: &Schema, live: Option<Live>, new: &mut Value, writer: &Writer) -> Bytes {
+    let managed = track(schema, live, new, writer);
+    forget_empty_lists(new, schema);
+    managed
+}
+
+/// A required list that was sent as `[]` has an owner now, and is stored as null.
+fn forget_empty_lists(object: &mut Value, schema: &Schema) {
+    fn has_empty_list(value: &Value) -> bool {
+        match value {
+            Value::Array(items) => items.is_empty() || items.iter().any(has_empty_list),
+            Value::Object(members) => members.values().any(has_empty_list),
+            _ => false,
+        }
+    }
+    if schema.is_builtin() && has_empty_list(object) {
+        // It has been normalized, so nothing in it can be refused.
+        prune(object, schema).ok();
+    }
+}
+
+fn track(schema: &Schema, live: Option<Live>, new: &mut Value, writer: &Writer) -> Bytes {
     let sent = new.get_mut("metadata").and_then(Value::as_object_mut).and_then(|meta| meta.remove("managedFields"));
     let sent = sent.filter(|_| writer.subresource.is_empty()).map(|sent| json::encode(&sent));
     let sent = sent.as_deref().and_then(|sent| match sent {

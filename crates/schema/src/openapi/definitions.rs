@@ -144,7 +144,7 @@ impl Definitions {
 
     fn property(&mut self, field: &Field, owner: &str) -> Value {
         let mut mention = self.mention(&field.schema);
-        let words = |key| field.facts.get(key).map(|words| Value::from_iter(words.replace('+', " ").split(',')));
+        let words = |key| field.facts.get(key).map(|words| Value::from_iter(words.replace('~', " ").split(',')));
         let default = field.default().filter(|_| self.dialect == Dialect::V3);
         if let Some(choices) = words("enum") {
             let members = ["items", "additionalProperties"].into_iter().find(|key| mention.get(key).is_some());

@@ -76,6 +76,13 @@ fn a_create_owns_what_differs_from_the_zero_value() {
 }
 
 #[test]
+fn a_required_list_that_is_sent_empty_is_owned_and_stored_as_null() {
+    let mut stored = Stored::new(Schema::builtin("rbac.authorization.k8s.io/v1", "ClusterRole").unwrap());
+    stored.update("one", "rules: []");
+    assert_eq!((stored.object.get("rules"), stored.owners()), (Some(&Value::Null), json!({"one": {"f:rules": {}}})));
+}
+
+#[test]
 fn an_update_takes_what_it_changes_and_frees_what_it_removes() {
     let mut stored = Stored::new(deployment());
     stored.apply("one", "{metadata: {labels: {a: '1', b: '1', c: '1'}}}").unwrap();
