@@ -44,7 +44,7 @@ async fn the_default_roles_allow_what_upstreams_do_and_nothing_else() {
         let mut lines = block.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
         let [kind, name, namespace] = lines.next().unwrap()[..] else { panic!("{block}") };
         let allowed: HashSet<_> =
-            lines.flat_map(|words| itertools::iproduct!(words[0].split(','), words[1..].to_vec())).collect();
+            lines.flat_map(|words| itertools::iproduct!(words[0].split(','), words.into_iter().skip(1))).collect();
         let user = User { name: format!("holder of {name} in {namespace}").into(), ..User::default() };
         let subjects = json!([{"kind": "User", "name": user.name}]);
         let binding = json!({"metadata": {"generateName": "test-"}, "roleRef": {"kind": kind, "name": name}, "subjects": subjects});
