@@ -82,7 +82,9 @@ fn next_sizes(observed: &Observed, new: Option<usize>) -> Option<Vec<i64>> {
     let mut sizes: Vec<Size> = sets.iter().map(|set| sets::size(set)).collect();
     if spec.paused || (!spec.recreates() && sets.iter().any(|set| sets::needs_scaling(deployment, set))) {
         let active: Vec<usize> = (0..sizes.len()).filter(|each| sizes[*each].asked > 0).collect();
-        let is_saturated = |new: &usize| (sizes[*new].asked, sizes[*new].available) == (bounds.wanted, bounds.wanted);
+        let is_saturated = |new: &usize| {
+            !sizes[*new].is_stale && (sizes[*new].asked, sizes[*new].available) == (bounds.wanted, bounds.wanted)
+        };
         return match (active.as_slice(), new.filter(is_saturated)) {
             (_, Some(only)) | (&[only], _) => sizes::only(&sizes, only, bounds),
             ([], _) => sizes::only(&sizes, new.or(sizes.len().checked_sub(1))?, bounds),

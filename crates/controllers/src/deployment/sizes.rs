@@ -59,7 +59,7 @@ pub fn in_proportion(sets: &[Size], bounds: Bounds) -> Option<Vec<i64>> {
     let mut next: Vec<i64> = sets.iter().map(|set| set.asked).collect();
     let total: i64 = next.iter().sum();
     let change = bounds.most - total;
-    if change > room(sets, bounds) {
+    if change > room(sets, bounds) || sets.iter().any(|set| set.is_stale) {
         return None;
     }
     // The largest first; of equals, the newest grows first and the oldest shrinks first.
@@ -79,7 +79,22 @@ pub fn in_proportion(sets: &[Size], bounds: Bounds) -> Option<Vec<i64>> {
         next[each] += step;
         left -= step;
     }
+    keep_available(sets, &mut next, bounds);
     Some(next)
+}
+
+/// Where the shares would leave too few pods that serve, takes the cut from those that do not.
+fn keep_available(sets: &[Size], next: &mut [i64], bounds: Bounds) {
+    let serving: i64 = sets.iter().zip(&*next).map(|(set, next)| set.available().min(*next)).sum();
+    let (mut short, mut owed) = ((bounds.fewest_available - serving).max(0), 0);
+    for (set, next) in sets.iter().zip(&mut *next) {
+        let spared = (set.available() - *next).clamp(0, short);
+        (*next, short, owed) = (*next + spared, short - spared, owed + spared);
+    }
+    for (set, next) in sets.iter().zip(next) {
+        let cut = (*next - set.available()).clamp(0, owed);
+        (*next, owed) = (*next - cut, owed - cut);
+    }
 }
 
 /// Gives all the pods to one set. `None` while there is no room.
@@ -125,5 +140,11 @@ mod tests {
         assert_eq!(scaled(30, 33), [20, 13]);
         assert_eq!(scaled(5, 8), [5, 3]);
         assert_eq!(scaled(0, 0), [0, 0]);
+    }
+
+    #[test]
+    fn scaling_in_proportion_keeps_enough_pods_available() {
+        let bounds = Bounds { wanted: 5, most: 5, fewest_available: 4 };
+        assert_eq!(in_proportion(&[set(6, 6), set(3, 0)], bounds).unwrap(), [4, 1]);
     }
 }

@@ -13,8 +13,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::RwLock;
 
-use super::Owner;
 use super::plan::{Dependent, waits_for_collector};
+use super::{Definition, Owner};
 use crate::identity::Identity;
 use crate::replica_set::ReplicaSet;
 
@@ -92,6 +92,9 @@ impl Graph {
                 pods if pods == PODS => self.watch(self.context.cache::<Pod>(PODS), &mut subscriptions),
                 nodes if nodes == NODES => self.watch(self.context.cache::<Node>(NODES), &mut subscriptions),
                 sets if sets == REPLICA_SETS => self.watch(self.context.cache::<ReplicaSet>(sets), &mut subscriptions),
+                kinds if kinds == CUSTOM_RESOURCE_DEFINITIONS => {
+                    self.watch(self.context.cache::<Definition>(kinds), &mut subscriptions)
+                }
                 _ => self.watch(
                     Cache::<Identity>::start(&self.context.client, resource, Scope::default()),
                     &mut subscriptions,
@@ -153,11 +156,23 @@ impl Graph {
             let key = (group_of(&owner.api_version).into(), owner.kind.clone());
             let Some(tracked) = self.kinds.read().get(&key).cloned() else { continue };
             if tracked.is_waiting(&dependent.namespace, owner).unwrap_or(also_missing) {
-                let namespace =
-                    if tracked.resource().namespaced { dependent.namespace.clone() } else { Str::default() };
-                let (name, uid) = (owner.name.clone(), owner.uid.clone());
-                self.owners.add(Owner { group: key.0, kind: key.1, namespace, name, uid, was_deleted: false });
+                let namespace = if tracked.resource().namespaced { &dependent.namespace } else { "" };
+                self.owners.add(Owner::named_by(owner, namespace));
             }
+        }
+    }
+
+    /// The objects of a kind go with its definition, whose end may cut off the watch that would have shown them go.
+    pub fn kind_deleted(&self, definition: &Definition) {
+        let is_of_kind = |owner: &&OwnerReference| {
+            owner.kind == definition.spec.names.kind && group_of(&owner.api_version) == definition.spec.group
+        };
+        for tracked in self.kinds().values() {
+            tracked.each(&mut |dependent| {
+                for owner in dependent.owner_references.iter().filter(is_of_kind) {
+                    self.owners.add(Owner { was_deleted: true, ..Owner::named_by(owner, &dependent.namespace) });
+                }
+            });
         }
     }
 

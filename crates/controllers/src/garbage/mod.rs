@@ -7,9 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
-use coracle_client::discovery::discover;
-use coracle_client::{Context, Next, Queue};
-use coracle_model::{Meta, ObjectKey, ObjectRef, Status, Str};
+use coracle_client::discovery::{discover, group_of};
+use coracle_client::{Context, Next, Queue, view};
+use coracle_model::resource::CUSTOM_RESOURCE_DEFINITIONS;
+use coracle_model::{Meta, ObjectKey, ObjectRef, OwnerReference, Status, Str};
+use serde::Deserialize;
 
 use crate::identity::Identity;
 use crate::plan::{Plan, WORKERS, carry_out};
@@ -27,14 +29,47 @@ struct Owner {
     namespace: Str,
     name: Str,
     uid: Str,
-    /// A watch showed its deletion, which settles the matter if its kind has gone too.
+    /// A watch showed its deletion or its kind's, which settles the matter if its kind has gone too.
     was_deleted: bool,
+}
+
+impl Owner {
+    fn named_by(reference: &OwnerReference, namespace: &str) -> Self {
+        let OwnerReference { api_version, kind, name, uid, .. } = reference.clone();
+        Self { group: group_of(&api_version).into(), kind, namespace: namespace.into(), name, uid, was_deleted: false }
+    }
+}
+
+/// A CustomResourceDefinition.
+#[derive(Deserialize)]
+struct Definition {
+    metadata: Meta,
+    spec: DefinitionSpec,
+}
+
+view!(Definition);
+
+#[derive(Deserialize)]
+struct DefinitionSpec {
+    group: Str,
+    names: Names,
+}
+
+#[derive(Deserialize)]
+struct Names {
+    kind: Str,
 }
 
 pub async fn run(context: Context) {
     let (owners, kinds_changed) = (Queue::default(), Queue::default());
     let graph = Arc::new(Graph::new(&context, owners.clone(), kinds_changed.clone()));
     kinds_changed.add(());
+    let told = Arc::downgrade(&graph);
+    context.cache::<Definition>(CUSTOM_RESOURCE_DEFINITIONS).subscribe(move |old, new| {
+        if let (Some(definition), None, Some(graph)) = (old, new, told.upgrade()) {
+            graph.kind_deleted(definition);
+        }
+    });
     let (tracking, collecting, writing) = (graph.clone(), graph, context.clone());
     tokio::join!(
         kinds_changed.run(&context, 1, move |()| track_served(tracking.clone())),

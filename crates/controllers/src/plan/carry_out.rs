@@ -73,14 +73,11 @@ async fn plan_keys(context: &Context, queue: &Queue<ObjectKey>, decide: Decide) 
             let Some((subject, planning)) = decided else { return Ok(Next::Idle) };
             let report =
                 |error: &anyhow::Error| context.recorder.warning(subject.clone(), "FailedSync", format!("{error:#}"));
-            let plan = planning.await.inspect_err(report)?;
-            let creates = plan.stages.iter().flatten().any(|write| write.request.verb == Verb::Create);
-            let pause = if creates { brake.lock().charge(&key, Instant::now()) } else { Duration::ZERO };
-            let next = carry_out(&context, &subject, plan).await;
-            if !pause.is_zero() {
-                tokio::time::sleep(pause).await;
+            let mut plan = planning.await.inspect_err(report)?;
+            if plan.stages.iter().flatten().any(|write| write.request.verb == Verb::Create) {
+                plan.pause = plan.pause.max(brake.lock().charge(&key, Instant::now()));
             }
-            next
+            carry_out(&context, &subject, plan).await
         }
     };
     queue.run(context, WORKERS, reconcile).await;
@@ -89,9 +86,7 @@ async fn plan_keys(context: &Context, queue: &Queue<ObjectKey>, decide: Decide) 
 /// `subject` is the object that the plan is about, which gets its Events.
 pub async fn carry_out(context: &Context, subject: &ObjectRef, plan: Plan) -> anyhow::Result<Next> {
     let writer = Writer { context, subject };
-    // A plan that creates or deletes is followed at once by one that looks at the result.
-    let rests =
-        plan.weight >= HEAVY && plan.stages.iter().flatten().all(|write| matches!(write.request.verb, Verb::Patch(_)));
+    let pause = plan.pause.max(rest(&plan));
     for stage in plan.stages {
         if let Err(refusal) = writer.send_all(stage).await {
             if !is_race(&refusal) {
@@ -103,11 +98,17 @@ pub async fn carry_out(context: &Context, subject: &ObjectRef, plan: Plan) -> an
     }
     writer.send_all(plan.status.into_iter().collect()).await.context("writing the status")?;
     plan.events.iter().for_each(|event| writer.record(event, ""));
-    if rests {
-        let weight = u32::try_from(plan.weight).unwrap_or(u32::MAX);
-        tokio::time::sleep(REST_PER_OBJECT.saturating_mul(weight).min(LONGEST_REST)).await;
+    if !pause.is_zero() {
+        tokio::time::sleep(pause).await;
     }
     Ok(plan.wake.map(Time::from_now).into())
+}
+
+/// There is none after a plan that creates or deletes, since the next one has to look at the result.
+fn rest(plan: &Plan) -> Duration {
+    let only_patches = plan.stages.iter().flatten().all(|write| matches!(write.request.verb, Verb::Patch(_)));
+    let weight = if only_patches && plan.weight >= HEAVY { plan.weight } else { 0 };
+    REST_PER_OBJECT.saturating_mul(weight.try_into().unwrap_or(u32::MAX)).min(LONGEST_REST)
 }
 
 /// Whether the plan was made on a cache that was out of date.

@@ -4,6 +4,8 @@ mod brake;
 mod carry_out;
 mod write;
 
+use std::time::Duration;
+
 use coracle_model::{ObjectRef, Status, Str, Time};
 
 pub use carry_out::{WORKERS, ask_and_plan, carry_out, plan_each, plan_queued};
@@ -24,6 +26,8 @@ pub struct Plan {
     pub wake: Option<Time>,
     /// How many objects had to be read. A loop rests after a heavy plan, so that its cost per change stays flat.
     pub weight: usize,
+    /// The least time to leave before the next plan for this object.
+    pub pause: Duration,
 }
 
 impl Plan {

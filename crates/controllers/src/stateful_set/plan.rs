@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use coracle_model::Time;
 use coracle_model::pod::{Phase, Pod};
@@ -13,6 +14,10 @@ use crate::plan::{Plan, Write};
 use crate::workload::count;
 use crate::workload::history::{History, REVISION_LABEL, Revision};
 use crate::workload::pods::{Availability, BURST, replaceable_at};
+
+/// After a pod has gone. `kubectl delete pod` reads the pod and then lists it, and waits for ever if its successor
+/// appears in between.
+const NAME_STAYS_FREE: Duration = Duration::from_millis(50);
 
 pub struct Observed<'a> {
     pub set: &'a StatefulSet,
@@ -139,6 +144,10 @@ impl<'a> Step<'a> {
 
     fn create(&mut self, ordinal: i64) {
         let (Observed { set, revisions, .. }, member) = (self.observed, self.member(ordinal));
+        if self.status.replicas < set.status.replicas {
+            self.plan.pause = NAME_STAYS_FREE;
+            return;
+        }
         if let Some(claim) = member.doomed_claim() {
             let message = format!("Pod {}-{ordinal} waits for its old claim {claim} to be deleted", set.metadata.name);
             return self.plan.normal("WaitingForClaim", message);

@@ -83,6 +83,12 @@ fn a_finished_update_becomes_the_current_revision() {
 }
 
 #[test]
+fn the_name_of_a_pod_that_has_just_gone_stays_free_for_a_moment() {
+    let plan = planned(set(1).with("status.replicas", 1), &[]);
+    assert_eq!((plan.has_writes(), plan.pause.is_zero(), &plan.status_patch()["replicas"]), (false, false, &json!(0)));
+}
+
+#[test]
 fn a_failed_pod_is_replaced() {
     let plan = planned(set(1), &[member(0, "new").phase("Failed")]);
     assert_eq!(plan.reasons(), ["SuccessfulDelete", "RecreatingFailedPod"]);

@@ -86,7 +86,8 @@ fn a_namespace_is_furnished_emptied_and_says_what_holds_it() {
     let cluster = two_nodes();
     cluster.kubectl("create namespace shop");
     cluster.wait_for_each("-n shop serviceaccounts,configmaps", NAME, &["default", "kube-root-ca.crt"]);
-    cluster.kubectl("-n shop delete serviceaccount/default configmap/kube-root-ca.crt");
+    cluster.kubectl("-n shop delete serviceaccount/default configmap/kube-root-ca.crt --wait=false");
+    cluster.wait_for_each("-n shop serviceaccounts,configmaps", NAME, &["default", "kube-root-ca.crt"]);
     let held = object("v1", "Secret", "held").with("metadata.finalizers", json!(["example.com/hold"]));
     cluster.put(&[deployment("web", 3), endless_job(), held].map(|each| each.with("metadata.namespace", "shop")));
     cluster.wait_for_each("-n shop pods", "{.status.phase}", &["Running"; 4]);

@@ -64,7 +64,8 @@ fn a_deployment_whose_pods_are_refused_says_so_and_delays_no_other() {
 #[test]
 fn sets_adopt_release_and_replace_pods() {
     let cluster = two_nodes();
-    cluster.sh("kubectl run stray --image app:1 -l app=web; kubectl wait --for condition=Ready pod/stray");
+    cluster.kubectl("run stray --image app:1 -l app=web");
+    cluster.wait("--for condition=Ready pod/stray");
     let controller =
         object("v1", "ReplicationController", "old").with("spec", json!({"replicas": 2, "template": template("old")}));
     cluster.put(&[workload("ReplicaSet", "web").with("spec.replicas", 2), controller]);

@@ -16,7 +16,7 @@ fn a_stateful_set_updates_by_partition_and_keeps_claims_by_its_policy() {
     cluster.wait_for_event("db", "SuccessfulCreate", "create Claim data-db-0 Pod db-0 in StatefulSet db success");
 
     let images = format!("{NAME} {IMAGE}");
-    cluster.sh("kubectl set image sts/db main=app:2; kubectl delete pod db-0");
+    cluster.sh("kubectl set image sts/db main=app:2; kubectl delete pod db-0 --wait=false");
     cluster.wait_for_each("pods", &images, &["db-0 app:1", "db-1 app:1", "db-2 app:2"]);
     cluster.kubectl("rollout undo sts/db");
     cluster.wait_for_each("pods", IMAGE, &["app:1"; 3]);

@@ -178,7 +178,7 @@ fn the_pods_of_a_stateful_set_find_each_other_and_keep_their_data_through_a_rest
     cluster.wait_for(&ask("db-0", "db-1"), "started db-1");
     cluster.wait_for(&ask("db-1", "db-0"), "started db-0");
 
-    cluster.kubectl("delete pod db-1");
+    cluster.kubectl("delete pod db-1 --wait=false");
     cluster.wait_for(&ask("db-0", "db-1"), "started db-1\nstarted db-1");
     cluster.down();
     cluster.up();

@@ -158,6 +158,7 @@ impl Simulation {
     }
 
     async fn converge(&self) {
+        self.world.pods.reached(self.world.admin.last_write(PODS)).await;
         let deadline = Instant::now() + coracle_testkit::patience();
         while let Some(unsettled) = self.unsettled().await {
             self.referee.check();
