@@ -17,7 +17,7 @@ mod reflector;
 pub mod tls;
 mod transport;
 
-pub use cache::{Cache, Index, MetaOnly, View, label_terms, required_terms, Whole};
+pub use cache::{Cache, Index, MetaOnly, View, Whole, label_terms, required_terms};
 pub use client::{Client, Scope, ignore_not_found};
 pub use context::{Caches, Context};
 pub use gateway::{Body, BoxError, NodeGateway, full_body};

@@ -14,7 +14,7 @@ fn hook(name: &str, client_config: Value, settings: Value) -> Value {
         "name": format!("{name}.example.com"), "clientConfig": client_config, "sideEffects": "None", "admissionReviewVersions": ["v1"],
         "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
     });
-    hook.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+    hook.as_object_mut().expect("an object").extend(settings.as_object().expect("an object").clone());
     hook
 }
 
@@ -50,7 +50,7 @@ fn a_webhook_in_a_pod_injects_a_sidecar() {
         .write("conf", format!("daemon off; user root; pid /hook.pid; events {{}} http {{ server {{ {server} }} }}"));
     let authority = cluster.sh(
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out crt -subj /CN=hook \
-           -addext subjectAltName=DNS:hook.default.svc -addext basicConstraints=CA:FALSE
+           -addext subjectAltName=DNS:hook.default.svc -addext basicConstraints=CA:TRUE
          kubectl create secret generic hook --from-file=conf --from-file=key --from-file=crt >&2
          base64 -w0 crt",
     );
@@ -68,6 +68,11 @@ fn a_webhook_in_a_pod_injects_a_sidecar() {
             && added["imagePullPolicy"] == "IfNotPresent"
             && added["volumeMounts"][0]["readOnly"] == true
     });
+
+    cluster.kubectl("expose pod hook --name=impostor --port=443 --target-port=8443");
+    let service = json!({"service": {"namespace": "default", "name": "impostor"}, "caBundle": authority.trim()});
+    configure(&cluster, "Mutating", &[hook("inject", service, json!({}))]);
+    refused(&cluster, &pod("web", json!({})), "not valid for name");
 }
 
 #[test]
