@@ -4,6 +4,14 @@ use serde_json::{Map, Value};
 
 use crate::{Quantity, Str, Time};
 
+/// Paths are short, so a plain loop beats `split_once`, which is set up for long texts.
+fn first_step(path: &str) -> (&str, Option<&str>) {
+    match path.bytes().position(|byte| byte == b'.') {
+        Some(dot) => (&path[..dot], Some(&path[dot + 1..])),
+        None => (path, None),
+    }
+}
+
 /// What is absent, or of another type, reads as empty.
 pub trait Read {
     /// The value at a path such as `spec.replicas`, or null. Index with `[key]` for a key that may hold a dot.
@@ -27,14 +35,11 @@ pub trait Read {
 
 impl Read for Value {
     fn at(&self, path: &str) -> &Value {
-        let (mut value, mut rest) = (self, path);
-        while let Value::Object(map) = value {
-            let Some(dot) = rest.bytes().position(|byte| byte == b'.') else {
-                return map.get(rest).unwrap_or(&Value::Null);
-            };
-            (value, rest) = (map.get(&rest[..dot]).unwrap_or(&Value::Null), &rest[dot + 1..]);
+        let Value::Object(map) = self else { return &Value::Null };
+        match first_step(path) {
+            (key, None) => map.get(key).unwrap_or(&Value::Null),
+            (key, Some(rest)) => map.get(key).map_or(&Value::Null, |inner| inner.at(rest)),
         }
-        &Value::Null
     }
 
     fn text(&self) -> &str {
@@ -118,7 +123,10 @@ pub trait Edit {
 
 impl Edit for Value {
     fn at_mut(&mut self, path: &str) -> Option<&mut Value> {
-        path.split('.').try_fold(self, |value, key| value.get_mut(key)).filter(|value| value.is_set())
+        match first_step(path) {
+            (key, None) => self.get_mut(key).filter(|value| value.is_set()),
+            (key, Some(rest)) => self.get_mut(key)?.at_mut(rest),
+        }
     }
 
     fn items_mut(&mut self, path: &str) -> &mut [Value] {
@@ -126,7 +134,12 @@ impl Edit for Value {
     }
 
     fn place(&mut self, path: &str) -> &mut Value {
-        path.split('.').fold(self, |value, key| value.map_mut().entry(key).or_insert(Value::Null))
+        let (key, rest) = first_step(path);
+        let inner = self.map_mut().entry(key).or_insert(Value::Null);
+        match rest {
+            Some(rest) => inner.place(rest),
+            None => inner,
+        }
     }
 
     fn map_mut(&mut self) -> &mut Map<String, Value> {
@@ -166,11 +179,11 @@ impl Edit for Value {
     }
 
     fn remove(&mut self, path: &str) -> Value {
-        let (parent, key) = match path.rsplit_once('.') {
-            Some((parent, key)) => (self.at_mut(parent), key),
-            None => (Some(self), path),
+        let removed = match first_step(path) {
+            (key, None) => self.as_object_mut().and_then(|map| map.remove(key)),
+            (key, Some(rest)) => self.get_mut(key).map(|inner| inner.remove(rest)),
         };
-        parent.and_then(Value::as_object_mut).and_then(|map| map.remove(key)).unwrap_or_default()
+        removed.unwrap_or_default()
     }
 
     fn copy_from(&mut self, source: &Value, path: &str) {

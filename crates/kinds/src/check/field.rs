@@ -24,6 +24,8 @@ pub struct Field<'v, 'p> {
     pub value: &'v Value,
     parent: Option<&'p Field<'v, 'p>>,
     step: Step<'p>,
+    /// The [`name_bit`] of each key. Most fields are absent, and this says so without a search.
+    names: u64,
     findings: &'p RefCell<Findings>,
 }
 
@@ -32,6 +34,22 @@ enum Step<'p> {
     Name(&'p str),
     Index(usize),
     Key(&'p str),
+}
+
+/// Tells names apart by their first two letters, which a dotted path shares with its first step.
+fn name_bit(name: &str) -> u64 {
+    match name.as_bytes() {
+        [first, second, ..] if *second != b'.' => 1 << (first.wrapping_mul(11).wrapping_add(*second) % 64),
+        _ => 1,
+    }
+}
+
+fn name_bits(value: &Value) -> u64 {
+    match value {
+        Value::Object(map) if map.len() > 32 => u64::MAX,
+        Value::Object(map) => map.keys().fold(0, |bits, key| bits | name_bit(key)),
+        _ => 0,
+    }
 }
 
 impl Display for Field<'_, '_> {
@@ -51,17 +69,21 @@ impl<'v, 'p> Field<'v, 'p> {
     /// Runs `check` on the root of an object.
     pub fn check(object: &Value, findings: &mut Findings, check: impl FnOnce(Field)) {
         let shared = RefCell::new(std::mem::take(findings));
-        check(Field { value: object, parent: None, step: Step::Name(""), findings: &shared });
+        check(Field { value: object, parent: None, step: Step::Name(""), names: u64::MAX, findings: &shared });
         *findings = shared.into_inner();
     }
 
     fn child<'c>(&'c self, step: Step<'c>, value: &'v Value) -> Field<'v, 'c> {
-        Field { value, parent: Some(self), step, findings: self.findings }
+        Field { value, parent: Some(self), step, names: name_bits(value), findings: self.findings }
+    }
+
+    fn look_up(&self, path: &str) -> &'v Value {
+        if self.names & name_bit(path) == 0 { &Value::Null } else { self.value.at(path) }
     }
 
     /// The field at a dotted path.
     pub fn at<'c>(&'c self, path: &'c str) -> Field<'v, 'c> {
-        self.child(Step::Name(path), self.value.at(path))
+        self.child(Step::Name(path), self.look_up(path))
     }
 
     /// The field at `path`, if it is there.
@@ -101,7 +123,7 @@ impl<'v, 'p> Field<'v, 'p> {
 
     /// Another value, whose faults are reported at this path.
     pub fn holding(self, value: &'v Value) -> Self {
-        Self { value, ..self }
+        Self { value, names: name_bits(value), ..self }
     }
 
     /// This value under another last name, where upstream's path is not the JSON one.
@@ -158,7 +180,7 @@ impl<'v> Field<'v, '_> {
 
     /// Whether the field at `path` is there.
     pub fn has(&self, path: &str) -> bool {
-        self.value.at(path).is_set()
+        self.look_up(path).is_set()
     }
 
     /// How many of these fields are there.

@@ -96,7 +96,8 @@ fn warn_of_files(volume: Field) {
     for (field, kind) in
         [("configMap", "ConfigMap"), ("secret", "Secret"), ("downwardAPI", "DownwardAPI"), ("projected", "Projected")]
     {
-        let (source, name) = (&volume.value[field], &volume.value["name"]);
+        let Some(source) = volume.given(field).map(|source| source.value) else { continue };
+        let name = &volume.value["name"];
         let projections = source["sources"].items();
         if projections.iter().any(Value::is_blank) {
             volume.warn_plainly(&format_args!("volume {name} ({kind}) has no sources provided"));

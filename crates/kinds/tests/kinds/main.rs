@@ -23,7 +23,7 @@ const VALID: [&str; 6] = [
 ];
 
 fn yaml(text: &str) -> Value {
-    coracle_schema::parse(Format::Yaml, format!("---\n{text}").as_bytes()).unwrap().value
+    coracle_schema::parse(Format::Yaml, format!("---\n{text}").as_bytes()).expect("valid YAML").value
 }
 
 fn samples() -> impl Iterator<Item = Value> {
@@ -32,14 +32,16 @@ fn samples() -> impl Iterator<Item = Value> {
 
 /// The sample named as in `Pod/web`.
 fn sample(name: &str) -> Value {
-    samples().find(|each| format!("{}/{}", each["kind"].text(), each.at("metadata.name").text()) == name).unwrap()
+    samples()
+        .find(|each| format!("{}/{}", each["kind"].text(), each.at("metadata.name").text()) == name)
+        .expect("a sample of that name")
 }
 
 fn kind_of(object: &Value) -> &'static Arc<Kind> {
     builtin()
         .iter()
         .find(|kind| object["kind"] == *kind.resource.kind && object["apiVersion"] == *kind.resource.api_version())
-        .unwrap()
+        .expect("a built-in kind")
 }
 
 /// What the API does to a decoded object. `None` if it would not decode.
@@ -58,7 +60,7 @@ fn write(mut object: Value, old: Option<&Value>, part: Part) -> Option<(Value, F
 
 #[track_caller]
 fn created(object: Value) -> Value {
-    let (object, findings) = write(object, None, Part::Main).unwrap();
+    let (object, findings) = write(object, None, Part::Main).expect("an object that decodes");
     assert_eq!(findings.errors, [], "{object}");
     object
 }
@@ -66,8 +68,8 @@ fn created(object: Value) -> Value {
 /// `object` after a strategic merge patch.
 fn patched(object: &Value, patch: &str) -> Value {
     let (mut object, schema) =
-        (object.clone(), Schema::builtin(object["apiVersion"].text(), object["kind"].text()).unwrap());
+        (object.clone(), Schema::builtin(object["apiVersion"].text(), object["kind"].text()).expect("a built-in kind"));
     coracle_schema::patch::apply(coracle_schema::patch::PatchType::Strategic, &mut object, yaml(patch), &schema)
-        .unwrap();
+        .expect("a patch that applies");
     object
 }

@@ -36,8 +36,8 @@ fn check(cases: &str, is_update: bool) {
     for case in cases.lines().skip(1) {
         let [name, patch, wanted] = case.splitn(3, " | ").collect::<Vec<_>>()[..] else { panic!("{case}") };
         let old = is_update.then(|| created(sample(name)));
-        let (_, findings) =
-            write(patched(old.as_ref().unwrap_or(&sample(name)), patch), old.as_ref(), Part::Main).unwrap();
+        let (_, findings) = write(patched(old.as_ref().unwrap_or(&sample(name)), patch), old.as_ref(), Part::Main)
+            .expect("an object that decodes");
         let errors: Vec<_> = findings.errors.iter().map(ToString::to_string).collect();
         assert!(errors.iter().any(|error| error.starts_with(wanted)), "{case}\n{errors:#?}");
     }
