@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::objects::{Drive, NAME, endless_job, job, object, reason_of, two_nodes};
+use crate::objects::{Drive, NAME, endless_job, job, object, reason_of, two_nodes, two_nodes_with};
 
 #[test]
 fn jobs_complete_or_fail_by_their_rules() {
@@ -54,6 +54,15 @@ fn a_job_is_suspended_resumed_deleted_or_expires() {
     );
     cluster.kubectl("delete job endless");
     cluster.wait_for_none("pods");
+}
+
+#[test]
+fn finished_pods_past_the_threshold_go_and_stay_counted() {
+    let cluster = two_nodes_with(&["--terminated-pod-gc-threshold=2"]);
+    cluster.put(&[job("many").with("spec.completions", 5).with("spec.parallelism", 5)]);
+    cluster.wait("--for condition=Complete job/many");
+    cluster.wait_for_each("pods", "{.status.phase}", &["Succeeded"; 2]);
+    assert_eq!(cluster.get("job many")["status"]["succeeded"], 5);
 }
 
 #[test]
