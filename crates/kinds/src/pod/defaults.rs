@@ -147,7 +147,7 @@ fn means_latest(image: &str) -> bool {
     };
     tag.map_or(digest.is_none(), |tag| tag == "latest")
         && path.split('/').all(is_step)
-        && !image.contains(char::is_whitespace)
+        && image.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-:/@[]+".contains(&byte))
 }
 
 fn handler(handler: &mut Value) {

@@ -69,7 +69,7 @@ pub(super) fn of_pod(spec: Field) {
     sysctls(context.at("sysctls"), spec);
     context.at("fsGroupChangePolicy").one_of(&["Always", "OnRootMismatch"]);
     context.at("supplementalGroupsPolicy").one_of(&["Merge", "Strict"]);
-    context.at("seLinuxChangePolicy").one_of(&["MountOption", "Recursive"]);
+    context.at("seLinuxChangePolicy").one_of(&["Recursive"]);
 }
 
 pub(super) fn of_container(context: Field, spec: &Value) {

@@ -51,6 +51,7 @@ pub(crate) static NODES: Row = Row {
 };
 
 pub(crate) static CAPACITIES: Row = Row {
+    habits: Habits { update_needs_version: true, ..Habits::USUAL },
     validate: |capacity, _| {
         capacity.at("nodeTopology").label_selector();
         capacity.at("storageClassName").is(Subdomain);
