@@ -16,6 +16,8 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::connection::duration;
+
 #[derive(Args)]
 pub struct Options {
     #[arg(long, default_value_t = 8080)]
@@ -31,10 +33,6 @@ pub struct Options {
     /// Fill this much memory before listening, such as 200Mi
     #[arg(long, value_name = "QUANTITY")]
     hold_memory: Option<Quantity>,
-}
-
-fn duration(text: &str) -> Result<Duration> {
-    Ok(text.parse::<jiff::SignedDuration>()?.try_into()?)
 }
 
 #[tokio::main(flavor = "current_thread")]

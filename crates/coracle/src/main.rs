@@ -1,12 +1,16 @@
 //! The binary: flags and wiring.
 
+mod connection;
 mod demo;
 mod down;
 mod folder;
 mod hello;
 mod image;
 mod up;
+mod why;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -30,6 +34,8 @@ enum Command {
     Up(Box<up::Options>),
     /// Stop a cluster and remove all that it made on this machine
     Down(down::Options),
+    /// Name the hop where a rollout stopped, the cause and the fix, on any cluster
+    Why(Box<why::Options>),
     /// Take a Deployment to a served request on a throwaway cluster, and time each hop
     Demo,
     /// Import, list and remove the node's images
@@ -41,7 +47,7 @@ enum Command {
 
 fn main() -> ExitCode {
     coracle_runtime::supervise_if_asked();
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(arguments());
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
     log.with_max_level(cli.log_level).init();
     run(cli.command).unwrap_or_else(|error| {
@@ -50,10 +56,20 @@ fn main() -> ExitCode {
     })
 }
 
+/// Linked as `kubectl-why`, the program is kubectl's plug-in `why`.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.first().is_some_and(|program| Path::new(program).ends_with("kubectl-why")) {
+        arguments.splice(..1, ["kubectl".into(), "why".into()]);
+    }
+    arguments
+}
+
 fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Up(options) => up::run(*options)?,
         Command::Down(options) => down::run(&options)?,
+        Command::Why(options) => return Ok(why::run(*options)),
         Command::Demo => demo::run()?,
         Command::Image(options) => image::run(options)?,
         Command::Hello(options) => return hello::run(options),

@@ -1,1 +1,23 @@
 //! Gathers a snapshot, judges it by pure rules and renders the report.
+//!
+//! A rule reads facts through a [`case::Case`]. What is not known yet is fetched, and the rules run again, until they
+//! ask for nothing new. So the rules do no I/O, and only what they need is read.
+
+mod case;
+mod cause;
+mod facts;
+mod gather;
+mod manifest;
+mod remedy;
+pub mod render;
+mod report;
+mod rules;
+mod target;
+mod wait;
+
+pub use cause::Cause;
+pub use gather::{Cluster, Inquiry, Subject};
+pub use manifest::read_manifests;
+pub use report::{Finding, Hop, HopState, Report, Reports, Step, Verdict};
+pub use target::Target;
+pub use wait::{Patience, wait};

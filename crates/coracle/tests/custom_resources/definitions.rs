@@ -70,9 +70,7 @@ fn deleting_a_definition_deletes_its_objects_first() {
 fn a_watch_sees_the_deletions_and_then_ends() {
     let cluster = with_widgets();
     cluster.apply(&widget("a", json!({})));
-    let events = cluster.sh(
-        "kubectl get --raw '/apis/example.com/v1/widgets?watch=true' |
-            { read -r added; kubectl delete crd widgets.example.com >&2; cat; }",
-    );
+    let events = cluster.sh("kubectl get --raw '/apis/example.com/v1/widgets?watch=true' |
+            { read -r added; kubectl delete crd widgets.example.com >&2; cat; }");
     assert_has(&events, r#""type":"DELETED""#);
 }

@@ -1,0 +1,130 @@
+//! `coracle why`: its flags, and what it prints.
+
+use std::collections::HashSet;
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use coracle_why::render::{self, Style};
+use coracle_why::{Cluster, HopState, Inquiry, Patience, Reports, Subject, Verdict};
+
+use crate::connection::{Connection, duration};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+#[command(after_help = "Exit status: 0 serving, 1 stopped, 2 could not tell, 3 progressing.")]
+pub struct Options {
+    /// Such as deploy/web or `deploy web`; with none, everything in the namespace
+    #[arg(value_name = "TYPE/NAME", num_args = 0..=2)]
+    target: Vec<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, conflicts_with = "filename")]
+    all_namespaces: bool,
+    /// Answer for manifests before they are applied: files, folders or -
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["target", "wait", "request"])]
+    filename: Vec<PathBuf>,
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Output,
+    /// Send nothing to pods
+    #[arg(long)]
+    no_requests: bool,
+    /// Also GET this path end to end, through the Ingress if there is one
+    #[arg(long, value_name = "PATH", conflicts_with = "no_requests")]
+    request: Option<String>,
+    /// Wait until it serves steadily, or cannot
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait at most
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration, requires = "wait")]
+    timeout: Duration,
+    /// How long it must serve with no restart
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration, requires = "wait")]
+    steady: Duration,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(options: Options) -> ExitCode {
+    let verdict = diagnose(&options).await.unwrap_or_else(|error| {
+        eprintln!("coracle: {}", render::printable(&format!("{error:#}")));
+        Verdict::Unknown
+    });
+    verdict.exit_status().into()
+}
+
+pub fn style() -> Style {
+    let is_terminal = std::io::stdout().is_terminal();
+    let width = rustix::termios::tcgetwinsize(std::io::stdout())
+        .ok()
+        .map(|size| size.ws_col.into())
+        .filter(|columns| *columns > 0);
+    Style { colour: is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()), width }
+}
+
+async fn diagnose(options: &Options) -> Result<Verdict> {
+    let subject = match () {
+        () if !options.filename.is_empty() => Subject::Manifests(coracle_why::read_manifests(&options.filename)?),
+        () if options.target.is_empty() => Subject::Everything,
+        () => Subject::Target(options.target.join("/").parse()?),
+    };
+    let access = options.connection.access()?;
+    let inquiry = Inquiry {
+        subject,
+        namespace: if options.all_namespaces { String::new() } else { access.namespace.clone() },
+        sends_requests: !options.no_requests,
+        request_path: options.request.as_ref().map(|path| format!("/{}", path.trim_start_matches('/'))),
+    };
+    ensure!(!options.all_namespaces || !inquiry.is_about_one(), "a name needs its namespace: use -n in place of -A");
+    let (cluster, style) = (Cluster::new(access, options.connection.request_timeout())?, style());
+    let reports = match options.wait {
+        true => {
+            coracle_why::wait(
+                &cluster,
+                &inquiry,
+                Patience { timeout: options.timeout, steady: options.steady },
+                progress(options, style),
+            )
+            .await?
+        }
+        false => cluster.diagnose(&inquiry).await?,
+    };
+    let text = match (options.output, reports.0.as_slice()) {
+        (Output::Json, _) => render::json(&reports, inquiry.is_about_one()),
+        (Output::Text, [only]) if inquiry.is_about_one() => style.report(only),
+        (Output::Text, _) => style.overview(&reports, options.all_namespaces),
+    };
+    // A reader such as `head` may have left, and the verdict still stands.
+    let _ = std::io::stdout().write_all(text.as_bytes());
+    Ok(reports.verdict())
+}
+
+/// Prints each hop once, when it completes. With JSON on standard output, they go to standard error.
+fn progress(options: &Options, style: Style) -> impl FnMut(&Reports) {
+    let (mut shown, output) = (HashSet::new(), options.output);
+    move |reports| {
+        for report in &reports.0 {
+            let title = if reports.0.len() > 1 { render::printable(&report.title()) } else { String::new() };
+            for step in report
+                .hops
+                .iter()
+                .filter(|step| step.state == HopState::Done && shown.insert((report.title(), step.hop)))
+            {
+                let line = format!("{title}{}", style.step(step));
+                let _ = if output == Output::Json {
+                    write!(std::io::stderr(), "{line}")
+                } else {
+                    write!(std::io::stdout(), "{line}")
+                };
+            }
+        }
+    }
+}

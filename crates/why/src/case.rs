@@ -1,0 +1,274 @@
+//! One object's diagnosis while it is being made: how rules read facts, and where they put conclusions.
+//!
+//! A read gives `None` while its answer is on the way, and when it was refused. Either way the rule just stops.
+
+use std::collections::BTreeSet;
+
+use coracle_model::json::Read;
+use coracle_model::resource::{EVENTS, PODS};
+use coracle_model::{ObjectKey, Resource, Selector, Time};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::facts::{Answer, Facts, Placement, Question, Reach};
+use crate::{Finding, Hop, HopState, Report, Step, Verdict};
+
+pub(crate) fn name(object: &Value) -> &str {
+    object.at("metadata.name").text()
+}
+
+pub(crate) fn key(object: &Value) -> ObjectKey {
+    ObjectKey::new(object.at("metadata.namespace").text(), name(object))
+}
+
+pub(crate) fn created(object: &Value) -> Option<Time> {
+    object.at("metadata.creationTimestamp").time()
+}
+
+pub(crate) fn is_deleting(object: &Value) -> bool {
+    object.at("metadata.deletionTimestamp").is_set()
+}
+
+pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    object.at("status.conditions").find("type", kind)
+}
+
+pub(crate) fn holds(object: &Value, kind: &str) -> bool {
+    condition(object, kind)["status"] == "True"
+}
+
+pub(crate) fn controller(object: &Value) -> Option<&Value> {
+    object.at("metadata.ownerReferences").items().iter().find(|owner| owner["controller"].flag())
+}
+
+pub(crate) fn is_controlled_by(object: &Value, owner: &Value) -> bool {
+    controller(object).is_some_and(|reference| reference["uid"] == owner["metadata"]["uid"])
+}
+
+pub(crate) fn selects(selector: &Selector, labels: &Value) -> bool {
+    selector.matches_with(|key| labels[key].as_str())
+}
+
+/// Reads an object as one of the model's views.
+pub(crate) fn view<'a, T: Deserialize<'a>>(object: &'a Value) -> Option<T> {
+    T::deserialize(object).ok()
+}
+
+pub(crate) struct Case<'a> {
+    pub facts: &'a Facts,
+    pub namespace: &'a str,
+    pub report: Report,
+    /// The uids of the objects that were judged, since a walk can come to one twice.
+    visited: BTreeSet<&'a str>,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(facts: &'a Facts, object: &'a Value) -> Self {
+        let namespace = object.at("metadata.namespace").text();
+        let report = Report {
+            kind: object["kind"].text().into(),
+            namespace: namespace.into(),
+            name: name(object).into(),
+            ..Report::default()
+        };
+        Self { facts, namespace, report, visited: BTreeSet::new() }
+    }
+
+    pub fn is_first_visit(&mut self, object: &'a Value) -> bool {
+        let uid = object.at("metadata.uid").text();
+        uid.is_empty() || self.visited.insert(uid)
+    }
+
+    /// Seconds since a timestamp; zero if there is none.
+    pub fn age(&self, since: Option<Time>) -> u64 {
+        since.map_or(0, |since| (self.facts.now - since).as_secs())
+    }
+
+    /// A refusal means that the verdict cannot be `serving`.
+    fn needed(&mut self, question: Question) -> Option<&'a Answer> {
+        let refusal = match self.facts.answer(question)? {
+            Ok(answer) => return Some(answer),
+            Err(refusal) => refusal.to_string(),
+        };
+        if !self.report.unseen.contains(&refusal) {
+            self.report.unseen.push(refusal);
+        }
+        None
+    }
+
+    /// Runs reads that only add detail, whose refusal is of no account.
+    pub fn if_allowed<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let unseen = self.report.unseen.len();
+        let found = read(self);
+        self.report.unseen.truncate(unseen);
+        found
+    }
+
+    fn objects(&mut self, question: Question) -> Option<&'a [Value]> {
+        let Answer::Objects(objects) = self.needed(question)? else { return None };
+        Some(objects)
+    }
+
+    /// With an empty namespace, in all of them. Planned objects are left out.
+    pub fn list_in(
+        &mut self,
+        resource: &'static Resource,
+        namespace: &str,
+        labels: String,
+        fields: String,
+    ) -> Option<&'a [Value]> {
+        let namespace = if resource.namespaced { namespace } else { "" };
+        self.objects(Question::List { resource, namespace: namespace.into(), labels, fields })
+    }
+
+    fn planned(&self, resource: &'static Resource) -> impl Iterator<Item = &'a Value> + use<'a> {
+        let namespace = self.namespace;
+        let is_here = move |object: &Value| !resource.namespaced || object.at("metadata.namespace") == namespace;
+        self.facts.planned.iter().filter(move |object| object["kind"] == resource.kind.as_str() && is_here(object))
+    }
+
+    /// In this case's namespace.
+    pub fn selected(&mut self, resource: &'static Resource, selector: &Selector) -> Option<Vec<&'a Value>> {
+        let stored = match &self.facts.lists_whole {
+            Some(scope) => self.list_in(resource, scope, String::new(), String::new())?,
+            None => self.list_in(resource, self.namespace, selector.to_string(), String::new())?,
+        };
+        let mut found: Vec<_> = self.planned(resource).collect();
+        let is_here = |object: &&Value| !resource.namespaced || object.at("metadata.namespace") == self.namespace;
+        let is_hidden = |object: &Value| self.planned(resource).any(|planned| name(planned) == name(object));
+        found.extend(stored.iter().filter(is_here).filter(|object| !is_hidden(object)));
+        found.retain(|object| selects(selector, object.at("metadata.labels")));
+        Some(found)
+    }
+
+    pub fn list(&mut self, resource: &'static Resource) -> Option<Vec<&'a Value>> {
+        self.selected(resource, &Selector::default())
+    }
+
+    /// The inner `None` says that there is no such object.
+    pub fn get(&mut self, resource: &'static Resource, wanted: &str) -> Option<Option<&'a Value>> {
+        if let Some(planned) = self.planned(resource).find(|object| name(object) == wanted) {
+            return Some(Some(planned));
+        }
+        if wanted.is_empty() {
+            return Some(None);
+        }
+        let key = ObjectKey::new(if resource.namespaced { self.namespace } else { "" }, wanted);
+        self.objects(Question::Get(resource, key)).map(<[Value]>::first)
+    }
+
+    /// The objects of `resource` that `owner` selects and controls.
+    pub fn owned_by(&mut self, resource: &'static Resource, owner: &Value) -> Option<Vec<&'a Value>> {
+        let mut found = self.selected(resource, &view(owner.at("spec.selector")).unwrap_or_default())?;
+        found.retain(|object| is_controlled_by(object, owner));
+        Some(found)
+    }
+
+    /// Newest first. Events only add detail, so a refusal gives none.
+    pub fn events(&mut self, object: &Value) -> Vec<&'a Value> {
+        let fields = format!("involvedObject.uid={}", object.at("metadata.uid").text());
+        let events = self.list_in(EVENTS, &key(object).namespace, String::new(), fields);
+        let mut events: Vec<_> = events.unwrap_or_default().iter().collect();
+        let when = |event: &Value| {
+            ["series.lastObservedTime", "lastTimestamp", "eventTime"].iter().find_map(|path| event.at(path).time())
+        };
+        events.sort_by_key(|event| when(event));
+        events.reverse();
+        events
+    }
+
+    /// The message of the newest Event with one of these reasons that `mentions` accepts.
+    pub fn event(&mut self, object: &Value, reasons: &[&str], mentions: impl Fn(&Value) -> bool) -> Option<&'a str> {
+        let mut events = self.events(object).into_iter();
+        let event = events.find(|event| reasons.contains(&event["reason"].text()) && mentions(event))?;
+        Some(event["message"].text().trim_start_matches("(combined from similar events): ").trim())
+    }
+
+    pub fn placement(&mut self) -> Option<&'a Placement> {
+        let Answer::Placement(placement) = self.needed(Question::Placement)? else { return None };
+        Some(placement)
+    }
+
+    pub fn log(&mut self, pod: &Value, container: &str, previous: bool) -> Option<&'a str> {
+        match self.facts.answer(Question::Log { pod: key(pod), container: container.into(), previous })? {
+            Ok(Answer::Log(text)) => Some(text),
+            Err(refusal) if refusal.code == 403 => {
+                self.note(format!("Logs could not be read: {refusal}"));
+                None
+            }
+            _ => None,
+        }
+    }
+
+    /// `None` with `--no-requests` too.
+    pub fn reach(&mut self, question: Question) -> Option<Reach> {
+        match self.facts.sends_requests.then(|| self.facts.answer(question))?? {
+            Ok(Answer::Reach(reach)) => Some(reach.clone()),
+            Ok(_) => None,
+            Err(refusal) => Some(Reach::Unknown(refusal.to_string())),
+        }
+    }
+
+    pub fn knock(&mut self, pod: &Value, port: u16, https: bool, path: Option<&str>) -> Option<Reach> {
+        self.reach(Question::Knock { resource: PODS, key: key(pod), port, https, path: path.map(String::from) })
+    }
+
+    pub fn note(&mut self, note: String) {
+        if !self.report.notes.contains(&note) {
+            self.report.notes.push(note);
+        }
+    }
+
+    /// A hop keeps its worst state, and the first detail given for that.
+    pub fn mark(&mut self, hop: Hop, state: HopState, detail: impl Into<String>, at: Option<Time>) {
+        let step = Step { hop, state, detail: detail.into(), at, seconds: None };
+        match self.report.hops.iter_mut().find(|known| known.hop == hop) {
+            Some(known) if known.state < state => *known = step,
+            Some(_) => {}
+            None => self.report.hops.push(step),
+        }
+    }
+
+    pub fn done(&mut self, hop: Hop, detail: impl Into<String>, at: Option<Time>) {
+        self.mark(hop, HopState::Done, detail, at);
+    }
+
+    pub fn waiting(&mut self, hop: Hop, detail: impl Into<String>) {
+        self.mark(hop, HopState::Waiting, detail, None);
+    }
+
+    /// Adds a finding, or its pods to the one that says the same.
+    pub fn find(&mut self, finding: Finding) {
+        self.mark(finding.hop, HopState::Stopped, finding.cause.code().replace('-', " "), None);
+        let findings = &mut self.report.findings;
+        match findings.iter_mut().find(|known| (known.cause, &known.about) == (finding.cause, &finding.about)) {
+            Some(known) => known.pods.extend(finding.pods),
+            None => findings.push(finding),
+        }
+    }
+
+    /// Whether no hop has been found waiting or stopped.
+    pub fn is_clear(&self) -> bool {
+        self.report.hops.iter().all(|step| step.state <= HopState::Done)
+    }
+
+    pub fn close(self) -> Report {
+        let is_clear = self.is_clear();
+        let mut report = self.report;
+        report.findings.sort_by_key(|finding| finding.hop);
+        report.hops.sort_by_key(|step| step.hop);
+        report.verdict = match () {
+            () if !report.findings.is_empty() => Verdict::Stopped,
+            () if !report.unseen.is_empty() => Verdict::Unknown,
+            () if is_clear => Verdict::Serving,
+            () => Verdict::Progressing,
+        };
+        let mut previous: Option<Time> = None;
+        for step in &mut report.hops {
+            let end = if step.state > HopState::Done { Some(self.facts.now) } else { step.at };
+            step.seconds = end.map(|end| (end - previous.unwrap_or(end)).as_secs());
+            previous = previous.max(step.at);
+        }
+        report
+    }
+}

@@ -1,0 +1,114 @@
+//! What has been asked of a cluster so far, and what it answered.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use coracle_model::node::Node;
+use coracle_model::pod::Pod;
+use coracle_model::{Labels, ObjectKey, Resource, Status, Str, Time};
+use coracle_scheduler::{Object, Snapshot};
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Question {
+    List {
+        resource: &'static Resource,
+        namespace: Str,
+        labels: String,
+        fields: String,
+    },
+    /// Answered with one object or none.
+    Get(&'static Resource, ObjectKey),
+    /// All that the scheduler looks at.
+    Placement,
+    Log {
+        pod: ObjectKey,
+        container: Str,
+        previous: bool,
+    },
+    /// A request through the API's proxy to `pods` or `services`. With no path it is a HEAD.
+    Knock {
+        resource: &'static Resource,
+        key: ObjectKey,
+        port: u16,
+        https: bool,
+        path: Option<String>,
+    },
+    /// Whether port-forward gets through.
+    Tunnel {
+        pod: ObjectKey,
+        port: u16,
+    },
+    /// A GET straight to an Ingress's address.
+    Visit {
+        address: String,
+        host: String,
+        https: bool,
+        path: String,
+    },
+    /// The object, as JSON text. Answered with what would be stored.
+    DryRun {
+        namespace: Str,
+        object: String,
+    },
+}
+
+pub(crate) enum Answer {
+    Objects(Vec<Value>),
+    Placement(Box<Placement>),
+    Log(String),
+    Reach(Reach),
+}
+
+pub(crate) struct Placement {
+    /// Rules may try things on it, and leave it as they found it.
+    pub snapshot: RefCell<Snapshot>,
+    pub nodes: Vec<Arc<Node>>,
+    /// Those that have not finished.
+    pub pods: Vec<Arc<Pod>>,
+    pub namespace_labels: HashMap<Str, Labels>,
+}
+
+impl Placement {
+    /// Looks at the cluster as it would be without some of its pods.
+    pub fn without<T>(&self, pods: &[&Arc<Pod>], look: impl FnOnce(&mut Snapshot) -> T) -> T {
+        pods.iter().for_each(|pod| self.snapshot.borrow_mut().forget(&pod.metadata.key()));
+        let seen = look(&mut self.snapshot.borrow_mut());
+        pods.iter().for_each(|pod| self.snapshot.borrow_mut().set(Object::Pod(Arc::clone(pod))));
+        seen
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Reach {
+    /// Something listens. It has the status if it spoke HTTP.
+    Answered(Option<u16>),
+    Refused,
+    /// Why nothing was learnt, such as a timeout or a 403.
+    Unknown(String),
+}
+
+pub(crate) struct Facts {
+    pub now: Time,
+    pub answers: HashMap<Question, Result<Answer, Status>>,
+    /// Asked by a rule, and not yet answered.
+    pub wanted: RefCell<HashSet<Question>>,
+    /// Objects that are about to be applied. They hide the cluster's objects of the same name.
+    pub planned: Vec<Value>,
+    /// When many objects are judged, a few whole lists in this namespace cost less than many narrow ones.
+    pub lists_whole: Option<Str>,
+    pub sends_requests: bool,
+    /// The path of `--request`.
+    pub request_path: Option<String>,
+}
+
+impl Facts {
+    pub fn answer(&self, question: Question) -> Option<&Result<Answer, Status>> {
+        let answer = self.answers.get(&question);
+        if answer.is_none() {
+            self.wanted.borrow_mut().insert(question);
+        }
+        answer
+    }
+}

@@ -1,0 +1,100 @@
+//! Reads from the API. The only writes are dry runs.
+
+use std::sync::Arc;
+
+use coracle_client::{MetaOnly, PatchKind, Request, Scope, Verb};
+use coracle_model::json::{Edit, Read};
+use coracle_model::resource::*;
+use coracle_model::{ObjectKey, Resource, Status};
+use coracle_scheduler::{Object, Snapshot};
+use serde_json::Value;
+
+use super::Cluster;
+use crate::case::name;
+use crate::facts::Placement;
+
+const LOG_LINES: &str = "60";
+const LOG_BYTES: &str = "262144";
+
+impl Cluster {
+    pub(super) async fn list(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        labels: &str,
+        fields: &str,
+    ) -> Result<Vec<Value>, Status> {
+        let mut objects: Vec<Value> =
+            self.client.list(resource, &Scope::namespace(namespace).labels(labels).fields(fields)).await?;
+        for object in &mut objects {
+            // The items of a list do not say what they are.
+            object.put("kind", resource.kind.as_str());
+            object.remove("metadata.managedFields");
+        }
+        Ok(objects)
+    }
+
+    pub(super) async fn placement(&self) -> Result<Placement, Status> {
+        let (client, all) = (&self.client, Scope::default());
+        let unfinished = Scope::default().fields("status.phase!=Succeeded,status.phase!=Failed");
+        let (nodes, pods, namespaces, claims, volumes, classes) = tokio::try_join!(
+            client.list(NODES, &all),
+            client.list(PODS, &unfinished),
+            client.list::<Arc<MetaOnly>>(NAMESPACES, &all),
+            client.list(PERSISTENT_VOLUME_CLAIMS, &all),
+            client.list(PERSISTENT_VOLUMES, &all),
+            client.list(STORAGE_CLASSES, &all),
+        )?;
+        let namespace_labels =
+            namespaces.iter().map(|each| (each.metadata.name.clone(), each.metadata.labels.clone())).collect();
+        let mut snapshot = Snapshot::default();
+        (namespaces.into_iter().map(Object::Namespace))
+            .chain(nodes.iter().cloned().map(Object::Node))
+            .chain(classes.into_iter().map(Object::StorageClass))
+            .chain(volumes.into_iter().map(Object::Volume))
+            .chain(claims.into_iter().map(Object::Claim))
+            .chain(pods.iter().cloned().map(Object::Pod))
+            .for_each(|object| snapshot.set(object));
+        Ok(Placement { snapshot: snapshot.into(), nodes, pods, namespace_labels })
+    }
+
+    pub(super) async fn log(&self, pod: &ObjectKey, container: &str, previous: bool) -> Result<String, Status> {
+        let request = Request::new(Verb::Get, PODS, &pod.namespace, &pod.name).subresource("log");
+        let request = request.param("container", container).param("previous", previous.to_string());
+        let reply = self.client.call(request.param("tailLines", LOG_LINES).param("limitBytes", LOG_BYTES)).await?;
+        Ok(String::from_utf8_lossy(&reply.body).into_owned())
+    }
+
+    /// An apply, or a create for an object that has only a `generateName`.
+    pub(super) async fn dry_run(&self, namespace: &str, object: &str) -> Result<Value, Status> {
+        let object: Value = serde_json::from_str(object).map_err(Status::internal)?;
+        let resource = self.discover(object["apiVersion"].text(), object["kind"].text()).await?;
+        let request = match name(&object) {
+            "" => Request::new(Verb::Create, &resource, namespace, ""),
+            name => Request::new(Verb::Patch(PatchKind::Apply), &resource, namespace, name).param("force", "true"),
+        };
+        let request =
+            request.param("dryRun", "All").param("fieldManager", "coracle-why").param("fieldValidation", "Strict");
+        self.client.call(request.body(object)).await?.decode()
+    }
+
+    async fn discover(&self, api_version: &str, kind: &str) -> Result<Resource, Status> {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let mut resource = Resource {
+            group: group.into(),
+            version: version.into(),
+            plural: "".into(),
+            kind: kind.into(),
+            namespaced: false,
+        };
+        let served: Value =
+            coracle_client::ignore_not_found(self.client.get_path(&resource.group_path()).await)?.unwrap_or_default();
+        let row =
+            served["resources"].items().iter().find(|row| row["kind"] == kind && !row["name"].text().contains('/'));
+        let row = row.ok_or_else(|| {
+            Status::new(404, "NoSuchKind", format!("no matches for kind {kind:?} in version {api_version:?}"))
+        })?;
+        (resource.plural, resource.namespaced) = (row["name"].text().into(), row["namespaced"].flag());
+        Ok(resource)
+    }
+}

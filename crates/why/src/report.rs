@@ -1,0 +1,162 @@
+//! What `why` concludes. Its JSON form is a public interface.
+
+use coracle_model::Time;
+use serde::Serialize;
+
+use crate::Cause;
+
+/// Ordered from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    #[default]
+    Serving,
+    Progressing,
+    /// Something that matters could not be seen.
+    Unknown,
+    Stopped,
+}
+
+impl Verdict {
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::Serving => 0,
+            Self::Stopped => 1,
+            Self::Unknown => 2,
+            Self::Progressing => 3,
+        }
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// In the order that a rollout passes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Hop {
+    Api,
+    Controller,
+    Scheduler,
+    Node,
+    Container,
+    Readiness,
+    Service,
+    Ingress,
+}
+
+impl Hop {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// When a hop has several, the greatest is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HopState {
+    NotReached,
+    Done,
+    Waiting,
+    Stopped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Step {
+    pub hop: Hop,
+    pub state: HopState,
+    pub detail: String,
+    /// When it completed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Time>,
+    /// How long it took, or has taken so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub hop: Hop,
+    pub cause: Cause,
+    /// One sentence.
+    pub summary: String,
+    /// What to do. Lines that start with two spaces are commands to paste.
+    pub fix: String,
+    pub evidence: Vec<String>,
+    /// The pods that it holds for.
+    pub pods: Vec<String>,
+    /// Whether it may pass with nobody acting.
+    #[serde(rename = "mayHeal")]
+    pub may_heal: bool,
+    /// Tells apart findings of one cause that are about different things.
+    #[serde(skip)]
+    pub(crate) about: String,
+}
+
+impl Finding {
+    pub(crate) fn new(cause: Cause, summary: impl Into<String>, fix: impl Into<String>) -> Self {
+        let summary = summary.into();
+        Self {
+            hop: cause.hop(),
+            may_heal: cause.may_heal(),
+            about: summary.clone(),
+            cause,
+            summary,
+            fix: fix.into(),
+            evidence: Vec::new(),
+            pods: Vec::new(),
+        }
+    }
+
+    pub(crate) fn shown_by(mut self, evidence: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.evidence.extend(evidence.into_iter().map(Into::into).filter(|line: &String| !line.is_empty()));
+        self
+    }
+
+    pub(crate) fn at(self, hop: Hop) -> Self {
+        Self { hop, ..self }
+    }
+
+    pub(crate) fn about(self, thing: &str) -> Self {
+        Self { about: thing.into(), ..self }
+    }
+
+    pub(crate) fn healing(self, may_heal: bool) -> Self {
+        Self { may_heal, ..self }
+    }
+}
+
+/// The diagnosis of one object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Report {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub verdict: Verdict,
+    pub hops: Vec<Step>,
+    /// The root cause comes first.
+    pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
+    /// What could not be read, and why.
+    pub unseen: Vec<String>,
+    /// Over all of its current containers.
+    pub restarts: i64,
+}
+
+impl Report {
+    /// `deployment/web`.
+    pub fn title(&self) -> String {
+        format!("{}/{}", self.kind.to_lowercase(), self.name)
+    }
+}
+
+/// Diagnoses, worst first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reports(pub Vec<Report>);
+
+impl Reports {
+    pub fn verdict(&self) -> Verdict {
+        self.0.iter().map(|report| report.verdict).max().unwrap_or_default()
+    }
+}

@@ -1,0 +1,60 @@
+//! Objects that are being deleted, and what holds them.
+
+use coracle_model::json::Read;
+use coracle_model::resource::PODS;
+use serde_json::{Value, json};
+
+use super::node;
+use crate::case::{Case, is_deleting, name};
+use crate::remedy::{kubectl_on, seconds, some_of, title};
+use crate::{Cause, Finding, Hop};
+
+/// How long past its deletion time an object may linger before that is a finding.
+const GRACE: u64 = 5;
+const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
+
+/// Whether the object is being deleted, in which case nothing else about it matters.
+pub(super) fn is_under_way<'a>(case: &mut Case<'a>, object: &'a Value) -> bool {
+    if is_deleting(object) && !is_stuck(case, object) {
+        case.waiting(Hop::Api, "being deleted");
+    }
+    is_deleting(object)
+}
+
+/// Finds what holds an overdue deletion.
+pub(super) fn is_stuck<'a>(case: &mut Case<'a>, object: &'a Value) -> bool {
+    let overdue = case.age(object.at("metadata.deletionTimestamp").time());
+    if overdue < GRACE {
+        return false;
+    }
+    let finalizers: Vec<_> = object.at("metadata.finalizers").texts().collect();
+    let Some(first) = finalizers.first() else {
+        return object["kind"] == "Pod" && node::is_down_under(case, object);
+    };
+    let fix = match *first {
+        CLAIM_PROTECTION => {
+            let mounts = |pod: &&Value| {
+                pod.at("spec.volumes")
+                    .items()
+                    .iter()
+                    .any(|volume| volume.at("persistentVolumeClaim.claimName") == name(object))
+            };
+            let users: Vec<_> = case.list(PODS).unwrap_or_default().into_iter().filter(mounts).map(name).collect();
+            format!("Delete the pods that still mount it: {}.", some_of(users))
+        }
+        "foregroundDeletion" => "It goes when its dependents have; ask about those.".into(),
+        _ => {
+            let removal = json!([
+                {"op": "test", "path": "/metadata/finalizers/0", "value": first},
+                {"op": "remove", "path": "/metadata/finalizers/0"},
+            ]);
+            let command = kubectl_on(object, "patch", &["--type=json", "-p", &removal.to_string()]);
+            format!("Start the controller that owns {first}. If it is gone for good, skip its clean-up:{command}")
+        }
+    };
+    let summary = format!("The deletion of {} is held by the finalizer {}.", title(object), some_of(finalizers));
+    case.find(
+        Finding::new(Cause::HeldByFinalizer, summary, fix).shown_by([format!("It is {} overdue.", seconds(overdue))]),
+    );
+    true
+}

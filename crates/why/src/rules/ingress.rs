@@ -1,0 +1,254 @@
+//! The ingress hop: backends, classes, certificates and the address.
+
+use coracle_model::json::Read;
+use coracle_model::nearest;
+use coracle_model::resource::{INGRESS_CLASSES, INGRESSES, SECRETS, SERVICES};
+use serde_json::{Value, json};
+
+use super::{references, service};
+use crate::case::{Case, created, name};
+use crate::facts::{Question, Reach};
+use crate::remedy::{kubectl, patch, replace, some_of};
+use crate::{Cause, Finding, Hop, HopState};
+
+const ADDRESS_PATIENCE: u64 = 30;
+/// A controller's warning that has not been repeated for this long is over.
+const WARNING_LIFE: u64 = 15;
+
+/// A rule's way to a Service.
+struct Route<'a> {
+    /// The JSON pointer of `backend` in the Ingress.
+    pointer: String,
+    backend: &'a Value,
+    host: &'a str,
+    path: &'a str,
+}
+
+fn routes(ingress: &Value) -> Vec<Route<'_>> {
+    let mut routes = Vec::new();
+    for (i, rule) in ingress.at("spec.rules").items().iter().enumerate() {
+        for (j, path) in rule.at("http.paths").items().iter().enumerate() {
+            let pointer = format!("/spec/rules/{i}/http/paths/{j}/backend/service");
+            routes.push(Route {
+                pointer,
+                backend: path.at("backend.service"),
+                host: rule["host"].text(),
+                path: path["path"].text(),
+            });
+        }
+    }
+    routes.push(Route {
+        pointer: "/spec/defaultBackend/service".into(),
+        backend: ingress.at("spec.defaultBackend.service"),
+        host: "",
+        path: "",
+    });
+    routes.retain(|route| route.backend.is_set());
+    routes
+}
+
+fn meant_service<'n>(wanted: &str, names: impl Iterator<Item = &'n str> + Clone) -> Option<&'n str> {
+    let extends =
+        |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| ["-svc", "-service"].contains(&rest));
+    nearest(wanted, names.clone()).or_else(|| names.clone().find(|name| extends(wanted, name) || extends(name, wanted)))
+}
+
+/// Judges the routes that lead to these Services, or were meant to, and then sends `--request`.
+pub(super) fn judge_those_before<'a>(case: &mut Case<'a>, services: &[&'a Value]) -> Option<()> {
+    let first = services.first()?;
+    let (ingresses, existing) = (case.list(INGRESSES)?, case.list(SERVICES)?);
+    let leads_here = |route: &Route| {
+        let (wanted, ours) = (route.backend["name"].text(), services.iter().map(|service| name(service)));
+        let exists = existing.iter().any(|service| name(service) == wanted);
+        ours.clone().any(|ours| ours == wanted) || (!exists && meant_service(wanted, ours).is_some())
+    };
+    let mut has_ingress = false;
+    for ingress in ingresses {
+        let ours: Vec<_> = routes(ingress).into_iter().filter(leads_here).collect();
+        if !ours.is_empty() {
+            has_ingress = true;
+            judge(case, ingress, &ours);
+        }
+    }
+    let path = case.facts.request_path.as_deref().filter(|_| !has_ingress && case.is_clear())?;
+    service::request(case, first, path)
+}
+
+pub(super) fn judge_alone<'a>(case: &mut Case<'a>, ingress: &'a Value) {
+    let routes = routes(ingress);
+    for route in &routes {
+        case.get(SERVICES, route.backend["name"].text())
+            .flatten()
+            .map(|backend| service::judge_with_backends(case, backend));
+    }
+    judge(case, ingress, &routes);
+}
+
+fn judge<'a>(case: &mut Case<'a>, ingress: &'a Value, routes: &[Route<'a>]) -> Option<()> {
+    let (name, services) = (name(ingress), case.list(SERVICES)?);
+    routes.iter().for_each(|route| judge_route(case, ingress, route, &services));
+    let address = &ingress.at("status.loadBalancer.ingress")[0];
+    let address = address["ip"].as_str().or(address["hostname"].as_str());
+    for secret in ingress.at("spec.tls").items().iter().filter_map(|tls| tls["secretName"].as_str()) {
+        if case.if_allowed(|case| case.get(SECRETS, secret)) == Some(None) {
+            let finding = references::missing_object(case, SECRETS, secret, &format!("the TLS of Ingress {name}"));
+            let create =
+                kubectl(case.namespace, &["create", "secret", "tls", secret, "--cert=tls.crt", "--key=tls.key"]);
+            let fix = format!("{}{create}", finding.fix.lines().next().unwrap_or_default());
+            case.find(Finding { cause: Cause::TlsSecretMissing, fix, ..finding.at(Hop::Ingress) });
+        }
+    }
+    let Some(address) = address else { return explain_no_address(case, ingress) };
+    if !case.is_clear() {
+        case.mark(Hop::Ingress, HopState::NotReached, format!("{name} is at {address}"), None);
+        return None;
+    }
+    if let Some(warning) = case
+        .events(ingress)
+        .first()
+        .filter(|newest| case.age(newest["lastTimestamp"].time()) < WARNING_LIFE && newest["type"] == "Warning")
+    {
+        case.note(format!("Ingress {name} has a recent warning: {}", warning["message"].text()));
+    }
+    if let Some(path) = case.facts.request_path.as_deref() {
+        let route = routes
+            .iter()
+            .filter(|route| path.starts_with(route.path))
+            .max_by_key(|route| route.path.len())
+            .or(routes.first())?;
+        let host = if route.host.is_empty() { address.into() } else { route.host.replace('*', "any") };
+        let https =
+            ingress.at("spec.tls").items().iter().any(|tls| tls["hosts"].texts().any(|secured| secured == route.host));
+        let what =
+            format!("GET {}://{host}{path} through Ingress {name} at {address}", if https { "https" } else { "http" });
+        let reach = case.reach(Question::Visit { address: address.into(), host, https, path: path.into() })?;
+        judge_request(case, Hop::Ingress, &what, reach);
+    }
+    case.done(Hop::Ingress, format!("{name} is at {address}"), None);
+    Some(())
+}
+
+fn judge_route<'a>(case: &mut Case<'a>, ingress: &Value, route: &Route, services: &[&'a Value]) {
+    let (wanted, port) = (route.backend["name"].text(), &route.backend["port"]);
+    let sends = format!(
+        "Ingress {} sends {}{} to",
+        name(ingress),
+        route.host,
+        if route.path.is_empty() { "/" } else { route.path }
+    );
+    let names = services.iter().map(|service| name(service));
+    let Some(service) = services.iter().find(|service| name(service) == wanted) else {
+        let fix = match meant_service(wanted, names.clone()) {
+            Some(meant) => format!(
+                "Use {meant}, which exists:{}",
+                replace(ingress, &format!("{}/name", route.pointer), json!(meant))
+            ),
+            None => "Create that Service in the Ingress's namespace, or correct the name.".into(),
+        };
+        let finding =
+            Finding::new(Cause::BackendMissing, format!("{sends} the Service {wanted}, which does not exist."), fix);
+        return case.find(finding.shown_by([format!("Services that exist: {}", some_of(names))]));
+    };
+    let ports = service.at("spec.ports").items();
+    if let Some(own) =
+        ports.iter().find(|own| own["port"] == port["number"] || (port["name"].is_set() && own["name"] == port["name"]))
+    {
+        service::one_ready_pod(case, service).map(|pod| service::health_check(case, ingress, own, pod));
+    } else if let Some(first) = ports.first() {
+        let asked = port.entries().next().map(|(_, value)| value.plain_text()).unwrap_or_default();
+        let summary = format!(
+            "{sends} port {asked} of Service {wanted}, which has only {}.",
+            some_of(ports.iter().map(|own| own["port"].to_string()))
+        );
+        let correct = replace(ingress, &format!("{}/port", route.pointer), json!({"number": first["port"]}));
+        case.find(Finding::new(
+            Cause::BackendMissing,
+            summary,
+            format!("Use the Service's port, not the pod's:{correct}"),
+        ));
+    }
+}
+
+fn explain_no_address(case: &mut Case, ingress: &Value) -> Option<()> {
+    let (name, classes) = (name(ingress), case.list(INGRESS_CLASSES)?);
+    let wanted = ingress
+        .at("spec.ingressClassName")
+        .as_str()
+        .or(ingress.at("metadata.annotations")["kubernetes.io/ingress.class"].as_str());
+    let is_chosen = |class: &&Value| match wanted {
+        Some(wanted) => crate::case::name(class) == wanted,
+        None => class.at("metadata.annotations")["ingressclass.kubernetes.io/is-default-class"] == "true",
+    };
+    let Some(class) = classes.iter().copied().find(is_chosen) else {
+        let names = || classes.iter().map(|class| crate::case::name(class));
+        let summary = match wanted {
+            Some(wanted) => format!(
+                "Ingress {name} asks for the IngressClass {wanted}, which does not exist, so no controller serves it."
+            ),
+            None => {
+                format!("Ingress {name} names no IngressClass and there is no default one, so no controller serves it.")
+            }
+        };
+        let fix = match wanted.and_then(|wanted| nearest(wanted, names())).or(names().next()) {
+            Some(other) => {
+                format!("Use {other}, which exists:{}", patch(ingress, "spec.ingressClassName", json!(other)))
+            }
+            None => "Install an ingress controller.".into(),
+        };
+        case.find(Finding::new(Cause::IngressClass, summary, fix));
+        return None;
+    };
+    let warning =
+        case.events(ingress).into_iter().find(|event| event["type"] == "Warning").map(|event| event["message"].text());
+    let controller = class.at("spec.controller").text();
+    match warning {
+        _ if !case.is_clear() => case.mark(Hop::Ingress, HopState::NotReached, format!("{name} has no address"), None),
+        Some(warning) => case.find(Finding::new(
+            Cause::BackendUnhealthy,
+            format!("The controller {controller} does not serve Ingress {name}: {warning}"),
+            "Mend what it reports.",
+        )),
+        None if case.age(created(ingress)) < ADDRESS_PATIENCE => {
+            case.waiting(Hop::Ingress, format!("{name} has no address yet"))
+        }
+        None => {
+            let summary = format!("The controller {controller} has given Ingress {name} no address.");
+            case.find(Finding::new(
+                Cause::IngressNoAddress,
+                summary,
+                "Start that controller, and see that its own Service has an address.",
+            ));
+        }
+    }
+    None
+}
+
+pub(super) fn judge_request(case: &mut Case, hop: Hop, what: &str, reach: Reach) {
+    let (cause, outcome, fix) = match reach {
+        Reach::Answered(Some(status @ 502..=504)) if hop == Hop::Ingress => (
+            Cause::BackendUnhealthy,
+            format!("gets {status}"),
+            "The controller cannot reach a healthy backend: see its log, and any NetworkPolicy.",
+        ),
+        Reach::Answered(Some(status @ 400..)) => {
+            (Cause::RequestFailed, format!("gets {status}"), "Check the path, and the pods' logs.")
+        }
+        Reach::Refused => (Cause::RequestFailed, "is refused".into(), "See that something listens at that address."),
+        Reach::Answered(status) => {
+            return case.note(format!(
+                "{what} answered {}.",
+                status.map_or_else(|| "with something other than HTTP".into(), |status| status.to_string())
+            ));
+        }
+        Reach::Unknown(reason) => return case.report.unseen.push(format!("{what}: {reason}")),
+    };
+    case.find(Finding::new(cause, format!("{what} {outcome}."), fix).at(hop));
+}
+
+/// For an Ingress that is not applied yet.
+pub(super) fn preview<'a>(case: &mut Case<'a>, ingress: &'a Value) {
+    if let Some(services) = case.list(SERVICES) {
+        routes(ingress).iter().for_each(|route| judge_route(case, ingress, route, &services));
+        case.done(Hop::Ingress, "its backends exist", None);
+    }
+}
