@@ -107,6 +107,7 @@ impl Metric {
         } else {
             ("resource", "resource")
         };
+        let entry = json!({"name": source.name, "container": source.container, "current": reading});
         Ok(Demand {
             replicas: replicas_for(current, measured, unmeasured, starting),
             name: format!(
@@ -114,7 +115,7 @@ impl Metric {
                 source.name,
                 if by_request { " utilization (percentage of request)" } else { "" }
             ),
-            status: json!({"type": self.kind, field: {"name": source.name, "container": source.container, "current": reading}}),
+            status: json!({"type": self.kind, field: entry}),
         })
     }
 }

@@ -152,7 +152,7 @@ impl<'a> Changes<'a> {
         self.delete.extend(broken.into_iter().chain(serving.into_iter().take(limit.saturating_sub(unavailable))));
     }
 
-    /// Starts new pods beside old ones on at most `limit` nodes, and deletes an old one once its successor is available.
+    /// Starts new pods beside old ones on at most `limit` nodes, and deletes the old once the new is available.
     fn surge(&mut self, places: &[Place<'a>], limit: usize, availability: Availability) {
         let mut room = limit.saturating_sub(places.iter().filter(|place| place.old.and(place.new).is_some()).count());
         for place in places {

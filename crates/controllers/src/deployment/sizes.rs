@@ -54,7 +54,7 @@ pub fn roll(sets: &[Size], new: usize, bounds: Bounds) -> Vec<i64> {
     next
 }
 
-/// Spreads a change of `replicas` over the sets of an unfinished rollout, by their sizes. `None` while there is no room.
+/// Spreads a change of `replicas` over the sets of an unfinished rollout, by their sizes. `None` to wait.
 pub fn in_proportion(sets: &[Size], bounds: Bounds) -> Option<Vec<i64>> {
     let mut next: Vec<i64> = sets.iter().map(|set| set.asked).collect();
     let total: i64 = next.iter().sum();

@@ -1,4 +1,4 @@
-//! Which objects belong to a workload: it adopts the orphans that its selector matches and releases what it no longer does.
+//! Which objects belong to a workload. It adopts and releases them by its selector.
 
 use std::sync::Arc;
 
@@ -107,7 +107,7 @@ impl Claim<'_> {
         if writes.is_empty() || self.owner.is_deleting() {
             return Plan::default();
         }
-        // An owner that was just deleted would take back the objects that it was told to leave, and they would go with it.
+        // An owner that was just deleted would take back what it was told to leave, which would then go with it.
         Plan { stages: vec![vec![Write::confirm(self.owner_resource, self.owner)], writes], ..Plan::default() }
     }
 

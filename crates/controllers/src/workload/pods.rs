@@ -58,7 +58,7 @@ pub fn matters(old: &Pod, new: &Pod) -> bool {
     state(old) != state(new) || old.metadata.finalizers != new.metadata.finalizers
 }
 
-/// Puts first the pods that are missed least: those that have come least far, then the cheap, the crowded and the young.
+/// Puts first the pods that are missed least: the least advanced, then the cheap, the crowded and the young.
 pub fn sort_for_deletion(pods: &mut [&Arc<Pod>], availability: Availability) {
     let mut on_node: HashMap<&str, usize> = HashMap::new();
     pods.iter().for_each(|&pod| *on_node.entry(&pod.node_name).or_default() += 1);

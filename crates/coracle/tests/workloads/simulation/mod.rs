@@ -64,7 +64,7 @@ async fn simulate(seed: u64) {
         (STATEFUL_SETS, asking(workload("StatefulSet", "db"), "200m")),
         (DAEMON_SETS, workload("DaemonSet", "agent")),
     ] {
-        simulation.world.admin.create(resource, "default", manifest.0).await.unwrap();
+        simulation.world.admin.create(resource, "default", manifest.0).await.expect("creating a workload");
     }
     simulation.converge().await;
     for round in 0..ROUNDS {
@@ -78,7 +78,7 @@ impl Simulation {
         let name = format!("job-{round}");
         let job =
             job(&name).simulating("exit-code", "0").with("spec.completions", COMPLETIONS).with("spec.parallelism", 2);
-        self.world.admin.create(JOBS, "default", job.0).await.unwrap();
+        self.world.admin.create(JOBS, "default", job.0).await.expect("creating a Job");
         // Resizing loosens the limits, so every other round goes without.
         let kinds_of_edit = if round.is_multiple_of(2) { 13 } else { 16 };
         for _ in 0..14 {
@@ -89,7 +89,7 @@ impl Simulation {
         self.patch(DEPLOYMENTS, "hog", json!({"replicas": 0})).await;
         self.patch(DEPLOYMENTS, "web", json!({"paused": false, "template": {"metadata": {"annotations": null}}})).await;
         self.converge().await;
-        let status = self.world.admin.get::<Value>(JOBS, &key(&name)).await.unwrap()["status"].clone();
+        let status = self.world.admin.get::<Value>(JOBS, &key(&name)).await.expect("reading the Job")["status"].clone();
         let ran = self.referee.pods_of(&name).len();
         assert_eq!(
             (status["succeeded"].int(), status["failed"].int(), ran),
@@ -104,7 +104,11 @@ impl Simulation {
 
     async fn patch(&self, resource: &Resource, name: &str, spec: Value) {
         println!("{name}: {spec}");
-        self.world.admin.patch(resource, &key(name), PatchKind::Merge, json!({"spec": spec})).await.unwrap();
+        self.world
+            .admin
+            .patch(resource, &key(name), PatchKind::Merge, json!({"spec": spec}))
+            .await
+            .expect("editing a workload");
     }
 
     async fn edit(&mut self, edit: usize) {
@@ -154,7 +158,7 @@ impl Simulation {
 
     async fn delete_replica_sets(&self) {
         let scope = coracle_client::Scope::namespace("default").labels("app=hog");
-        self.world.admin.call(scope.request(Verb::DeleteCollection, REPLICA_SETS)).await.unwrap();
+        self.world.admin.call(scope.request(Verb::DeleteCollection, REPLICA_SETS)).await.expect("deleting ReplicaSets");
     }
 
     async fn converge(&self) {
@@ -171,7 +175,9 @@ impl Simulation {
     /// An object whose status or pods are not yet as its spec asks.
     async fn unsettled(&self) -> Option<Value> {
         for resource in [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, JOBS] {
-            for object in self.world.admin.list::<Value>(resource, &Default::default()).await.unwrap() {
+            for object in
+                self.world.admin.list::<Value>(resource, &Default::default()).await.expect("listing workloads")
+            {
                 let pods = self.referee.pods_of(object.at("metadata.name").text());
                 let wanted = object.at("spec.replicas").as_i64().unwrap_or(world::NODES);
                 let version = object.at("spec.template.metadata.labels.version").as_str();
