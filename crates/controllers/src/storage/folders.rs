@@ -16,7 +16,7 @@ use futures::FutureExt;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
-use super::{PROVISIONED_BY, PROVISIONER};
+use super::{PROVISIONED_BY, PROVISIONER, claim_key};
 use crate::plan::{Event, Plan, Write, ask_and_plan, carry_out};
 
 pub const NAME: &str = "coracle.local/folders";
@@ -141,7 +141,12 @@ async fn reclaim(context: &Context, root: Arc<Path>) {
         // By name, and never by the path in the object, so that nothing outside the data folder can be removed.
         let folder = root.join(&volume.metadata.name);
         async move {
-            let (removes_data, write) = reclaiming(&volume);
+            // The phase may be from before the volume was promised to another claim.
+            let claim = match claim_key(&volume).filter(|_| is_to_be_deleted(&volume)) {
+                Some(key) => context.client.get_if_exists(PERSISTENT_VOLUME_CLAIMS, &key).await?,
+                None => None,
+            };
+            let (removes_data, write) = reclaiming(&volume, claim.as_ref());
             if removes_data {
                 // The policy may just have been changed to Retain.
                 match context.client.call(Write::confirm(PERSISTENT_VOLUMES, &volume.metadata).request).await {
@@ -158,14 +163,21 @@ async fn reclaim(context: &Context, root: Arc<Path>) {
     .await;
 }
 
-/// Whether the volume's folder is to be removed, and the write that follows.
-fn reclaiming(volume: &Volume) -> (bool, Option<Write>) {
-    let Volume { metadata, spec, status } = volume;
-    let is_ours = metadata.annotations.get(PROVISIONED_BY) == Some(NAME);
-    let removes_data = is_ours
+/// A `claimRef` with no uid keeps the volume for a claim that is yet to come.
+fn is_to_be_deleted(Volume { metadata, spec, status }: &Volume) -> bool {
+    metadata.annotations.get(PROVISIONED_BY) == Some(NAME)
         && status.phase == "Released"
-        && spec.claim_ref.is_some()
-        && spec.persistent_volume_reclaim_policy == "Delete";
+        && spec.claim_ref.as_ref().is_some_and(|claim| !claim.uid.is_empty())
+        && spec.persistent_volume_reclaim_policy == "Delete"
+}
+
+/// Whether the volume's folder is to be removed, and the write that follows. `claim` has the name in its `claimRef`.
+fn reclaiming(volume: &Volume, claim: Option<&VolumeClaim>) -> (bool, Option<Write>) {
+    let metadata = &volume.metadata;
+    let is_wanted = claim.is_some_and(|claim| {
+        volume.is_reserved_for(&claim.metadata) && ["", &metadata.name].contains(&claim.spec.volume_name.as_str())
+    });
+    let removes_data = is_to_be_deleted(volume) && !is_wanted;
     let write = if !metadata.is_deleting() {
         removes_data.then(|| Write::delete(PERSISTENT_VOLUMES, metadata))
     } else {
@@ -202,11 +214,24 @@ mod tests {
     fn data_goes_only_from_a_released_volume_of_ours_whose_policy_says_so() {
         let goes = |phase, policy, maker| {
             let volume = reserved(volume("a", "1Gi")).phase(phase).annotated(PROVISIONED_BY, maker);
-            reclaiming(&volume.with("spec.persistentVolumeReclaimPolicy", policy).deleting().view()).0
+            reclaiming(&volume.with("spec.persistentVolumeReclaimPolicy", policy).deleting().view(), None).0
         };
         assert!(goes("Released", "Delete", NAME));
         assert!(
             !goes("Released", "Retain", NAME) && !goes("Bound", "Delete", NAME) && !goes("Released", "Delete", "other")
         );
+    }
+
+    #[test]
+    fn a_released_volume_that_is_promised_to_a_new_claim_keeps_its_data() {
+        let released = reserved(volume("a", "1Gi")).phase("Released").annotated(PROVISIONED_BY, NAME);
+        let released = released.with("spec.persistentVolumeReclaimPolicy", "Delete");
+        let goes = |volume: Object, claim: Object| reclaiming(&volume.view(), Some(&claim.view())).0;
+        let namesake = || claim("1Gi").with("metadata.uid", "other");
+        assert!(!goes(released.clone().with("spec.claimRef.uid", ""), namesake()));
+        assert!(!goes(released.clone(), claim("1Gi")));
+        assert!(!goes(released.clone(), claim("1Gi").with("spec.volumeName", "a")));
+        assert!(goes(released.clone(), claim("1Gi").with("spec.volumeName", "b")));
+        assert!(goes(released, namesake()));
     }
 }

@@ -149,7 +149,17 @@ fn data_goes_only_when_the_reclaim_policy_says_so() {
     cluster.kubectl(&format!(r#"patch pv {kept} -p '{{"spec":{{"persistentVolumeReclaimPolicy":"Retain"}}}}'"#));
     cluster.sh(&format!("kubectl delete pv {dropped} --wait=false; kubectl delete pvc --all"));
     cluster.wait_for_each("pv", NAME, &["disk", &kept]);
-    cluster.kubectl("delete pv --all");
+    let set_policy = |policy: &str, mut spec: Value| {
+        spec["persistentVolumeReclaimPolicy"] = policy.into();
+        cluster.kubectl(&format!("patch pv {kept} -p '{}'", json!({"spec": spec})));
+    };
+    // One edit promises it to a new claim and restores its policy, while its phase is still Released.
+    cluster.wait_for_field(&format!("pv {kept}"), "{.status.phase}", "Released");
+    set_policy("Delete", json!({"claimRef": {"name": "heir", "uid": null}}));
+    cluster.put(&[claim("heir", "standard")]);
+    cluster.wait_for_field("pvc heir", BINDING, &format!("heir Bound {kept}"));
+    set_policy("Retain", json!({}));
+    cluster.sh("kubectl delete pvc heir; kubectl delete pv --all");
     assert!(!folder(&dropped).exists());
     assert_eq!(
         [folder(&kept), disk].map(|folder| fs::read_to_string(folder.join("file")).unwrap()),
