@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{delete, is_event};
 use crate::call::{Answer, Call, Content};
 use crate::encoded::{self, Encoded};
-use crate::fields::meta;
+use crate::fields::{items, meta};
 use crate::services;
 
 /// No larger than a request, so that whatever is stored can be sent back.
@@ -136,7 +136,11 @@ async fn commit(
         Some(live) if removes => {
             let write = store::Write::delete(collection, &live.stored, Some(draft));
             match call.served.is(resource::SERVICES) {
-                true => (write, services::claims(call, Some(&live.object), None, &[])?),
+                true => {
+                    let mut companions = services::claims(call, Some(&live.object), None, &[])?;
+                    companions.extend(delete_endpoints(call)?);
+                    (write, companions)
+                }
                 false => (write, companions),
             }
         }
@@ -157,6 +161,15 @@ async fn commit(
         Err(cause @ CommitError::Closed) => Err(Status::unavailable(cause.to_string())),
         Err(cause @ CommitError::Disk(_)) => Err(Status::internal(cause)),
     }
+}
+
+/// A Service takes its Endpoints with it, whoever wrote them, unless a finalizer holds them.
+fn delete_endpoints(call: Call<'_>) -> Result<Option<store::Write>, Status> {
+    let registry = call.api.registry.load();
+    let collection = &registry.row(resource::ENDPOINTS)?.collection;
+    let Some(stored) = collection.get(&call.key()) else { return Ok(None) };
+    let is_held = !items(&encoded::parse(&stored.json)?["metadata"]["finalizers"]).is_empty();
+    Ok((!is_held).then(|| store::Write::delete(collection, &stored, None)))
 }
 
 /// A write that would only move the times in `managedFields` is not made.

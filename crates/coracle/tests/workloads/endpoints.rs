@@ -35,4 +35,7 @@ fn hand_written_endpoints_are_mirrored() {
     }
     cluster.kubectl("delete endpoints db");
     cluster.wait_for_none(slices);
+    cluster.put(&[listing("192.0.2.3")]);
+    cluster.kubectl("delete service db");
+    assert_eq!(cluster.kubectl("get endpoints db --ignore-not-found -o name"), "");
 }
