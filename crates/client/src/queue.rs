@@ -20,6 +20,7 @@ use crate::{Cache, Context, View};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
+const QUIET_RETRIES: u32 = 12;
 /// Keeps a deadline from a user's field within what a clock can add.
 const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -179,7 +180,9 @@ impl<K: Clone + Debug + Ord + Hash + Send + Sync + 'static> Queue<K> {
                 while running.len() < workers
                     && let Some(key) = state.start()
                 {
-                    running.spawn(work(context.clone(), reconcile.clone(), key));
+                    // The quick retries after a failure would only repeat it in the log.
+                    let is_logged = state.failures.get(&key).is_none_or(|failures| *failures >= QUIET_RETRIES);
+                    running.spawn(work(context.clone(), reconcile.clone(), key, is_logged));
                 }
                 deadline
             };
@@ -192,12 +195,18 @@ impl<K: Clone + Debug + Ord + Hash + Send + Sync + 'static> Queue<K> {
     }
 }
 
-async fn work<K: Clone + Debug>(context: Context, reconcile: Reconcile<K>, key: K) -> (K, Option<Next>) {
+async fn work<K: Clone + Debug>(
+    context: Context,
+    reconcile: Reconcile<K>,
+    key: K,
+    is_logged: bool,
+) -> (K, Option<Next>) {
     context.caught_up().await;
     let attempt = key.clone();
     let outcome = AssertUnwindSafe(async move { reconcile(attempt).await }).catch_unwind().await;
     let outcome = outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the loop panicked")));
     if let Err(error) = &outcome
+        && is_logged
         && !lost_a_race(error)
     {
         tracing::warn!("{}: reconciling {key:?}: {error:#}", context.recorder.component());
