@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use coracle_client::{Next, Recorder};
+use coracle_client::Recorder;
 use coracle_model::ObjectRef;
 
 pub const PORT_IN_USE: &str = "PortInUse";
@@ -27,6 +27,6 @@ pub fn report(recorder: &Recorder, object: &ObjectRef, before: &[Problem], now: 
 }
 
 /// Nothing tells when another program frees a port, so a loop that waits for one looks again, ever less often.
-pub fn retry_port(waiting_since: Option<Instant>) -> Next {
-    waiting_since.map(|since| since.elapsed().clamp(Duration::from_millis(250), Duration::from_secs(30))).into()
+pub fn port_retry_delay(waiting_since: Instant) -> Duration {
+    waiting_since.elapsed().clamp(Duration::from_millis(250), Duration::from_secs(30))
 }

@@ -129,6 +129,7 @@ fn each_fault_is_an_event_on_its_own_ingress() {
         kubectl create ingress good --rule='good.test/*=a:80'
         kubectl create ingress lost --rule='lost.test/*=late:80,tls=missing'
         kubectl create ingress deaf --rule='deaf.test/*=deaf:80,tls=junk'
+        kubectl create ingress stray --rule='stray.test/*=a:80' --class=nginx
         kubectl create ingress later --rule='good.test/*=a:81' --annotation=nginx.ingress.kubernetes.io/auth-url=x");
     warns(&cluster, "lost", "BackendNotFound", r#"Service "late" not found"#);
     warns(&cluster, "lost", "SecretNotFound", r#"TLS secret "missing" not found"#);
@@ -136,6 +137,7 @@ fn each_fault_is_an_event_on_its_own_ingress() {
     warns(&cluster, "later", "BackendNotFound", "has no TCP port 81");
     warns(&cluster, "later", "PathConflict", "default/good");
     warns(&cluster, "later", "AnnotationIgnored", "auth-url");
+    warns(&cluster, "stray", "ClassNotFound", r#"IngressClass "nginx" not found"#);
     warns(&cluster, "good", "PortInUse", "TCP port 443");
     cluster.wait_for(&status("good.test"), "200");
     cluster.wait_for(&status("lost.test"), "503");
@@ -144,24 +146,45 @@ fn each_fault_is_an_event_on_its_own_ingress() {
 
     drop(taken);
     apply(&cluster, &[http_service("late", "a", 7080)]);
-    cluster.sh("openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=lost.test -keyout tls.key -out tls.crt
+    // Up to OpenSSL 3.1, this way of signing makes a version 1 certificate.
+    cluster.sh("openssl req -newkey rsa:2048 -nodes -subj /CN=lost.test -keyout tls.key -out tls.csr
+        openssl x509 -req -in tls.csr -signkey tls.key -out tls.crt
+        openssl genpkey -algorithm ed25519 -out other.key
+        kubectl create secret generic odd --from-file=tls.crt --from-file=tls.key=other.key
+        kubectl create ingress odd --rule='odd.test/*=a:80,tls=odd'
         sed -i '1s/^/\\xef\\xbb\\xbf/; s/$/\\r/' tls.key
         kubectl create secret generic missing --from-file=tls.crt --from-file=tls.key");
     cluster.wait_for("curl -s --cacert tls.crt --resolve lost.test:443:127.0.0.1 https://lost.test | jq -r .by", "a");
+    warns(&cluster, "odd", "InvalidCertificate", "tls.key does not fit tls.crt");
 
-    // The Ingress is held to policies as a pod in kube-system is.
+    // The Ingress is held to policies as a pod in kube-system is, though it has a connection open already.
     let from = |peers| policy("guard", "a", json!({"ingress": [{"from": peers}]}));
-    let fresh =
-        "curl -s -m 1 -H 'Host: good.test' -H 'Upgrade: x' -H 'Connection: upgrade' -I localhost | head -c 12 || true";
+    let briefly = format!("{} -m 1 || true", status("good.test"));
     apply(&cluster, &[from(json!([{"podSelector": {}}]))]);
-    cluster.wait_for(fresh, "");
+    cluster.wait_for(&briefly, "000");
     let ingress = json!({"namespaceSelector": {}, "podSelector": {"matchLabels": {"k8s-app": "coracle-ingress"}}});
     apply(&cluster, &[from(json!([ingress]))]);
-    cluster.wait_for(fresh, "HTTP/1.1 101");
+    cluster.wait_for(&briefly, "200");
 
     cluster.kubectl("delete pod a");
     cluster.wait_for(&status("good.test"), "503");
     warns(&cluster, "good", "NoHealthyBackend", r#"Service "a" port 80"#);
+}
+
+#[test]
+fn a_load_balancer_gives_port_80_to_the_ingress_and_gets_it_back() {
+    let cluster = Cluster::start(&[]);
+    let _pods = start(&cluster, [pod("a", "a"), pod("b", "b")]);
+    let balancer = json!({"type": "LoadBalancer", "ports": [{"port": 80, "targetPort": 7080}]});
+    apply(&cluster, &[service("a", "a", balancer), http_service("b", "b", 7080)]);
+    let who = |address: &str| format!("curl -s {address} | jq -r .by");
+    cluster.wait_for(&who("localhost"), "a");
+    cluster.kubectl("create ingress b --default-backend=b:80");
+    cluster.wait_for(&who("localhost"), "b");
+    warns(&cluster, "a", "PortInUse", "the Ingress has the host's TCP port 80");
+    assert_eq!(cluster.sh(&who(&balancer_address(&cluster, "service/a"))), "a");
+    cluster.kubectl("delete ingress b");
+    cluster.wait_for(&who("localhost"), "a");
 }
 
 #[test]

@@ -57,6 +57,10 @@ impl Backends {
         }
     }
 
+    pub fn reconnect(&self) {
+        self.in_use.lock().values().flat_map(HashMap::values).for_each(|upstream| upstream.reconnect());
+    }
+
     fn port(&self, key: &ObjectKey, wanted: &BackendPort) -> Result<ServicePort, Problem> {
         let missing = |what: String| Problem::new("BackendNotFound", format!("Service {:?} {what}", key.name));
         let service = self.services.get(key).ok_or_else(|| missing("not found".into()))?;

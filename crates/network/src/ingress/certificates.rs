@@ -14,6 +14,7 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use x509_parser::prelude::{FromDer, X509Certificate};
 
 use super::routes::ByHost;
 use super::views::{TlsData, TlsSecret};
@@ -93,5 +94,10 @@ fn parse(data: &TlsData) -> anyhow::Result<Arc<CertifiedKey>> {
     let chain = tls::certificates(&pem(&data.certificate)).ok().filter(|chain| !chain.is_empty());
     let chain = chain.context("tls.crt holds no PEM certificate")?;
     let key = PrivateKeyDer::from_pem_slice(&pem(&data.key)).ok().context("tls.key holds no PEM private key")?;
-    Ok(Arc::new(CertifiedKey::from_der(chain, key, &tls::provider()).context("tls.key does not fit tls.crt")?))
+    let key = tls::provider().key_provider.load_private_key(key).context("tls.key cannot be used")?;
+    // rustls's own check refuses version 1 certificates, which `openssl x509 -req` makes and clients accept.
+    let (_, leaf) = X509Certificate::from_der(&chain[0]).ok().context("tls.crt is not an X.509 certificate")?;
+    let fits = key.public_key().is_none_or(|public| public.as_ref() == leaf.public_key().raw);
+    anyhow::ensure!(fits, "tls.key does not fit tls.crt");
+    Ok(Arc::new(CertifiedKey::new(chain, key)))
 }

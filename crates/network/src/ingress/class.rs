@@ -6,6 +6,7 @@ use coracle_model::resource::INGRESS_CLASSES;
 use serde_json::json;
 
 use super::views::{Ingress, IngressClass};
+use crate::problems::Problem;
 
 const NAME: &str = "coracle";
 const CONTROLLER: &str = "coracle.local/ingress";
@@ -30,4 +31,11 @@ pub fn is_ours(ingress: &Ingress, classes: &Cache<IngressClass>) -> bool {
         Some(name) => class.metadata.name == name,
         None => class.metadata.annotations.get(DEFAULT_ANNOTATION) == Some("true"),
     })
+}
+
+/// Manifests often name `nginx`, and nothing would say why they get no address.
+pub fn missing(ingress: &Ingress, classes: &Cache<IngressClass>) -> Option<Problem> {
+    let name = ingress.spec.ingress_class_name.as_ref().filter(|name| classes.named("", name).is_none())?;
+    let message = format!("IngressClass {name:?} not found: install its controller, or use the class {NAME:?}");
+    Some(Problem::new("ClassNotFound", message))
 }

@@ -20,11 +20,9 @@ use super::views::{Backend, Ingress, IngressClass};
 use super::{class, server};
 use crate::Protocol;
 use crate::frontend::Frontend;
-use crate::ports::{Listening, Ports};
-use crate::problems::{PORT_IN_USE, Problem, report, retry_port};
+use crate::ports::{HTTP, HTTPS, Listening, Ports};
+use crate::problems::{PORT_IN_USE, Problem, port_retry_delay, report};
 
-const HTTP: u16 = 80;
-const HTTPS: u16 = 443;
 /// Some of these guard a path, so ignoring them must not go unsaid.
 const FOREIGN_ANNOTATIONS: [&str; 3] =
     ["nginx.ingress.kubernetes.io/", "traefik.ingress.kubernetes.io/", "ingress.kubernetes.io/"];
@@ -51,6 +49,7 @@ pub async fn serve(context: Context, ports: Arc<Ports>) {
     queue.follow(&ingresses, |_| [None]);
     queue.follow(&classes, |_| [None]);
     queue.add(None);
+    let policies_changed = ports.policies_changed.clone();
     let controller = Arc::new(tokio::sync::Mutex::new(Controller {
         context: context.clone(),
         queue: queue.clone(),
@@ -64,6 +63,13 @@ pub async fn serve(context: Context, ports: Arc<Ports>) {
         waiting_since: None,
         problems: HashMap::new(),
     }));
+    let shared = controller.clone();
+    let follow_policies = async move {
+        loop {
+            policies_changed.notified().await;
+            shared.lock().await.backends.iter().for_each(Backends::reconnect);
+        }
+    };
     let reconcile = move |key: Option<ObjectKey>| {
         let controller = controller.clone();
         async move {
@@ -73,7 +79,7 @@ pub async fn serve(context: Context, ports: Arc<Ports>) {
             Ok(Next::Idle)
         }
     };
-    queue.run(&context, 1, reconcile).await;
+    tokio::join!(queue.run(&context, 1, reconcile), follow_policies);
 }
 
 impl Controller {
@@ -95,17 +101,18 @@ impl Controller {
         self.set_certificates(&ours, &mut problems);
         let unopened = self.set_listeners(!ours.is_empty()).await;
         self.waiting_since = (!unopened.is_empty()).then(|| self.waiting_since.unwrap_or_else(Instant::now));
+        problems.iter_mut().for_each(|problems| problems.extend(unopened.iter().cloned()));
+        problems.extend(others.iter().map(|ingress| Vec::from_iter(class::missing(ingress, &self.classes))));
         let before = mem::take(&mut self.problems);
-        for (ingress, mut problems) in ours.iter().zip(problems) {
+        for (ingress, mut problems) in ours.iter().chain(&others).zip(problems) {
             let (meta, mut seen) = (&ingress.metadata, HashSet::new());
-            problems.extend(unopened.iter().cloned());
             problems.retain(|problem| seen.insert(problem.message.clone()));
             let told = before.get(&meta.uid).map_or(&[][..], Vec::as_slice);
             report(&self.context.recorder, &meta.object_ref(INGRESSES), told, &problems);
             self.problems.insert(meta.uid.clone(), problems);
         }
         self.write_statuses(&ours, &others).await?;
-        Ok(retry_port(self.waiting_since))
+        Ok(self.waiting_since.map(port_retry_delay).into())
     }
 
     fn set_routes(&mut self, ingresses: &[Arc<Ingress>], problems: &mut [Vec<Problem>]) {
@@ -161,8 +168,10 @@ impl Controller {
         let (ports, mut problems) = (&self.proxy.ports, Vec::new());
         if !is_needed {
             join_all(self.listeners.drain().map(|(_, listening)| listening.close())).await;
+            ports.right_of_way.give_up();
             return problems;
         }
+        ports.right_of_way.claim().await;
         let own_address = ports.ranges.ingress();
         for (address, port) in [own_address, Ipv4Addr::UNSPECIFIED].into_iter().flat_map(|ip| [(ip, HTTP), (ip, HTTPS)])
         {

@@ -42,6 +42,12 @@ impl Upstream {
         }
     }
 
+    /// Later requests open new connections, and those under way finish.
+    pub fn reconnect(&self) {
+        let (wire, old) = &**self.members.load();
+        self.members.store(Arc::new((*wire, old.iter().map(|own| Arc::new(Member::new(own.address))).collect())));
+    }
+
     /// The next healthy endpoint that is not in `tried`, or else any that is not.
     pub fn pick(&self, tried: &[SocketAddrV4]) -> Option<(Wire, Arc<Member>)> {
         let (wire, members) = &**self.members.load();

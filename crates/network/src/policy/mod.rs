@@ -14,7 +14,7 @@ use coracle_model::pod::Pod;
 use coracle_model::resource::{NAMESPACES, NETWORK_POLICIES, PODS};
 use coracle_model::{Labels, Meta, Str};
 use parking_lot::Mutex;
-use tokio::sync::SetOnce;
+use tokio::sync::{Notify, SetOnce};
 
 pub use filter::TABLE;
 
@@ -36,6 +36,7 @@ pub struct Enforcer {
     queue: Queue<()>,
     wanted: Arc<Mutex<Wanted>>,
     applied: tokio::sync::Mutex<Applied>,
+    changed: Arc<Notify>,
 }
 
 #[derive(Default)]
@@ -70,6 +71,7 @@ impl Enforcer {
             queue: Queue::default(),
             wanted: Arc::default(),
             applied: tokio::sync::Mutex::default(),
+            changed: ports.policies_changed.clone(),
         }))
     }
 
@@ -136,6 +138,7 @@ impl Enforcer {
         }
         if !transaction.is_empty() {
             self.socket.call(|socket| transaction.commit(socket)).await?;
+            self.changed.notify_one();
         }
         applied.is_current = true;
         Ok(())

@@ -2,6 +2,7 @@
 
 mod datagram;
 mod relay;
+mod right_of_way;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
@@ -10,10 +11,11 @@ use std::time::Duration;
 
 use socket2::{Domain, SockFilter, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use relay::Relay;
+pub use right_of_way::{HTTP, HTTPS, RightOfWay};
 
 use crate::error::Doing;
 use crate::frontend::Frontend;
@@ -31,6 +33,9 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_sec
 pub struct Ports {
     pub ranges: Ranges,
     pub namespace: Namespace,
+    pub right_of_way: RightOfWay,
+    /// Policies judge only new connections, so those that are kept for reuse must go when the rules change.
+    pub policies_changed: Arc<Notify>,
     /// The host's end of the uplink, unless other machines may connect too.
     only_from: Option<u32>,
 }
@@ -81,7 +86,14 @@ impl Listening {
 
 impl Ports {
     pub fn new(config: &Config, namespace: Namespace, host_link: u32) -> Self {
-        Self { ranges: config.ranges, namespace, only_from: (!config.expose).then_some(host_link) }
+        let only_from = (!config.expose).then_some(host_link);
+        Self {
+            ranges: config.ranges,
+            namespace,
+            right_of_way: RightOfWay::default(),
+            policies_changed: Arc::default(),
+            only_from,
+        }
     }
 
     /// Binds a port of the host, and hands the socket to `serve`.

@@ -8,8 +8,8 @@ use coracle_model::service::{EndpointSlice, Service, backends};
 use ipnet::Ipv4Net;
 
 use crate::frontend::Frontend;
-use crate::ports::Relay;
-use crate::problems::Problem;
+use crate::ports::{Relay, RightOfWay};
+use crate::problems::{PORT_IN_USE, Problem};
 use crate::{Config, Feature, Protocol};
 
 /// Hands a Service to some other proxy.
@@ -90,6 +90,13 @@ pub fn plan(service: &Service, slices: &[Arc<EndpointSlice>], config: &Config) -
 }
 
 impl Plan {
+    pub fn give_way_to_ingress(&mut self) {
+        for (port, _) in self.host_ports.extract_if(.., |port, _| RightOfWay::covers(port)) {
+            let message = format!("the Ingress has the host's {port}; use the Service's own address");
+            self.problems.push(Problem::new(PORT_IN_USE, message));
+        }
+    }
+
     fn publish(&mut self, frontend: Frontend, target: Target, on_host: bool) {
         if on_host {
             let relay = Relay { to: frontend.address, sources: target.sources.clone() };

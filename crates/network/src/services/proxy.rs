@@ -21,7 +21,7 @@ use crate::host::{External, Host};
 use crate::kernel::Blocking;
 use crate::kernel::netlink::{Family, Socket};
 use crate::ports::{Listening, Ports};
-use crate::problems::{PORT_IN_USE, Problem, report, retry_port};
+use crate::problems::{PORT_IN_USE, Problem, port_retry_delay, report};
 use crate::{Config, Error, Protocol};
 
 type Changed = Arc<Mutex<BTreeSet<ObjectKey>>>;
@@ -50,6 +50,9 @@ struct Proxy {
     owners: HashMap<Frontend, ObjectKey>,
     /// The Services that lack something which another holds, and since when.
     waiting: HashMap<ObjectKey, Instant>,
+    /// When they try again. Others' changes leave them out, or each would cost as much as there are of them.
+    retry_at: Option<Instant>,
+    gives_way_to_ingress: bool,
 }
 
 pub async fn proxy(context: Context, config: Config, host: Arc<Host>, ports: Arc<Ports>) {
@@ -62,6 +65,7 @@ pub async fn proxy(context: Context, config: Config, host: Arc<Host>, ports: Arc
     let (services, slices) = (context.cache::<Service>(SERVICES), Slices::new(&context));
     follow(&services, &queue, &changed, |service| Some(service.metadata.key()));
     follow(&slices.cache, &queue, &changed, |slice| slice.service());
+    let follow_ingress = ports.right_of_way.on_change(|| queue.add(()));
     queue.add(());
     let proxy = Arc::new(tokio::sync::Mutex::new(Proxy {
         config,
@@ -78,12 +82,14 @@ pub async fn proxy(context: Context, config: Config, host: Arc<Host>, ports: Arc
         held: HashMap::new(),
         owners: HashMap::new(),
         waiting: HashMap::new(),
+        retry_at: None,
+        gives_way_to_ingress: false,
     }));
     let sync = move |()| {
         let proxy = proxy.clone();
         async move { proxy.lock().await.sync().await }
     };
-    tokio::join!(queue.run(&context, 1, sync), flows.run(&context, conntrack));
+    tokio::join!(queue.run(&context, 1, sync), flows.run(&context, conntrack), follow_ingress);
 }
 
 fn follow<V: View>(cache: &Cache<V>, queue: &Queue<()>, changed: &Changed, service_of: fn(&V) -> Option<ObjectKey>) {
@@ -93,20 +99,28 @@ fn follow<V: View>(cache: &Cache<V>, queue: &Queue<()>, changed: &Changed, servi
 
 impl Proxy {
     async fn sync(&mut self) -> anyhow::Result<Next> {
-        let mut keys = mem::take(&mut *self.changed.lock());
-        keys.extend(self.waiting.keys().cloned());
-        let mut plans = Vec::with_capacity(keys.len());
-        for key in keys {
+        let mut plans = Vec::new();
+        for key in self.take_due() {
             let service = self.services.get(&key);
             let plan = service.as_ref().map(|service| plan(service, &self.slices.of(&key), &self.config));
-            plans.push((key, service, plan.unwrap_or_default()));
+            let mut plan = plan.unwrap_or_default();
+            if self.gives_way_to_ingress {
+                plan.give_way_to_ingress();
+            }
+            plans.push((key, service, plan));
         }
         plans.sort_by_key(|(_, service, _)| service.as_ref().map(|service| service.metadata.creation_timestamp));
 
         // All let go before any takes, since an address may pass from one Service to another.
-        let mut moved_flows = HashMap::new();
+        let (mut moved_flows, owned) = (HashMap::new(), self.owners.len());
         for (key, _, plan) in &plans {
             self.release(key, plan, &mut moved_flows).await;
+        }
+        if self.owners.len() < owned && !self.waiting.is_empty() {
+            self.retry_at = Some(Instant::now());
+        }
+        if self.gives_way_to_ingress {
+            self.ports.right_of_way.grant();
         }
         for (key, _, plan) in &mut plans {
             self.claim_frontends(key, plan, &mut moved_flows);
@@ -133,7 +147,21 @@ impl Proxy {
             }
             held.problems = plan.problems;
         }
-        Ok(retry_port(self.waiting.values().max().copied()))
+        let next_try = self.waiting.values().max().map(|since| Instant::now() + port_retry_delay(*since));
+        self.retry_at = self.retry_at.into_iter().chain(next_try).min();
+        Ok(self.retry_at.map(|due| due.saturating_duration_since(Instant::now())).into())
+    }
+
+    fn take_due(&mut self) -> BTreeSet<ObjectKey> {
+        let mut keys = mem::take(&mut *self.changed.lock());
+        if self.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
+            keys.extend(self.waiting.keys().cloned());
+        }
+        let is_claimed = self.ports.right_of_way.is_claimed();
+        if mem::replace(&mut self.gives_way_to_ingress, is_claimed) != is_claimed {
+            keys.extend(self.held.keys().cloned());
+        }
+        keys
     }
 
     async fn release(&mut self, key: &ObjectKey, plan: &Plan, moved_flows: &mut Moved) {
