@@ -12,7 +12,7 @@ mod connect;
 mod custom;
 mod encoded;
 mod fields;
-
+mod history;
 mod in_process;
 mod params;
 mod paths;
@@ -29,6 +29,7 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::ArcSwap;
 use coracle_admission::Admission;
 use coracle_client::{Caches, Client, Context, NodeGateway};
+use coracle_history::Journal;
 use coracle_model::{Status, User};
 use coracle_store::{Limits, OpenError, Store};
 use tokio_util::sync::CancellationToken;
@@ -58,6 +59,7 @@ pub struct Api {
     /// Unset while the system objects are first made, which no plugin may stop.
     admission: OnceLock<Admission>,
     gateway: OnceLock<Arc<dyn NodeGateway>>,
+    history: OnceLock<Arc<Journal>>,
     checks: paths::health::Checks,
     seats: server::seats::Seats,
     closed: CancellationToken,
@@ -75,6 +77,7 @@ impl Api {
             remotes: ArcSwap::default(),
             admission: OnceLock::new(),
             gateway: OnceLock::new(),
+            history: OnceLock::new(),
             checks: Default::default(),
             config,
             store,
@@ -106,6 +109,11 @@ impl Api {
         }
     }
 
+    /// Serves the history of `coracle why`. Only the first call counts.
+    pub fn set_history(&self, journal: Arc<Journal>) {
+        self.history.get_or_init(|| journal);
+    }
+
     /// Swaps what is served. Requests under way finish on the rows that they started with.
     fn change_registry(&self, change: impl Fn(&Registry) -> Registry) {
         self.registry.rcu(|registry| change(registry));
@@ -120,5 +128,8 @@ impl Api {
     pub fn close(&self) {
         self.closed.cancel();
         self.store.close();
+        if let Some(journal) = self.history.get() {
+            journal.flush();
+        }
     }
 }

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
 
 /// All that a cluster puts in its folder. A purge removes these and nothing else.
-const FOLDERS: [&str; 6] = ["pki", "store", "runtime", "images", "node", "volumes"];
+const FOLDERS: [&str; 7] = ["pki", "store", "history", "runtime", "images", "node", "volumes"];
 const FILES: [&str; 3] = [KUBECONFIG, SETTINGS, LOCK];
 const KUBECONFIG: &str = "kubeconfig";
 const SETTINGS: &str = "settings.json";

@@ -36,7 +36,7 @@ enum Command {
     Down(down::Options),
     /// Name the hop where a rollout stopped, the cause and the fix, on any cluster
     Why(Box<why::Options>),
-    /// Take a Deployment to a served request on a throwaway cluster, and time each hop
+    /// Take a Deployment to a served request on a throwaway cluster, then break it and ask why
     Demo,
     /// Import, list and remove the node's images
     Image(image::Options),

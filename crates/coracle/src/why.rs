@@ -48,17 +48,22 @@ pub struct Options {
     /// How long it must serve with no restart
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration, requires = "wait")]
     steady: Duration,
+    /// Show what happened, also to pods that are gone. Needs a Coracle cluster
+    #[arg(long, conflicts_with_all = ["filename", "wait", "request"])]
+    history: bool,
+    /// How many of the newest entries to show
+    #[arg(long, value_name = "COUNT", default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..=5000), requires = "history")]
+    tail: u16,
     #[command(flatten)]
     connection: Connection,
 }
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(options: Options) -> ExitCode {
-    let verdict = diagnose(&options).await.unwrap_or_else(|error| {
+    answer(&options).await.unwrap_or_else(|error| {
         eprintln!("coracle: {}", render::printable(&format!("{error:#}")));
-        Verdict::Unknown
-    });
-    verdict.exit_status().into()
+        Verdict::Unknown.exit_status().into()
+    })
 }
 
 pub fn style() -> Style {
@@ -70,11 +75,13 @@ pub fn style() -> Style {
     Style { colour: is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()), width }
 }
 
-async fn diagnose(options: &Options) -> Result<Verdict> {
-    let subject = match () {
-        () if !options.filename.is_empty() => Subject::Manifests(coracle_why::read_manifests(&options.filename)?),
-        () if options.target.is_empty() => Subject::Everything,
-        () => Subject::Target(options.target.join("/").parse()?),
+async fn answer(options: &Options) -> Result<ExitCode> {
+    let subject = if !options.filename.is_empty() {
+        Subject::Manifests(coracle_why::read_manifests(&options.filename)?)
+    } else if options.target.is_empty() {
+        Subject::Everything
+    } else {
+        Subject::Target(options.target.join("/").parse()?)
     };
     let access = options.connection.access()?;
     let inquiry = Inquiry {
@@ -85,45 +92,44 @@ async fn diagnose(options: &Options) -> Result<Verdict> {
     };
     ensure!(!options.all_namespaces || !inquiry.is_about_one(), "a name needs its namespace: use -n in place of -A");
     let (cluster, style) = (Cluster::new(access, options.connection.request_timeout())?, style());
-    let reports = match options.wait {
-        true => {
-            coracle_why::wait(
-                &cluster,
-                &inquiry,
-                Patience { timeout: options.timeout, steady: options.steady },
-                progress(options, style),
-            )
-            .await?
-        }
-        false => cluster.diagnose(&inquiry).await?,
+    if options.history {
+        let page = cluster.history(&inquiry, options.tail.into()).await?;
+        print(&match options.output {
+            Output::Json => render::history_json(&page),
+            Output::Text => style.history(&page, options.all_namespaces),
+        });
+        return Ok(ExitCode::SUCCESS);
+    }
+    let reports = if options.wait {
+        let patience = Patience { timeout: options.timeout, steady: options.steady };
+        coracle_why::wait(&cluster, &inquiry, patience, progress(style)).await?
+    } else {
+        cluster.diagnose(&inquiry).await?
     };
     let text = match (options.output, reports.0.as_slice()) {
         (Output::Json, _) => render::json(&reports, inquiry.is_about_one()),
         (Output::Text, [only]) if inquiry.is_about_one() => style.report(only),
         (Output::Text, _) => style.overview(&reports, options.all_namespaces),
     };
-    // A reader such as `head` may have left, and the verdict still stands.
-    let _ = std::io::stdout().write_all(text.as_bytes());
-    Ok(reports.verdict())
+    print(&text);
+    Ok(reports.verdict().exit_status().into())
 }
 
-/// Prints each hop once, when it completes. With JSON on standard output, they go to standard error.
-fn progress(options: &Options, style: Style) -> impl FnMut(&Reports) {
-    let (mut shown, output) = (HashSet::new(), options.output);
+fn print(text: &str) {
+    // A reader such as `head` may have left, and the verdict still stands.
+    let _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+/// Prints each hop once, when it completes. That goes to standard error, so that the output is the report alone.
+fn progress(style: Style) -> impl FnMut(&Reports) {
+    let mut shown = HashSet::new();
     move |reports| {
         for report in &reports.0 {
             let title = if reports.0.len() > 1 { render::printable(&report.title()) } else { String::new() };
-            for step in report
-                .hops
-                .iter()
-                .filter(|step| step.state == HopState::Done && shown.insert((report.title(), step.hop)))
-            {
-                let line = format!("{title}{}", style.step(step));
-                let _ = if output == Output::Json {
-                    write!(std::io::stderr(), "{line}")
-                } else {
-                    write!(std::io::stdout(), "{line}")
-                };
+            for step in report.hops.iter().filter(|step| step.state == HopState::Done) {
+                if shown.insert((report.namespace.clone(), report.title(), step.hop)) {
+                    let _ = write!(std::io::stderr(), "{title}{}", style.step(step));
+                }
             }
         }
     }

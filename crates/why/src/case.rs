@@ -4,60 +4,22 @@
 
 use std::collections::BTreeSet;
 
+use coracle_history::Named;
 use coracle_model::json::Read;
 use coracle_model::resource::{EVENTS, PODS};
 use coracle_model::{ObjectKey, Resource, Selector, Time};
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::facts::{Answer, Facts, Placement, Question, Reach};
+use crate::object::{is_controlled_by, key, name, selects, view};
 use crate::{Finding, Hop, HopState, Report, Step, Verdict};
-
-pub(crate) fn name(object: &Value) -> &str {
-    object.at("metadata.name").text()
-}
-
-pub(crate) fn key(object: &Value) -> ObjectKey {
-    ObjectKey::new(object.at("metadata.namespace").text(), name(object))
-}
-
-pub(crate) fn created(object: &Value) -> Option<Time> {
-    object.at("metadata.creationTimestamp").time()
-}
-
-pub(crate) fn is_deleting(object: &Value) -> bool {
-    object.at("metadata.deletionTimestamp").is_set()
-}
-
-pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    object.at("status.conditions").find("type", kind)
-}
-
-pub(crate) fn holds(object: &Value, kind: &str) -> bool {
-    condition(object, kind)["status"] == "True"
-}
-
-pub(crate) fn controller(object: &Value) -> Option<&Value> {
-    object.at("metadata.ownerReferences").items().iter().find(|owner| owner["controller"].flag())
-}
-
-pub(crate) fn is_controlled_by(object: &Value, owner: &Value) -> bool {
-    controller(object).is_some_and(|reference| reference["uid"] == owner["metadata"]["uid"])
-}
-
-pub(crate) fn selects(selector: &Selector, labels: &Value) -> bool {
-    selector.matches_with(|key| labels[key].as_str())
-}
-
-/// Reads an object as one of the model's views.
-pub(crate) fn view<'a, T: Deserialize<'a>>(object: &'a Value) -> Option<T> {
-    T::deserialize(object).ok()
-}
 
 pub(crate) struct Case<'a> {
     pub facts: &'a Facts,
     pub namespace: &'a str,
     pub report: Report,
+    /// The first workload that the walk came to.
+    pub workload: Option<Named>,
     /// The uids of the objects that were judged, since a walk can come to one twice.
     visited: BTreeSet<&'a str>,
 }
@@ -71,7 +33,7 @@ impl<'a> Case<'a> {
             name: name(object).into(),
             ..Report::default()
         };
-        Self { facts, namespace, report, visited: BTreeSet::new() }
+        Self { facts, namespace, report, workload: None, visited: BTreeSet::new() }
     }
 
     pub fn is_first_visit(&mut self, object: &'a Value) -> bool {
@@ -79,9 +41,13 @@ impl<'a> Case<'a> {
         uid.is_empty() || self.visited.insert(uid)
     }
 
+    pub fn now(&self) -> Time {
+        self.facts.now.into()
+    }
+
     /// Seconds since a timestamp; zero if there is none.
     pub fn age(&self, since: Option<Time>) -> u64 {
-        since.map_or(0, |since| (self.facts.now - since).as_secs())
+        since.map_or(0, |since| (self.now() - since).as_secs())
     }
 
     /// A refusal means that the verdict cannot be `serving`.
@@ -164,7 +130,7 @@ impl<'a> Case<'a> {
         Some(found)
     }
 
-    /// Newest first. Events only add detail, so a refusal gives none.
+    /// Newest first. A refusal gives none.
     pub fn events(&mut self, object: &Value) -> Vec<&'a Value> {
         let fields = format!("involvedObject.uid={}", object.at("metadata.uid").text());
         let events = self.list_in(EVENTS, &key(object).namespace, String::new(), fields);
@@ -221,7 +187,8 @@ impl<'a> Case<'a> {
 
     /// A hop keeps its worst state, and the first detail given for that.
     pub fn mark(&mut self, hop: Hop, state: HopState, detail: impl Into<String>, at: Option<Time>) {
-        let step = Step { hop, state, detail: detail.into(), at, seconds: None };
+        let step =
+            Step { hop, state, detail: detail.into(), at: at.map(Time::timestamp), milliseconds: None, exact: false };
         match self.report.hops.iter_mut().find(|known| known.hop == hop) {
             Some(known) if known.state < state => *known = step,
             Some(_) => {}
@@ -247,6 +214,10 @@ impl<'a> Case<'a> {
         }
     }
 
+    pub fn find_all(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        findings.into_iter().for_each(|finding| self.find(finding));
+    }
+
     /// Whether no hop has been found waiting or stopped.
     pub fn is_clear(&self) -> bool {
         self.report.hops.iter().all(|step| step.state <= HopState::Done)
@@ -257,18 +228,15 @@ impl<'a> Case<'a> {
         let mut report = self.report;
         report.findings.sort_by_key(|finding| finding.hop);
         report.hops.sort_by_key(|step| step.hop);
-        report.verdict = match () {
-            () if !report.findings.is_empty() => Verdict::Stopped,
-            () if !report.unseen.is_empty() => Verdict::Unknown,
-            () if is_clear => Verdict::Serving,
-            () => Verdict::Progressing,
+        report.verdict = if !report.findings.is_empty() {
+            Verdict::Stopped
+        } else if !report.unseen.is_empty() {
+            Verdict::Unknown
+        } else if is_clear {
+            Verdict::Serving
+        } else {
+            Verdict::Progressing
         };
-        let mut previous: Option<Time> = None;
-        for step in &mut report.hops {
-            let end = if step.state > HopState::Done { Some(self.facts.now) } else { step.at };
-            step.seconds = end.map(|end| (end - previous.unwrap_or(end)).as_secs());
-            previous = previous.max(step.at);
-        }
         report
     }
 }

@@ -4,10 +4,12 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use coracle_history::{Entry, Query};
 use coracle_model::node::Node;
 use coracle_model::pod::Pod;
-use coracle_model::{Labels, ObjectKey, Resource, Status, Str, Time};
+use coracle_model::{Labels, ObjectKey, Resource, Status, Str};
 use coracle_scheduler::{Object, Snapshot};
+use jiff::Timestamp;
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +49,7 @@ pub(crate) enum Question {
         https: bool,
         path: String,
     },
+    History(Query),
     /// The object, as JSON text. Answered with what would be stored.
     DryRun {
         namespace: Str,
@@ -59,6 +62,7 @@ pub(crate) enum Answer {
     Placement(Box<Placement>),
     Log(String),
     Reach(Reach),
+    History(Vec<Entry>),
 }
 
 pub(crate) struct Placement {
@@ -90,7 +94,7 @@ pub(crate) enum Reach {
 }
 
 pub(crate) struct Facts {
-    pub now: Time,
+    pub now: Timestamp,
     pub answers: HashMap<Question, Result<Answer, Status>>,
     /// Asked by a rule, and not yet answered.
     pub wanted: RefCell<HashSet<Question>>,

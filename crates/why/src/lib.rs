@@ -5,9 +5,11 @@
 
 mod case;
 mod cause;
+mod container;
 mod facts;
 mod gather;
 mod manifest;
+mod object;
 mod remedy;
 pub mod render;
 mod report;
@@ -16,8 +18,9 @@ mod target;
 mod wait;
 
 pub use cause::Cause;
+pub use coracle_history::{Hop, HopState, Page};
 pub use gather::{Cluster, Inquiry, Subject};
 pub use manifest::read_manifests;
-pub use report::{Finding, Hop, HopState, Report, Reports, Step, Verdict};
+pub use report::{Finding, Report, Reports, Step, Verdict};
 pub use target::Target;
 pub use wait::{Patience, wait};

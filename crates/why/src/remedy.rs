@@ -7,7 +7,7 @@ use coracle_model::human_duration;
 use coracle_model::json::{Edit, Read};
 use serde_json::{Value, json};
 
-use crate::case::name;
+use crate::object::name;
 
 /// One shell word, whatever the cluster put in it.
 pub(crate) fn quoted(text: &str) -> Cow<'_, str> {

@@ -1,6 +1,7 @@
 //! What `why` concludes. Its JSON form is a public interface.
 
-use coracle_model::Time;
+use coracle_history::{Hop, HopState};
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::Cause;
@@ -32,36 +33,6 @@ impl Verdict {
     }
 }
 
-/// In the order that a rollout passes them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Hop {
-    Api,
-    Controller,
-    Scheduler,
-    Node,
-    Container,
-    Readiness,
-    Service,
-    Ingress,
-}
-
-impl Hop {
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-}
-
-/// When a hop has several, the greatest is shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum HopState {
-    NotReached,
-    Done,
-    Waiting,
-    Stopped,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Step {
     pub hop: Hop,
@@ -69,10 +40,12 @@ pub struct Step {
     pub detail: String,
     /// When it completed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub at: Option<Time>,
-    /// How long it took, or has taken so far.
+    pub at: Option<Timestamp>,
+    /// How long it took, or has taken so far. For the `api` hop, how long ago it was.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub seconds: Option<u64>,
+    pub milliseconds: Option<u64>,
+    /// Whether the times come from Coracle's history. Other times are in whole seconds.
+    pub exact: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

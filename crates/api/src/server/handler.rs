@@ -20,7 +20,7 @@ use crate::params::Params;
 use crate::registry::no_such_resource;
 use crate::render::{Rendered, Renderer};
 use crate::verbs::decode::LONGEST_MANAGER;
-use crate::{connect, paths, verbs};
+use crate::{connect, history, paths, verbs};
 
 /// A watch with no timeout of its own ends after one to two times this, so that its client is authorized again.
 const WATCH_SECONDS: u64 = 1800;
@@ -74,6 +74,9 @@ async fn answer(connection: &Connection, head: &Parts, upload: &mut Upload) -> R
     let target = route.target();
     let is_long = verb == Verb::Watch || connect::is_stream(target.subresource);
     let _seat = if is_long { None } else { api.seats.take(&user).await? };
+    if verb == Verb::List && history::is_asked_for(&target) {
+        return Box::pin(history::list(api, &user, target.namespace, &params)).await;
+    }
     target.authorize(api, &user, verb, &params).await?;
     if let Some(remote) = api.remote(target.group, target.version) {
         return Box::pin(remote.serve(&user, connection.remote, connect::passed_on(&exchange, upload))).await;

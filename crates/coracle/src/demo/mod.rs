@@ -1,5 +1,6 @@
-//! `coracle demo`: takes a Deployment to a served request on a throwaway cluster.
+//! `coracle demo`: takes a Deployment to a served request on a throwaway cluster, then breaks it.
 
+mod breakage;
 mod hops;
 mod isolation;
 
@@ -34,7 +35,11 @@ pub fn run() -> Result<()> {
     let options = up::Options::parse_from(["up", "--node-name", "demo"]);
     let outcome = up::with_cluster(&folder, &options, async |cluster| {
         println!("A throwaway cluster is ready in {} ms.\n", began.elapsed().as_millis());
-        tokio::time::timeout(PATIENCE, serve(&cluster.admin)).await.context("waiting for the rollout")?
+        let show = async {
+            serve(&cluster.admin).await?;
+            breakage::break_and_explain(&cluster.admin, &folder).await
+        };
+        tokio::time::timeout(PATIENCE, show).await.context("waiting for the rollout")?
     });
     let cleared = down::clear_host(&folder).and_then(|()| folder.purge());
     outcome.and(cleared)?;

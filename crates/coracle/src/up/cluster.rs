@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use coracle_api::Api;
 use coracle_auth::{Auth, Pki};
 use coracle_client::{Cache, Caches, Client, MetaOnly, Scope};
+use coracle_history::Journal;
 use coracle_model::resource::SERVICE_ACCOUNTS;
 use coracle_model::{ObjectKey, Time, User};
 use coracle_network::Ranges;
@@ -93,6 +94,10 @@ impl Prepared {
             loops.start_controllers(options, controllers);
             let nodes = Arc::<Nodes>::default();
             api.set_gateway(nodes.clone());
+            if let Some(journal) = Journal::new(folder.path().join("history"), &options.history) {
+                coracle_history::record(&journal, &loops.caches, nodes.clone());
+                api.set_history(journal);
+            }
             let setup = coracle_node::Setup {
                 flags: options.node.clone(),
                 ranges,

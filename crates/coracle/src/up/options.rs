@@ -51,6 +51,8 @@ pub struct Options {
     pub api: coracle_api::Options,
     #[command(flatten, next_help_heading = "Authentication and authorization")]
     pub auth: coracle_auth::Options,
+    #[command(flatten)]
+    pub history: coracle_history::Options,
     #[command(flatten, next_help_heading = "Controllers")]
     pub controllers: coracle_controllers::Options,
 }

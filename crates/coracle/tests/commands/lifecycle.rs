@@ -107,5 +107,6 @@ fn the_demo_serves_a_request_and_leaves_nothing() {
         assert!(output.contains(&format!(" ms  {hop} ")), "{output}");
     }
     assert!(output.contains("Hello from hello-"), "{output}");
+    assert!(output.contains("it should probably be 64Mi; 3 old pods still answer"), "{output}");
     assert_eq!(host.sh(&look), before);
 }

@@ -1,5 +1,6 @@
 //! Runs the rules, fetches what they asked for, and runs them again.
 
+mod history;
 mod read;
 mod requests;
 
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use coracle_client::{Access, Client, Https};
-use coracle_model::{Status, Time};
+use coracle_model::Status;
 use futures::StreamExt;
 use serde_json::Value;
 
@@ -58,17 +59,13 @@ impl Cluster {
         Ok(Self { client: https.client(), https, access, timeout })
     }
 
-    pub fn client(&self) -> &Client {
-        &self.client
-    }
-
     pub async fn diagnose(&self, inquiry: &Inquiry) -> Result<Reports> {
         let planned = match &inquiry.subject {
             Subject::Manifests(objects) => rules::preview::placed_in(objects, &inquiry.namespace),
             _ => Vec::new(),
         };
         let mut facts = Facts {
-            now: Time::now(),
+            now: jiff::Timestamp::now(),
             answers: HashMap::new(),
             wanted: RefCell::default(),
             lists_whole: (!inquiry.is_about_one() && planned.is_empty()).then(|| inquiry.namespace.as_str().into()),
@@ -101,6 +98,7 @@ impl Cluster {
                 }
                 Question::Placement => Answer::Placement(Box::new(self.placement().await?)),
                 Question::Log { pod, container, previous } => Answer::Log(self.log(pod, container, *previous).await?),
+                Question::History(query) => Answer::History(self.read_history(query).await?.items),
                 Question::DryRun { namespace, object } => Answer::Objects(vec![self.dry_run(namespace, object).await?]),
                 Question::Knock { resource, key, port, https, path } => {
                     Answer::Reach(requests::briefly(self.knock(resource, key, *port, *https, path.as_deref())).await)
@@ -111,7 +109,11 @@ impl Cluster {
                 }
             })
         };
+        self.in_time(answer).await
+    }
+
+    async fn in_time<T>(&self, read: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
         let late = || Status::timeout(format_args!("{} did not answer within {:?}", self.access.server, self.timeout));
-        tokio::time::timeout(self.timeout, answer).await.unwrap_or_else(|_| Err(late()))
+        tokio::time::timeout(self.timeout, read).await.unwrap_or_else(|_| Err(late()))
     }
 }

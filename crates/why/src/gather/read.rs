@@ -10,8 +10,8 @@ use coracle_scheduler::{Object, Snapshot};
 use serde_json::Value;
 
 use super::Cluster;
-use crate::case::name;
 use crate::facts::Placement;
+use crate::object::name;
 
 const LOG_LINES: &str = "60";
 const LOG_BYTES: &str = "262144";

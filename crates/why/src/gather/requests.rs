@@ -56,13 +56,11 @@ fn reach_of(failure: &Status) -> Option<Reach> {
             .then(|| Reach::Unknown(failure.to_string()));
     };
     let says = |words: &[&str]| words.iter().any(|word| cause.to_lowercase().contains(word));
-    Some(match () {
-        () if says(&["connection refused"]) => Reach::Refused,
-        () if says(&["dial", "timeout", "timed out", "no route", "unreachable", "no agent", "tunnel"]) => {
-            Reach::Unknown(failure.to_string())
-        }
-        () => Reach::Answered(None),
-    })
+    if says(&["connection refused"]) {
+        return Some(Reach::Refused);
+    }
+    let never_connected = says(&["dial", "timeout", "timed out", "no route", "unreachable", "no agent", "tunnel"]);
+    Some(if never_connected { Reach::Unknown(failure.to_string()) } else { Reach::Answered(None) })
 }
 
 async fn open(host: &str, port: u16, tls: Option<(ClientConfig, &str)>) -> std::io::Result<Box<dyn Socket>> {

@@ -1,12 +1,13 @@
 //! A diagnosis as text or JSON. Text from the cluster stays text in both.
 
+mod history;
 mod text;
 
 use serde_json::{Value, json};
 
 pub use text::{Style, printable};
 
-use crate::Reports;
+use crate::{Page, Reports};
 
 /// One report, or with `is_about_one` unset all of them under their worst verdict.
 pub fn json(reports: &Reports, is_about_one: bool) -> String {
@@ -22,6 +23,10 @@ pub fn json(reports: &Reports, is_about_one: bool) -> String {
         }),
     };
     format!("{:#}\n", cleaned(document))
+}
+
+pub fn history_json(page: &Page) -> String {
+    format!("{:#}\n", cleaned(json!(page)))
 }
 
 /// `jq -r` would pass an escaped control character on to the terminal.

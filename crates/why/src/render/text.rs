@@ -1,10 +1,10 @@
 //! The report for a terminal.
 
 use crate::remedy::{count, seconds, some_of};
-use crate::{Finding, HopState, Report, Reports, Step, Verdict};
+use crate::{Finding, Hop, HopState, Report, Reports, Step, Verdict};
 
-const BOLD: &str = "1";
-const DIM: &str = "2";
+pub(super) const BOLD: &str = "1";
+pub(super) const DIM: &str = "2";
 const RED: &str = "31";
 const GREEN: &str = "32";
 const YELLOW: &str = "33";
@@ -36,7 +36,7 @@ pub struct Style {
 }
 
 impl Style {
-    fn paint(self, code: &str, text: &str) -> String {
+    pub(super) fn paint(self, code: &str, text: &str) -> String {
         if self.colour { format!("\x1b[{code}m{}\x1b[0m", printable(text)) } else { printable(text) }
     }
 
@@ -49,16 +49,26 @@ impl Style {
         self.paint(code, text)
     }
 
+    pub(super) fn mark(self, state: HopState) -> String {
+        match state {
+            HopState::Done => self.paint(GREEN, "✓"),
+            HopState::Waiting => self.paint(YELLOW, "…"),
+            HopState::Stopped => self.paint(RED, "✗"),
+            HopState::NotReached => self.paint(DIM, "·"),
+        }
+    }
+
     pub fn step(self, step: &Step) -> String {
-        let (code, mark) = match step.state {
-            HopState::Done => (GREEN, "✓"),
-            HopState::Waiting => (YELLOW, "…"),
-            HopState::Stopped => (RED, "✗"),
-            HopState::NotReached => (DIM, "·"),
+        let time = match step.milliseconds {
+            None => String::new(),
+            Some(age) if (step.hop, step.state) == (Hop::Api, HopState::Done) => format!("{} ago", seconds(age / 1000)),
+            Some(0) if step.exact => "<1ms".into(),
+            Some(took @ ..10_000) if step.exact => format!("{took}ms"),
+            Some(..1000) => "<1s".into(),
+            Some(took) => seconds(took / 1000),
         };
-        let time = step.seconds.map(|time| if time == 0 { "<1s".into() } else { seconds(time) }).unwrap_or_default();
-        let line =
-            format!("  {} {:<11}{time:>6}  {}", self.paint(code, mark), step.hop.name(), printable(&step.detail));
+        let detail = printable(&step.detail).replace('\n', " ");
+        let line = format!("  {} {:<10}{time:>10}  {detail}", self.mark(step.state), step.hop.name());
         line.trim_end().to_owned() + "\n"
     }
 
@@ -75,7 +85,7 @@ impl Style {
     }
 
     /// A label with its lines beside it. Commands are not wrapped, so that they can be pasted.
-    fn section<'t>(self, label: &str, texts: impl IntoIterator<Item = &'t str>) -> String {
+    pub(super) fn section<'t>(self, label: &str, texts: impl IntoIterator<Item = &'t str>) -> String {
         let lines = texts.into_iter().flat_map(str::lines).flat_map(|line| match line.strip_prefix("  ") {
             Some(command) if label == "Fix" => vec![self.paint(CYAN, command)],
             _ => self.wrapped(line),

@@ -8,7 +8,8 @@ use coracle_scheduler::Blocker;
 use serde_json::Value;
 
 use super::references;
-use crate::case::{Case, created, name};
+use crate::case::Case;
+use crate::object::{created, name};
 use crate::remedy::{seconds, some_of};
 use crate::{Cause, Finding, Hop};
 

@@ -5,7 +5,9 @@ use coracle_model::resource::*;
 use coracle_model::{Quantity, nearest};
 use serde_json::{Value, json};
 
-use crate::case::{Case, condition, holds, name};
+use crate::case::Case;
+use crate::container::Container;
+use crate::object::{condition, holds, name};
 use crate::remedy::{between, change_container, change_pods, kubectl, patch, some_of, template, title};
 use crate::{Cause, Finding};
 
@@ -24,11 +26,10 @@ pub(super) fn is_refused<'a>(case: &mut Case<'a>, workload: &'a Value, maker: &'
                 .map(|event| event["message"].text())
         }
     };
-    if let Some(message) = message {
-        let finding = explain(case, workload, message);
-        case.find(finding);
-    }
-    message.is_some()
+    let Some(message) = message else { return false };
+    let finding = explain(case, workload, message);
+    case.find(finding);
+    true
 }
 
 pub(super) fn explain<'a>(case: &mut Case<'a>, workload: &'a Value, message: &str) -> Finding {
@@ -36,7 +37,16 @@ pub(super) fn explain<'a>(case: &mut Case<'a>, workload: &'a Value, message: &st
         .split_once(" is forbidden: ")
         .map_or(message, |(_, cause)| cause)
         .trim_start_matches("Error creating: ");
-    let rules = [quota, missing_request, limit_range, pod_security, dead_webhook, missing_account, missing_class];
+    let rules = [
+        quota,
+        missing_request,
+        limit_range,
+        default_limit,
+        pod_security,
+        dead_webhook,
+        missing_account,
+        missing_class,
+    ];
     let finding = rules.into_iter().find_map(|rule| rule(case, workload, cause)).unwrap_or_else(|| {
         let is_denial = cause.contains("denied");
         let summary = format!("The API refuses to create for {}: {cause}", title(workload));
@@ -125,6 +135,24 @@ fn limit_range<'a>(case: &mut Case<'a>, _: &'a Value, cause: &str) -> Option<Fin
     Some(Finding::new(Cause::LimitRange, format!("{which} refuses the pod: {}.", cause.trim_matches(['[', ']'])), fix))
 }
 
+/// A LimitRange's default can be below the container's own request, and the refusal does not mention the range.
+fn default_limit<'a>(case: &mut Case<'a>, workload: &'a Value, cause: &str) -> Option<Finding> {
+    let resource = between(cause, "must be less than or equal to ", " limit")?;
+    let default_of = |range: &Value| range.at("spec.limits").find("type", "Container")["default"][resource].quantity();
+    let ranges = case.if_allowed(|case| case.list(LIMIT_RANGES))?;
+    let (range, limit) = ranges.into_iter().find_map(|range| Some((name(range), default_of(range)?)))?;
+    let (container, request) = Container::all(template(workload)).find_map(|container| {
+        let resources = &container.spec["resources"];
+        let request = resources["requests"][resource].quantity().filter(|request| *request > limit)?;
+        resources["limits"][resource].is_null().then_some((container.name(), request))
+    })?;
+    let summary = format!(
+        "The LimitRange {range} gives container {container} a default {resource} limit of {limit}, below its request of {request}."
+    );
+    let change = change_container(workload, container, json!({"resources": {"limits": {resource: request}}}));
+    Some(Finding::new(Cause::LimitRange, summary, format!("Give it a limit of its own:{change}")))
+}
+
 fn pod_security<'a>(case: &mut Case<'a>, workload: &'a Value, cause: &str) -> Option<Finding> {
     let (level, violations) = cause.split_once("violates PodSecurity \"")?.1.split_once("\": ")?;
     let checks: Vec<_> = violations.split("), ").filter_map(|violation| violation.split(" (").next()).collect();
@@ -136,6 +164,11 @@ fn pod_security<'a>(case: &mut Case<'a>, workload: &'a Value, cause: &str) -> Op
     let comply = match template(workload).at("spec.containers").items() {
         [only] if is_restricted => {
             format!("Meet the level:{}", change_container(workload, only["name"].text(), context))
+        }
+        [only] if checks == ["privileged"] => {
+            let change =
+                change_container(workload, only["name"].text(), json!({"securityContext": {"privileged": false}}));
+            format!("Run it without privilege:{change}")
         }
         _ => format!("Change the template: {violations}."),
     };

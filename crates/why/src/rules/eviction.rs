@@ -4,8 +4,9 @@ use coracle_model::json::Read;
 use coracle_model::resources::PodResources;
 use serde_json::{Value, json};
 
-use super::container::Container;
-use crate::case::{Case, condition, created, name};
+use crate::case::Case;
+use crate::container::Container;
+use crate::object::{condition, created, name};
 use crate::remedy::{between, change_container, change_pods, seconds};
 use crate::{Cause, Finding, Hop};
 

@@ -4,8 +4,8 @@ use coracle_model::json::Read;
 use coracle_model::resource::SECRETS;
 use serde_json::{Value, json};
 
-use super::container::Container;
 use crate::case::Case;
+use crate::container::Container;
 use crate::remedy::{change_container, change_pods, kubectl, quoted, some_of};
 use crate::{Cause, Finding};
 
@@ -64,7 +64,7 @@ pub(super) fn explain<'a>(case: &mut Case<'a>, workload: &'a Value, container: C
                 set(json!({"imagePullPolicy": "IfNotPresent"}))
             ),
         ),
-        Cause::ImageNotFound => (format!("The registry {registry} has no image {image}."), "Correct the name or tag, or push the image.".into()),
+        Cause::ImageNotFound => (format!("The image {image} is not found in its registry, {registry}."), "Correct the name or tag, or push the image.".into()),
         Cause::ImageUnauthorized => unauthorized(case, workload, container.pod, image),
         Cause::RegistryUnknownHost => (
             format!("The node cannot reach the registry of {image}: the name {registry} does not resolve."),

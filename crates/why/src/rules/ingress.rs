@@ -5,9 +5,10 @@ use coracle_model::nearest;
 use coracle_model::resource::{INGRESS_CLASSES, INGRESSES, SECRETS, SERVICES};
 use serde_json::{Value, json};
 
-use super::{references, service};
-use crate::case::{Case, created, name};
-use crate::facts::{Question, Reach};
+use super::{load_balancer, references, request, service};
+use crate::case::Case;
+use crate::facts::Question;
+use crate::object::{created, name};
 use crate::remedy::{kubectl, patch, replace, some_of};
 use crate::{Cause, Finding, Hop, HopState};
 
@@ -71,15 +72,15 @@ pub(super) fn judge_those_before<'a>(case: &mut Case<'a>, services: &[&'a Value]
         }
     }
     let path = case.facts.request_path.as_deref().filter(|_| !has_ingress && case.is_clear())?;
-    service::request(case, first, path)
+    request::to_service(case, first, path)
 }
 
 pub(super) fn judge_alone<'a>(case: &mut Case<'a>, ingress: &'a Value) {
     let routes = routes(ingress);
     for route in &routes {
-        case.get(SERVICES, route.backend["name"].text())
-            .flatten()
-            .map(|backend| service::judge_with_backends(case, backend));
+        if let Some(Some(backend)) = case.get(SERVICES, route.backend["name"].text()) {
+            service::judge_with_backends(case, backend);
+        }
     }
     judge(case, ingress, &routes);
 }
@@ -122,7 +123,7 @@ fn judge<'a>(case: &mut Case<'a>, ingress: &'a Value, routes: &[Route<'a>]) -> O
         let what =
             format!("GET {}://{host}{path} through Ingress {name} at {address}", if https { "https" } else { "http" });
         let reach = case.reach(Question::Visit { address: address.into(), host, https, path: path.into() })?;
-        judge_request(case, Hop::Ingress, &what, reach);
+        request::judge(case, Hop::Ingress, &what, reach);
     }
     case.done(Hop::Ingress, format!("{name} is at {address}"), None);
     Some(())
@@ -153,7 +154,9 @@ fn judge_route<'a>(case: &mut Case<'a>, ingress: &Value, route: &Route, services
     if let Some(own) =
         ports.iter().find(|own| own["port"] == port["number"] || (port["name"].is_set() && own["name"] == port["name"]))
     {
-        service::one_ready_pod(case, service).map(|pod| service::health_check(case, ingress, own, pod));
+        if let Some(pod) = service::one_ready_pod(case, service) {
+            load_balancer::health_check(case, ingress, own, pod);
+        }
     } else if let Some(first) = ports.first() {
         let asked = port.entries().next().map(|(_, value)| value.plain_text()).unwrap_or_default();
         let summary = format!(
@@ -176,11 +179,11 @@ fn explain_no_address(case: &mut Case, ingress: &Value) -> Option<()> {
         .as_str()
         .or(ingress.at("metadata.annotations")["kubernetes.io/ingress.class"].as_str());
     let is_chosen = |class: &&Value| match wanted {
-        Some(wanted) => crate::case::name(class) == wanted,
+        Some(wanted) => crate::object::name(class) == wanted,
         None => class.at("metadata.annotations")["ingressclass.kubernetes.io/is-default-class"] == "true",
     };
     let Some(class) = classes.iter().copied().find(is_chosen) else {
-        let names = || classes.iter().map(|class| crate::case::name(class));
+        let names = || classes.iter().map(|class| crate::object::name(class));
         let summary = match wanted {
             Some(wanted) => format!(
                 "Ingress {name} asks for the IngressClass {wanted}, which does not exist, so no controller serves it."
@@ -221,28 +224,6 @@ fn explain_no_address(case: &mut Case, ingress: &Value) -> Option<()> {
         }
     }
     None
-}
-
-pub(super) fn judge_request(case: &mut Case, hop: Hop, what: &str, reach: Reach) {
-    let (cause, outcome, fix) = match reach {
-        Reach::Answered(Some(status @ 502..=504)) if hop == Hop::Ingress => (
-            Cause::BackendUnhealthy,
-            format!("gets {status}"),
-            "The controller cannot reach a healthy backend: see its log, and any NetworkPolicy.",
-        ),
-        Reach::Answered(Some(status @ 400..)) => {
-            (Cause::RequestFailed, format!("gets {status}"), "Check the path, and the pods' logs.")
-        }
-        Reach::Refused => (Cause::RequestFailed, "is refused".into(), "See that something listens at that address."),
-        Reach::Answered(status) => {
-            return case.note(format!(
-                "{what} answered {}.",
-                status.map_or_else(|| "with something other than HTTP".into(), |status| status.to_string())
-            ));
-        }
-        Reach::Unknown(reason) => return case.report.unseen.push(format!("{what}: {reason}")),
-    };
-    case.find(Finding::new(cause, format!("{what} {outcome}."), fix).at(hop));
 }
 
 /// For an Ingress that is not applied yet.

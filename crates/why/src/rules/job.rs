@@ -5,7 +5,8 @@ use coracle_model::resource::{JOBS, PODS};
 use serde_json::{Value, json};
 
 use super::{creation, pod, workload};
-use crate::case::{Case, condition, created, holds, is_controlled_by, name};
+use crate::case::Case;
+use crate::object::{condition, created, holds, is_controlled_by, is_finished, name};
 use crate::remedy::{count, kubectl_on, patch, title};
 use crate::{Cause, Finding, Hop};
 
@@ -28,12 +29,12 @@ pub(super) fn judge<'a>(case: &mut Case<'a>, job: &'a Value) -> Option<()> {
     if is_suspended(case, job) {
         return None;
     }
-    let (owner, pods) = (workload::top_owner(case, job)?, case.owned_by(PODS, job)?);
+    let (owner, pods) = (workload::top_owner(case, job), case.owned_by(PODS, job)?);
     if let Some(failure) = ["Failed", "FailureTarget"].into_iter().find(|kind| holds(job, kind)) {
         explain_failure(case, owner, job, &pods, condition(job, failure));
         return None;
     }
-    let running: Vec<_> = pods.iter().copied().filter(|pod| !pod::is_finished(pod)).collect();
+    let running: Vec<_> = pods.iter().copied().filter(|pod| !is_finished(pod)).collect();
     if running.is_empty() && !creation::is_refused(case, owner, job) {
         match job.at("status.startTime").time() {
             Some(_) => case.waiting(Hop::Controller, "is about to make the next pod, or to finish"),
@@ -46,12 +47,9 @@ pub(super) fn judge<'a>(case: &mut Case<'a>, job: &'a Value) -> Option<()> {
     let before = case.report.findings.len();
     pod::judge_all(case, owner, &is_retrying.map_or(running, |pod| vec![pod]));
     // Until the Job says that it has failed, it tries again.
-    case.report
-        .findings
-        .iter_mut()
-        .skip(before)
-        .filter(|finding| finding.cause == Cause::Crashed)
-        .for_each(|finding| finding.may_heal = true);
+    for finding in case.report.findings.iter_mut().skip(before) {
+        finding.may_heal |= finding.cause == Cause::Crashed;
+    }
     if case.is_clear() {
         let wanted = job.at("spec.completions").as_i64().unwrap_or(1);
         case.waiting(Hop::Container, format!("{} of {wanted} completions", job.at("status.succeeded").int()));

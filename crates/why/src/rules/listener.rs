@@ -3,9 +3,10 @@
 use coracle_model::json::Read;
 use serde_json::Value;
 
-use super::container::Container;
-use crate::case::{Case, key};
+use crate::case::Case;
+use crate::container::Container;
 use crate::facts::{Question, Reach};
+use crate::object::key;
 
 const USUAL_PORTS: [u16; 5] = [80, 8080, 8000, 3000, 5000];
 

@@ -1,17 +1,14 @@
 //! A container's last lines, with the pod's secrets taken out.
 
-use base64::prelude::*;
-use coracle_model::json::Read;
+use coracle_history::Secrets;
 use coracle_model::pod::Spec;
 use coracle_model::resource::SECRETS;
 
-use super::container::Container;
-use crate::case::{Case, view};
+use crate::case::Case;
+use crate::container::Container;
+use crate::object::view;
 
 const EVIDENCE_LINES: usize = 4;
-const LONGEST_LINE: usize = 200;
-/// Shorter values, such as `1` or `yes`, would blot out ordinary text.
-const SHORTEST_SECRET: usize = 4;
 /// Words that mark a line as the reason for an exit, the most telling first.
 const ALARMS: [&[&str]; 2] = [
     &["fatal", "panic", "emerg", "exception", "error", "critical"],
@@ -32,8 +29,7 @@ const ALARMS: [&[&str]; 2] = [
 
 pub(super) struct Log {
     lines: Vec<String>,
-    /// Longest first, so that one inside another is not left half shown.
-    secrets: Vec<String>,
+    secrets: Secrets,
 }
 
 impl Log {
@@ -46,19 +42,16 @@ impl Log {
     }
 
     fn read(case: &mut Case, container: Container, previous: bool) -> Self {
-        let mut log = Self { lines: Vec::new(), secrets: secret_values(case, container) };
+        let secrets = secrets_of(case, container);
         // Upstream answers 200 with this when it has already removed the run.
         let is_there = |text: &&str| !text.starts_with("unable to retrieve container logs");
         let asked = case.log(container.pod, container.name(), previous).filter(is_there);
         let text = asked.or_else(|| case.log(container.pod, container.name(), !previous).filter(is_there));
-        let text = log.redact(text.unwrap_or_default());
-        let shortened = |line: &str| line[..line.floor_char_boundary(LONGEST_LINE)].trim_end().to_owned();
-        log.lines = text.lines().filter(|line| !line.trim().is_empty()).map(shortened).collect();
-        log
+        Self { lines: secrets.log_lines(text.unwrap_or_default()), secrets }
     }
 
     pub fn redact(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "[secret]"))
+        self.secrets.redact(text)
     }
 
     fn telling(&self) -> Option<usize> {
@@ -83,24 +76,14 @@ impl Log {
     }
 }
 
-fn secret_values(case: &mut Case, container: Container) -> Vec<String> {
+fn secrets_of(case: &mut Case, container: Container) -> Secrets {
     let names = view::<Spec>(&container.pod["spec"]).unwrap_or_default().secrets;
-    let secrets: Vec<_> = names.iter().filter_map(|name| case.if_allowed(|case| case.get(SECRETS, name))?).collect();
-    let mut values = Vec::new();
-    for (_, encoded) in secrets.iter().flat_map(|secret| secret["data"].entries()) {
-        let decoded = BASE64_STANDARD.decode(encoded.text()).unwrap_or_default();
-        values.extend(
-            String::from_utf8_lossy(&decoded).lines().chain([encoded.text()]).map(|line| line.trim().to_owned()),
-        );
-    }
-    values.retain(|value| value.len() >= SHORTEST_SECRET);
-    values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-    values
+    Secrets::of(names.iter().filter_map(|name| case.if_allowed(|case| case.get(SECRETS, name))?))
 }
 
 #[test]
 fn the_error_is_picked_over_the_stack_trace_that_follows_it() {
     let lines = ["listening", "warn: retry failed", "Error: no DATABASE_URL", "    at connect (error.js:1)", "bye"];
-    let log = Log { lines: lines.map(String::from).into(), secrets: Vec::new() };
+    let log = Log { lines: lines.map(String::from).into(), secrets: Secrets::default() };
     assert_eq!(log.telling_line(), Some("Error: no DATABASE_URL"));
 }

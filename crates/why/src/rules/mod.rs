@@ -1,25 +1,31 @@
 //! The rules. Each reads facts through a `Case` and puts its findings there; none does I/O.
 
 mod claim;
-mod container;
 mod creation;
 mod deletion;
+mod ending;
 mod eviction;
 mod image;
 mod ingress;
 mod job;
 mod listener;
+mod load_balancer;
 mod logs;
 mod node;
 mod obstacle;
 mod pod;
 mod policy;
+mod port;
 pub(crate) mod preview;
 mod probe;
+mod progress;
 mod references;
+mod request;
 mod scheduling;
 mod selector;
 mod service;
+mod shortage;
+mod timing;
 mod workload;
 
 use std::collections::HashSet;
@@ -30,8 +36,9 @@ use coracle_model::resource::*;
 use coracle_model::{ObjectKey, Resource, nearest};
 use serde_json::Value;
 
-use crate::case::{Case, controller, created, name};
+use crate::case::Case;
 use crate::facts::{Answer, Facts, Question};
+use crate::object::{controller, name};
 use crate::remedy::some_of;
 use crate::target::{KINDS, resource_of};
 use crate::{Hop, Inquiry, Report, Reports, Subject, Target, Verdict};
@@ -41,21 +48,24 @@ pub(crate) fn judge(facts: &Facts, inquiry: &Inquiry) -> Result<Reports> {
     let namespace = inquiry.namespace.as_str();
     let mut reports = match &inquiry.subject {
         Subject::Target(Target { resource, name: Some(name) }) => {
-            Vec::from_iter(named(facts, resource, namespace, name)?.map(|object| diagnose(facts, object).close()))
+            Vec::from_iter(named(facts, resource, namespace, name)?.map(|object| diagnose(facts, object)))
         }
         Subject::Target(Target { resource, name: None }) => {
-            all(facts, resource, namespace)?.iter().map(|object| diagnose(facts, object).close()).collect()
+            all(facts, resource, namespace)?.iter().map(|object| diagnose(facts, object)).collect()
         }
         Subject::Everything => everything(facts, namespace)?,
         Subject::Manifests(_) => facts.planned.iter().map(|object| preview::judge(facts, object)).collect(),
     };
+    if reports.is_empty() && !inquiry.is_about_one() && !namespace.is_empty() {
+        require_namespace(facts, namespace)?;
+    }
     reports.sort_by_key(|report| (std::cmp::Reverse(report.verdict), report.findings.first().map(|root| root.hop)));
     Ok(Reports(reports))
 }
 
-fn diagnose<'a>(facts: &'a Facts, object: &'a Value) -> Case<'a> {
+fn diagnose(facts: &Facts, object: &Value) -> Report {
     let mut case = Case::new(facts, object);
-    case.done(Hop::Api, "stored", None);
+    case.done(Hop::Api, "stored", timing::last_change(object));
     if !deletion::is_under_way(&mut case, object) {
         match object["kind"].text() {
             "Service" => service::judge_alone(&mut case, object),
@@ -68,16 +78,13 @@ fn diagnose<'a>(facts: &'a Facts, object: &'a Value) -> Case<'a> {
             }
         }
     }
-    // The rollout began with its newest ReplicaSet or pod, which may be long after the object was made.
-    let began = case.report.hops.iter().find(|step| step.hop == Hop::Controller).and_then(|step| step.at);
-    case.report.hops[0].at = began.or(created(object));
-    case
+    timing::close(case)
 }
 
 fn answered<'a>(facts: &'a Facts, question: Question) -> Result<Option<&'a [Value]>> {
     match facts.answer(question) {
         Some(Ok(Answer::Objects(objects))) => Ok(Some(objects)),
-        Some(Err(refusal)) => Err(anyhow!("could not tell: {refusal}")),
+        Some(Err(refusal)) => Err(anyhow!("{refusal}")),
         _ => Ok(None),
     }
 }
@@ -120,6 +127,16 @@ fn named<'a>(
     bail!("{} {wanted:?} not found in {place}{hint}", resource.kind.to_lowercase())
 }
 
+/// A misspelt namespace is empty, which must not pass for healthy.
+fn require_namespace(facts: &Facts, namespace: &str) -> Result<()> {
+    if let Ok(Some([])) = answered(facts, Question::Get(NAMESPACES, ObjectKey::cluster(namespace))) {
+        let names = all(facts, NAMESPACES, "").unwrap_or_default().iter().map(name);
+        let hint = nearest(namespace, names).map(|meant| format!("; did you mean {meant:?}?")).unwrap_or_default();
+        bail!("namespace {namespace:?} not found{hint}");
+    }
+    Ok(())
+}
+
 /// Workloads come first, so that a Service, Ingress or claim is listed only if it adds something.
 fn everything(facts: &Facts, namespace: &str) -> Result<Vec<Report>> {
     let (mut reports, mut refusals) = (Vec::new(), Vec::new());
@@ -134,7 +151,7 @@ fn everything(facts: &Facts, namespace: &str) -> Result<Vec<Report>> {
             .iter()
             .filter(|object| controller(object).is_none_or(|owner| resource_of(owner["kind"].text()).is_none()))
         {
-            let report = diagnose(facts, object).close();
+            let report = diagnose(facts, object);
             let causes = report.findings.iter().map(|finding| (report.namespace.clone(), finding.summary.clone()));
             let new_causes = causes.filter(|cause| known_causes.insert(cause.clone())).count();
             if is_workload || new_causes > 0 || matches!(report.verdict, Verdict::Progressing | Verdict::Unknown) {

@@ -4,7 +4,8 @@ use coracle_model::json::Read;
 use coracle_model::resource::NODES;
 use serde_json::Value;
 
-use crate::case::{Case, condition, created, holds, name};
+use crate::case::Case;
+use crate::object::{condition, created, holds, name};
 use crate::remedy::{kubectl, seconds};
 use crate::{Cause, Finding, Hop};
 
@@ -46,12 +47,14 @@ pub(super) fn is_down_under(case: &mut Case, pod: &Value) -> bool {
             })
         }),
     };
-    finding.map(|finding| case.find(Finding { pods: vec![name(pod).into()], ..finding })).is_some()
+    let Some(finding) = finding else { return false };
+    case.find(Finding { pods: vec![name(pod).into()], ..finding });
+    true
 }
 
 pub(super) fn judge_alone(case: &mut Case, node: &Value) {
     let name = name(node);
-    not_ready(case, node).into_iter().for_each(|finding| case.find(finding));
+    case.find_all(not_ready(case, node));
     for (kind, resource) in PRESSURES.into_iter().filter(|(kind, _)| holds(node, kind)) {
         let summary = format!("Node {name} is low on {resource} ({kind}), so it evicts pods and takes no new ones.");
         let finding = Finding::new(Cause::NodePressure, summary, format!("Free {resource} on it, or move pods away."));

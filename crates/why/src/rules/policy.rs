@@ -10,7 +10,8 @@ use coracle_model::resource::NETWORK_POLICIES;
 use serde_json::{Value, json};
 
 use super::{listener, selector};
-use crate::case::{Case, name, view};
+use crate::case::Case;
+use crate::object::{name, view};
 use crate::remedy::{quoted, some_of};
 use crate::{Cause, Finding};
 

@@ -10,11 +10,12 @@ use coracle_model::resources::PodResources;
 use coracle_scheduler::Decision;
 use serde_json::{Value, json};
 
-use super::container::{self, Container};
 use super::creation::{self, Shortfall};
-use super::{claim, ingress, references, scheduling, service};
-use crate::case::{Case, key, name, selects, view};
+use super::{claim, ending, ingress, references, scheduling, service};
+use crate::case::Case;
+use crate::container::Container;
 use crate::facts::{Answer, Facts, Question};
+use crate::object::{key, name, view};
 use crate::remedy::{count, template, title};
 use crate::{Cause, Finding, Hop, Report};
 
@@ -47,7 +48,8 @@ pub(super) fn judge(facts: &Facts, object: &Value) -> Report {
                 "Service" => service::preview(&mut case, object),
                 "Ingress" => ingress::preview(&mut case, object),
                 "PersistentVolumeClaim" => {
-                    claim::explain_unbound(&mut case, name(object)).into_iter().for_each(|finding| case.find(finding))
+                    let finding = claim::explain_unbound(&mut case, name(object));
+                    case.find_all(finding);
                 }
                 kind if crate::target::resource_of(kind).is_some()
                     && template(admitted).at("spec.containers").is_set() =>
@@ -128,20 +130,15 @@ fn workload<'a>(case: &mut Case<'a>, object: &'a Value, admitted: &'a Value) -> 
     let selector =
         view::<coracle_model::Selector>(admitted.at("spec.selector")).filter(|selector| !selector.is_empty());
     let replaced = match &selector {
-        Some(selector) => case
-            .selected(PODS, selector)?
-            .into_iter()
-            .filter(|pod| selects(selector, pod.at("metadata.labels")))
-            .map(key)
-            .collect(),
+        Some(selector) => case.selected(PODS, selector)?.into_iter().map(key).collect(),
         None => vec![key(object)],
     };
     let added = replicas - if selector.is_some() { replaced.len() as i64 } else { 0 };
     let mut findings = Vec::from_iter(beyond_quota(case, pod, added));
-    findings.extend(Container::all(pod).filter_map(|container| container::unusable_limit(object, container)));
+    findings.extend(Container::all(pod).filter_map(|container| ending::unusable_limit(object, container)));
     findings.extend(references::missing(case, object, from));
     findings.extend(place(case, object, pod, replicas, &replaced).into_iter().flatten());
-    findings.into_iter().for_each(|finding| case.find(finding));
+    case.find_all(findings);
     case.done(Hop::Controller, "its pods would be admitted", None);
     case.done(Hop::Scheduler, format!("{} would fit", count(replicas, "pod")), None);
     case.done(Hop::Node, "its references exist", None);

@@ -4,10 +4,10 @@ use coracle_model::ending::EndedBy;
 use coracle_model::json::Read;
 use serde_json::{Value, json};
 
-use super::container::Container;
 use super::listener;
 use super::logs::Log;
 use crate::case::Case;
+use crate::container::Container;
 use crate::facts::Reach;
 use crate::remedy::{between, change_container, seconds};
 use crate::{Cause, Finding, Hop};
@@ -18,14 +18,13 @@ const READINESS_PATIENCE: u64 = 20;
 /// A status such as 404 will not change by waiting, so it needs less.
 const PATH_PATIENCE: u64 = 3;
 
-#[derive(Clone, Copy)]
 struct Probe<'a> {
     container: Container<'a>,
     /// `liveness`, `startup` or `readiness`.
     role: &'static str,
     spec: &'a Value,
     /// What its latest failure said.
-    failure: &'a str,
+    failure: String,
 }
 
 impl<'a> Probe<'a> {
@@ -40,19 +39,35 @@ impl<'a> Probe<'a> {
             case.events(container.pod).into_iter().filter(is_ours).map(|event| event["message"].text()).collect();
         // A probe of a container that is starting or stopping is refused, which says less than an answer does.
         let telling = failures.iter().find(|message| !is_refusal(message)).or(failures.first());
-        Some(Self { container, role, spec, failure: telling.copied().unwrap_or_default() })
+        let mut probe = Self { container, role, spec, failure: telling.copied().unwrap_or_default().into() };
+        if probe.failure.is_empty() && container.is_running() {
+            probe.failure = probe.try_now(case).unwrap_or_default();
+        }
+        Some(probe)
     }
 
-    fn handler(self) -> (&'a str, &'a Value) {
+    /// Its Events may have expired, or been dropped as repeats. This gives a failure in their words.
+    fn try_now(&self, case: &mut Case) -> Option<String> {
+        let (kind, settings) = self.handler();
+        match case.knock(self.container.pod, self.port()?, settings["scheme"] == "HTTPS", settings["path"].as_str())? {
+            Reach::Refused => Some("Tried just now: connection refused".into()),
+            Reach::Answered(Some(status @ 400..)) if kind == "httpGet" => {
+                Some(format!("Tried just now, with statuscode: {status}"))
+            }
+            _ => None,
+        }
+    }
+
+    fn handler(&self) -> (&'a str, &'a Value) {
         let mut handlers = self.spec.entries().filter(|(_, settings)| settings.is_object());
         handlers.next().unwrap_or(("", &Value::Null))
     }
 
-    fn port(self) -> Option<u16> {
+    fn port(&self) -> Option<u16> {
         listener::port_number(self.container.pod, &self.handler().1["port"])
     }
 
-    fn action(self) -> String {
+    fn action(&self) -> String {
         match self.handler() {
             ("httpGet", get) => format!("GET {} on port {}", get["path"].text(), get["port"].plain_text()),
             ("exec", exec) => format!("running {}", exec["command"].texts().collect::<Vec<_>>().join(" ")),
@@ -60,21 +75,36 @@ impl<'a> Probe<'a> {
         }
     }
 
-    fn number(self, field: &str) -> u64 {
+    fn number(&self, field: &str) -> u64 {
         self.spec[field].as_u64().unwrap_or_default()
     }
 
-    fn status(self) -> Option<u16> {
-        between(self.failure, "statuscode: ", "\n")?.trim().parse().ok()
+    fn status(&self) -> Option<u16> {
+        between(&self.failure, "statuscode: ", "\n")?.trim().parse().ok()
     }
 
-    fn change(self, workload: &Value, fields: Value) -> String {
+    fn change(&self, workload: &Value, fields: Value) -> String {
         change_container(workload, self.container.name(), json!({format!("{}Probe", self.role): fields}))
     }
 
     /// What is wrong with the probe itself: its cause, a clause for the summary, and the fix.
-    fn fault(self, case: &mut Case<'a>, workload: &Value) -> Option<(Cause, String, String)> {
+    fn fault(&self, case: &mut Case<'a>, workload: &Value) -> Option<(Cause, String, String)> {
         let (pod, (kind, settings)) = (self.container.pod, self.handler());
+        if let Some(name) = settings["port"].as_str().filter(|_| self.port().is_none()) {
+            let fix = match listener::declared_ports(self.container.spec).next() {
+                Some(port) => format!("Probe port {port}:{}", self.change(workload, json!({kind: {"port": port}}))),
+                None => "Declare that port in the container, or use its number.".into(),
+            };
+            return Some((Cause::ProbeWrongPort, format!("cannot run, since no port is named {name}"), fix));
+        }
+        if settings["scheme"] == "HTTPS"
+            && self.status().is_none()
+            && let Some(Reach::Answered(Some(200..400))) =
+                case.knock(pod, self.port()?, false, settings["path"].as_str())
+        {
+            let fix = format!("Probe with HTTP:{}", self.change(workload, json!({"httpGet": {"scheme": "HTTP"}})));
+            return Some((Cause::ProbeWrongPort, "uses HTTPS, while the port speaks plain HTTP".into(), fix));
+        }
         if let Some(status @ 400..=499) = self.status() {
             let (port, https) = (self.port()?, settings["scheme"] == "HTTPS");
             let answers = USUAL_PATHS
@@ -95,7 +125,7 @@ impl<'a> Probe<'a> {
             );
             return Some((Cause::ProbeTimeout, format!("takes longer than its timeoutSeconds of {timeout}"), fix));
         }
-        let port = self.port().filter(|_| is_refusal(self.failure))?;
+        let port = self.port().filter(|_| is_refusal(&self.failure))?;
         let found = self.container.is_running().then(|| listener::search(case, pod, port)).flatten();
         if found == Some(listener::Found::OnLoopback) {
             return Some((
@@ -149,7 +179,10 @@ pub(super) fn explain_kill<'a>(
         Some((_, clause, fix)) => {
             Finding::new(Cause::ProbeKills, format!("{title} is killed by its {role} probe: {action} {clause}."), fix)
         }
-        None if never_passed && (role == "startup" || container.spec["startupProbe"].is_null()) => {
+        None if never_passed
+            && probe.status().is_none_or(|status| status == 503)
+            && (role == "startup" || container.spec["startupProbe"].is_null()) =>
+        {
             let (kind, settings) = probe.handler();
             let period = if role == "startup" { probe.number("periodSeconds").max(1) } else { 5 };
             let startup =
@@ -180,7 +213,7 @@ pub(super) fn explain_kill<'a>(
             )
         }
     };
-    Some(finding.shown_by([log.redact(probe.failure)]).shown_by(log.evidence()))
+    Some(finding.shown_by([log.redact(&probe.failure)]).shown_by(log.evidence()))
 }
 
 pub(super) fn explain_unready<'a>(case: &mut Case<'a>, workload: &Value, container: Container<'a>) -> Option<Finding> {
@@ -190,14 +223,16 @@ pub(super) fn explain_unready<'a>(case: &mut Case<'a>, workload: &Value, contain
     let is_starting = container.status["started"] == false;
     let probe = Probe::of(case, container, if is_starting { "startup" } else { "readiness" })?;
     let (running_for, delay) = (case.age(container.started()), probe.number("initialDelaySeconds"));
-    if running_for < delay + PATH_PATIENCE || probe.failure.is_empty() {
+    let first_verdict = delay
+        + if probe.failure.is_empty() { READINESS_PATIENCE + probe.number("periodSeconds") } else { PATH_PATIENCE };
+    if running_for < first_verdict {
         let next = if running_for < delay { format!("initialDelaySeconds is {delay}") } else { probe.action() };
         case.waiting(Hop::Readiness, format!("{} is not ready yet: {next}", container.name()));
         return None;
     }
     // A startup probe has a patience of its own, and ends in a kill.
     let is_overdue = !is_starting && running_for >= delay + READINESS_PATIENCE;
-    let prefix = format!("{} runs but is not ready: its {} probe, {},", container.title(), probe.role, probe.action());
+    let prefix = format!("{} runs but is not ready: its {} probe ({})", container.title(), probe.role, probe.action());
     let fault = probe
         .fault(case, workload)
         .filter(|(cause, ..)| is_overdue || matches!(cause, Cause::ProbeWrongPath | Cause::ListensOnLoopback));
@@ -208,7 +243,7 @@ pub(super) fn explain_unready<'a>(case: &mut Case<'a>, workload: &Value, contain
     let (cause, clause, fix) = fault.unwrap_or_else(|| {
         let clause = match probe.status() {
             Some(status) => format!("gets {status}"),
-            None if is_refusal(probe.failure) => "is refused: nothing listens there".into(),
+            None if is_refusal(&probe.failure) => "is refused: nothing listens there".into(),
             None => "fails".into(),
         };
         (
@@ -219,6 +254,8 @@ pub(super) fn explain_unready<'a>(case: &mut Case<'a>, workload: &Value, contain
     });
     let finding = Finding::new(cause, format!("{prefix} {clause}."), fix).at(Hop::Readiness).about(container.name());
     Some(
-        finding.shown_by([log.redact(probe.failure)]).shown_by(log.evidence().filter(|_| cause == Cause::ProbeFailing)),
+        finding
+            .shown_by([log.redact(&probe.failure)])
+            .shown_by(log.evidence().filter(|_| cause == Cause::ProbeFailing)),
     )
 }

@@ -5,9 +5,10 @@ use coracle_model::resource::{CONFIG_MAPS, SECRETS};
 use coracle_model::{FieldSelector, Resource, nearest};
 use serde_json::{Value, json};
 
-use super::container::Container;
 use super::image;
-use crate::case::{Case, name};
+use crate::case::Case;
+use crate::container::Container;
+use crate::object::name;
 use crate::remedy::{between, change_container, kubectl, some_of, title};
 use crate::{Cause, Finding, Hop};
 
@@ -161,30 +162,30 @@ pub(super) fn explain_delay<'a>(case: &mut Case<'a>, workload: &Value, pod: &'a 
     let complaint = COMPLAINTS
         .into_iter()
         .find_map(|(reasons, cause, what)| Some((cause, what, case.event(pod, reasons, |_| true)?)));
+    if let Some(finding) = missing(case, workload, pod) {
+        return Some(finding.shown_by(complaint.map(|(.., message)| message)));
+    }
     if let Some(pulling) = case.event(pod, &["Pulling", "Pulled"], |_| true) {
         case.waiting(Hop::Node, pulling);
         return None;
     }
     let (cause, what, message) = complaint?;
-    let other = || {
-        let fix = match () {
-            () if message.contains("hostPath") => {
-                "Create that path on the node, or set the volume's type to DirectoryOrCreate."
-            }
-            () if message.contains("Multi-Attach") => {
-                "One node at a time can use this volume: run one replica, with the Recreate strategy."
-            }
-            () if cause == Cause::MountFailed => "Mend the volume or its driver on that node.",
-            () => "Mend the setting that it names, or the network plug-in and the runtime on that node.",
-        };
-        Finding::new(cause, format!("Node {} cannot {what}: {message}", pod.at("spec.nodeName").text()), fix)
-            .about(what)
+    let fix = match cause {
+        _ if message.contains("hostPath") => {
+            "Create that path on the node, or set the volume's type to DirectoryOrCreate."
+        }
+        _ if message.contains("Multi-Attach") => {
+            "One node at a time can use this volume: run one replica, with the Recreate strategy."
+        }
+        Cause::MountFailed => "Mend the volume or its driver on that node.",
+        _ => "Mend the setting that it names, or the network plug-in and the runtime on that node.",
     };
-    Some(missing(case, workload, pod).map_or_else(other, |finding| finding.shown_by([message])))
+    let summary = format!("Node {} cannot {what}: {message}", pod.at("spec.nodeName").text());
+    Some(Finding::new(cause, summary, fix).about(what))
 }
 
 pub(super) fn note_unused_pull_secrets<'a>(case: &mut Case<'a>, pod: &'a Value) {
     for secret in image::missing_pull_secrets(case, pod) {
-        case.note(format!("The pull secret {secret} does not exist. The images were had without it."));
+        case.note(format!("The pull secret {secret} does not exist. The images did not need it."));
     }
 }

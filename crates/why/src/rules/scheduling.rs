@@ -11,8 +11,9 @@ use coracle_scheduler::{Explanation, Reason};
 use serde_json::{Value, json};
 
 use super::{claim, obstacle};
-use crate::case::{Case, condition, created, view};
+use crate::case::Case;
 use crate::facts::Placement;
+use crate::object::{condition, created, view};
 use crate::remedy::{change_pods, count, kubectl_on, seconds, some_of, template, title};
 use crate::{Cause, Finding, Hop};
 
@@ -102,7 +103,7 @@ pub(super) fn obstacles<'a>(
     if reasons.is_empty() {
         return None;
     }
-    if fits_when_stopped_pods_go(placement, pod, case.facts.now) {
+    if fits_when_stopped_pods_go(placement, pod, case.now()) {
         case.waiting(Hop::Scheduler, "waits for pods that are stopping");
         return Some(Vec::new());
     }

@@ -4,7 +4,7 @@ use coracle_model::json::Read;
 use coracle_model::nearest;
 use serde_json::{Map, Value};
 
-use crate::case::name;
+use crate::object::name;
 use crate::remedy::{replace, title};
 use crate::{Cause, Finding};
 

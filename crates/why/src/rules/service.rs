@@ -4,26 +4,22 @@ use coracle_model::json::Read;
 use coracle_model::resource::*;
 use coracle_model::service::SERVICE_NAME_LABEL;
 use coracle_model::{Labels, Requirement, Selector};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::container::Container;
-use super::listener::{self, Found};
-use super::{ingress, policy, selector, workload};
-use crate::case::{Case, created, holds, is_deleting, key, name};
-use crate::facts::{Question, Reach};
-use crate::remedy::{count, kubectl_on, replace, seconds, some_of, template};
+use super::{ingress, load_balancer, policy, port, selector, workload};
+use crate::case::Case;
+use crate::object::{condition, controller, created, holds, is_deleting, is_finished, name};
+use crate::remedy::{count, template, title};
 use crate::{Cause, Finding, Hop, HopState};
 
 /// How many pods of a Service get a request.
 const SAMPLE: usize = 3;
-/// A pod with no readiness probe is ready before its process can have begun to listen.
-const LISTEN_PATIENCE: u64 = 5;
-/// How long endpoints or a load balancer's address may take.
+/// How long endpoints may take.
 const CONTROLLER_PATIENCE: u64 = 15;
 
 fn selected_pods<'a>(case: &mut Case<'a>, service: &Value) -> Option<Vec<&'a Value>> {
     let mut pods = case.selected(PODS, &Selector::from(&Labels::from_value(service.at("spec.selector"))))?;
-    pods.retain(|pod| !is_deleting(pod) && !super::pod::is_finished(pod));
+    pods.retain(|pod| !is_deleting(pod) && !is_finished(pod));
     Some(pods)
 }
 
@@ -38,20 +34,29 @@ fn labels_of(workload: &Value) -> &Value {
 
 /// Follows a workload to the Services and Ingresses in front of it.
 pub(super) fn judge_those_before<'a>(case: &mut Case<'a>, workload: &'a Value) {
-    if matches!(workload["kind"].text(), "Job" | "CronJob") || super::pod::is_finished(workload) {
+    if matches!(workload["kind"].text(), "Job" | "CronJob") || is_finished(workload) {
         return;
     }
-    let (mut in_front, labels) = (Vec::new(), labels_of(workload));
-    for service in case.list(SERVICES).unwrap_or_default() {
-        if selector::matches(service.at("spec.selector"), labels) {
-            judge(case, service);
-            in_front.push(service);
-        } else if let Some(meant) = selector::corrected(service, name(workload), labels)
+    let labels = labels_of(workload);
+    let services = case.list(SERVICES).unwrap_or_default().into_iter();
+    let (in_front, others): (Vec<_>, Vec<_>) =
+        services.partition(|service| selector::matches(service.at("spec.selector"), labels));
+    for service in &in_front {
+        judge(case, service);
+    }
+    for service in others {
+        if let Some(meant) = selector::corrected(service, name(workload), labels)
             && let Some((pods, workloads)) = selected_pods(case, service).zip(templated(case))
             && pods.is_empty()
             && !workloads.iter().any(|other| selector::matches(service.at("spec.selector"), labels_of(other)))
         {
-            case.find(selector::near_miss(service, workload, labels, meant));
+            let finding = selector::near_miss(service, workload, labels, meant);
+            // Beside a Service that works, it may be one that waits for a canary.
+            if in_front.is_empty() || name(service) == name(workload) {
+                case.find(finding);
+            } else {
+                case.note(finding.summary);
+            }
         }
     }
     ingress::judge_those_before(case, &in_front);
@@ -89,7 +94,7 @@ pub(super) fn judge_with_backends<'a>(case: &mut Case<'a>, service: &'a Value) -
 }
 
 fn selects_nothing<'a>(case: &mut Case<'a>, service: &Value, workloads: Vec<&'a Value>) -> Option<Finding> {
-    let bare_pods = case.list(PODS)?.into_iter().filter(|pod| crate::case::controller(pod).is_none());
+    let bare_pods = case.list(PODS)?.into_iter().filter(|pod| controller(pod).is_none());
     let candidates: Vec<_> = workloads.into_iter().chain(bare_pods).collect();
     let near = candidates
         .iter()
@@ -107,7 +112,7 @@ fn selects_nothing<'a>(case: &mut Case<'a>, service: &Value, workloads: Vec<&'a 
     };
     let evidence = candidates
         .iter()
-        .map(|candidate| format!("{} has {}", crate::remedy::title(candidate), selector::pairs(labels_of(candidate))));
+        .map(|candidate| format!("{} has {}", title(candidate), selector::pairs(labels_of(candidate))));
     let summary = format!("Service {} selects {wanted}, which no pod in namespace {namespace} has.", name(service));
     Some(Finding::new(Cause::SelectorMatchesNothing, summary, fix).shown_by(evidence.take(SAMPLE)))
 }
@@ -136,90 +141,28 @@ fn judge<'a>(case: &mut Case<'a>, service: &'a Value) -> Option<()> {
     let mut answered = 0;
     for (index, port) in service.at("spec.ports").items().iter().enumerate() {
         for pod in pods.iter().take(SAMPLE) {
-            answered += usize::from(try_port(case, service, index, port, pod).is_some());
+            answered += usize::from(port::try_on(case, service, index, port, pod).is_some());
         }
-        pods.first().map(|pod| policy::judge(case, service, port, pod));
+        if let Some(pod) = pods.first() {
+            policy::judge(case, service, port, pod);
+        }
     }
     if ready == 0 && case.report.findings.is_empty() {
         no_endpoints(case, service, &pods);
     }
     if service.at("spec.type") == "LoadBalancer" {
-        load_balancer(case, service);
+        load_balancer::judge_address(case, service);
     }
-    pods.first().map(|pod| health_check(case, service, service.at("spec.ports").items().first()?, pod));
+    if let Some((pod, port)) = pods.first().zip(service.at("spec.ports").items().first()) {
+        load_balancer::health_check(case, service, port, pod);
+    }
     let proof = if answered > 0 { format!("; {} answered", count(answered, "request")) } else { String::new() };
     case.done(Hop::Service, format!("{name} has {}{proof}", count(ready, "endpoint")), None);
     Some(())
 }
 
-/// `Some` if the pod answered on the port.
-fn try_port<'a>(case: &mut Case<'a>, service: &Value, index: usize, port: &Value, pod: &'a Value) -> Option<()> {
-    let (service_name, target) = (name(service), port["targetPort"].plain_text());
-    let retarget = |number: u16| replace(service, &format!("/spec/ports/{index}/targetPort"), json!(number));
-    let found = |case: &mut Case, finding: Finding| case.find(Finding { pods: vec![name(pod).into()], ..finding });
-    let Some(number) = listener::port_number(pod, &port["targetPort"]) else {
-        let ports: Vec<_> = Container::all(pod).flat_map(|container| container.spec["ports"].items()).collect();
-        let names = some_of(
-            ports
-                .iter()
-                .map(|port| format!("{} ({})", port["name"].as_str().unwrap_or("unnamed"), port["containerPort"])),
-        );
-        let first = ports.first().and_then(|port| port["containerPort"].int().try_into().ok());
-        let fix = first.map_or_else(
-            || format!("Name a container port {target}, or use a number."),
-            |first| format!("Use a port that they have:{}", retarget(first)),
-        );
-        let summary = format!(
-            "Service {service_name} has the targetPort {target}, but the pods name no such port; they have {names}."
-        );
-        found(case, Finding::new(Cause::WrongTargetPort, summary, fix));
-        return None;
-    };
-    if port["protocol"] != "TCP" {
-        return None;
-    }
-    let probes = Container::all(pod).map(|container| container.spec.at("readinessProbe.httpGet"));
-    let probe = probes
-        .into_iter()
-        .find(|probe| listener::port_number(pod, &probe["port"]) == Some(number))
-        .unwrap_or(&Value::Null);
-    match case.knock(pod, number, probe["scheme"] == "HTTPS", probe["path"].as_str())? {
-        Reach::Answered(_) => return Some(()),
-        Reach::Unknown(reason) => {
-            case.note(format!("A request to port {number} behind Service {service_name} proved nothing: {reason}"));
-            return None;
-        }
-        Reach::Refused => {}
-    }
-    let running_for = case.age(Container::all(pod).filter_map(Container::started).max());
-    let refused = format!("Service {service_name} sends port {} to targetPort {number}", port["port"]);
-    let finding = match listener::search(case, pod, number).unwrap_or(Found::Nowhere) {
-        Found::OnLoopback => {
-            let summary =
-                format!("{refused}, but the process listens on 127.0.0.1 only, so the connection is refused.");
-            Finding::new(Cause::ListensOnLoopback, summary, listener::bind_widely(number))
-                .shown_by(["Port-forward gets through, and the pod's address refuses."])
-        }
-        _ if running_for < LISTEN_PATIENCE => {
-            case.waiting(Hop::Service, format!("port {number} is not listening yet"));
-            return None;
-        }
-        Found::OnPort(other) => {
-            let summary = format!("{refused}, where nothing listens; port {other} answers.");
-            Finding::new(Cause::WrongTargetPort, summary, format!("Send it to {other}:{}", retarget(other)))
-        }
-        Found::Nowhere => {
-            let fix = "Set targetPort to the port that the process listens on. If it is slow to start, add a readiness probe.";
-            Finding::new(Cause::WrongTargetPort, format!("{refused}, where nothing listens."), fix).healing(true)
-        }
-    };
-    found(case, finding);
-    None
-}
-
 fn no_endpoints(case: &mut Case, service: &Value, ready_pods: &[&Value]) {
-    let became_ready =
-        ready_pods.iter().filter_map(|pod| crate::case::condition(pod, "Ready")["lastTransitionTime"].time()).min();
+    let became_ready = ready_pods.iter().filter_map(|pod| condition(pod, "Ready")["lastTransitionTime"].time()).min();
     let name = name(service);
     if ready_pods.is_empty() {
         let summary = format!("Service {name} has no selector, and no EndpointSlice gives it a ready endpoint.");
@@ -239,69 +182,8 @@ fn no_endpoints(case: &mut Case, service: &Value, ready_pods: &[&Value]) {
     }
 }
 
-fn load_balancer(case: &mut Case, service: &Value) {
-    if !service.at("status.loadBalancer.ingress").is_blank() {
-        return;
-    }
-    let (name, waited) = (name(service), case.age(created(service)));
-    let failure =
-        case.events(service).into_iter().find(|event| event["type"] == "Warning").map(|event| event["message"].text());
-    if failure.is_none() && waited < CONTROLLER_PATIENCE {
-        return case.waiting(Hop::Service, format!("{name} has no load balancer address yet"));
-    }
-    let class =
-        service.at("spec.loadBalancerClass").as_str().map(|class| format!(" of class {class}")).unwrap_or_default();
-    let reason = failure.map_or_else(|| format!("no load balancer controller{class} has given it one."), String::from);
-    let forward = kubectl_on(service, "port-forward", &[&format!(":{}", service.at("spec.ports")[0]["port"])]);
-    let fix = format!("Install or mend a load balancer controller, or use a NodePort. To reach it meanwhile:{forward}");
-    let finding = Finding::new(
-        Cause::LoadBalancerPending,
-        format!("The LoadBalancer Service {name} has no address: {reason}"),
-        fix,
-    );
-    case.find(finding.shown_by([format!("It has waited {}.", seconds(waited))]));
-}
-
-/// Cloud load balancers take their health check's path from an annotation of a Service or an Ingress.
-pub(super) fn health_check(case: &mut Case, annotated: &Value, port: &Value, pod: &Value) -> Option<()> {
-    let mut annotations = annotated.at("metadata.annotations").entries();
-    let (annotation, path) =
-        annotations.find(|(key, _)| key.to_lowercase().contains("health") && key.to_lowercase().ends_with("path"))?;
-    let (path, number) = (path.text(), listener::port_number(pod, &port["targetPort"])?);
-    let Reach::Answered(Some(status @ 400..)) = case.knock(pod, number, false, Some(path))? else { return None };
-    let probed = Container::all(pod)
-        .find_map(|container| container.spec.at("readinessProbe.httpGet.path").as_str())
-        .unwrap_or("/");
-    let summary = format!(
-        "The load balancer's health check asks for {path}, which the pods answer with {status}, so it sends them no traffic."
-    );
-    let fix = format!(
-        "Check a path that answers:{}",
-        kubectl_on(annotated, "annotate --overwrite", &[&format!("{annotation}={probed}")])
-    );
-    case.find(Finding::new(Cause::HealthCheckPath, summary, fix).shown_by([format!("{annotation}: {path}")]));
-    Some(())
-}
-
 pub(super) fn one_ready_pod<'a>(case: &mut Case<'a>, service: &Value) -> Option<&'a Value> {
     selected_pods(case, service)?.into_iter().find(|pod| holds(pod, "Ready") && !service.at("spec.selector").is_blank())
-}
-
-/// `--request`, where there is no Ingress.
-pub(super) fn request(case: &mut Case, service: &Value, path: &str) -> Option<()> {
-    let port = service.at("spec.ports").items().iter().find(|port| port["protocol"] == "TCP")?["port"]
-        .int()
-        .try_into()
-        .ok()?;
-    let reach = case.reach(Question::Knock {
-        resource: SERVICES,
-        key: key(service),
-        port,
-        https: port == 443,
-        path: Some(path.into()),
-    })?;
-    ingress::judge_request(case, Hop::Service, &format!("GET {path} on Service {}", name(service)), reach);
-    Some(())
 }
 
 /// For a Service that is not applied yet.
@@ -312,7 +194,8 @@ pub(super) fn preview<'a>(case: &mut Case<'a>, service: &'a Value) {
         return;
     };
     if pods.is_empty() && !workloads.iter().any(|workload| selector::matches(selector, labels_of(workload))) {
-        selects_nothing(case, service, workloads).into_iter().for_each(|finding| case.find(finding));
+        let finding = selects_nothing(case, service, workloads);
+        case.find_all(finding);
     }
     case.done(Hop::Service, "would select pods", None);
 }

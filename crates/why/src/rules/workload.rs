@@ -1,11 +1,13 @@
 //! The controller hop: whether a workload has the pods that it wants.
 
+use coracle_history::Named;
 use coracle_model::json::Read;
 use coracle_model::resource::{PODS, REPLICA_SETS};
 use serde_json::{Value, json};
 
 use super::{creation, deletion, job, pod, scheduling};
-use crate::case::{Case, condition, controller, created, holds, is_controlled_by, is_deleting, name, view};
+use crate::case::Case;
+use crate::object::{condition, controller, created, holds, is_controlled_by, is_deleting, is_finished, name, view};
 use crate::remedy::{count, kubectl, kubectl_on, patch, seconds, some_of, title};
 use crate::target::resource_of;
 use crate::{Cause, Finding, Hop};
@@ -18,8 +20,12 @@ pub(super) fn judge<'a>(case: &mut Case<'a>, workload: &'a Value) {
     if !case.is_first_visit(workload) {
         return;
     }
+    case.workload.get_or_insert_with(|| Named::new(workload["kind"].text(), name(workload)));
     match workload["kind"].text() {
-        "Pod" => top_owner(case, workload).map(|owner| pod::judge_all(case, owner, &[workload])),
+        "Pod" => {
+            let owner = top_owner(case, workload);
+            return pod::judge_all(case, owner, &[workload]);
+        }
         "CronJob" => job::judge_cron_job(case, workload),
         "Job" => job::judge(case, workload),
         _ if !is_observed(case, workload) => None,
@@ -31,7 +37,7 @@ pub(super) fn judge<'a>(case: &mut Case<'a>, workload: &'a Value) {
 }
 
 /// The workload whose template a fix must change: the highest owner that can be read.
-pub(super) fn top_owner<'a>(case: &mut Case<'a>, object: &'a Value) -> Option<&'a Value> {
+pub(super) fn top_owner<'a>(case: &mut Case<'a>, object: &'a Value) -> &'a Value {
     let mut top = object;
     // No chain of the known kinds is longer, and a loop of owners must not be followed for ever.
     for _ in 0..2 {
@@ -45,7 +51,7 @@ pub(super) fn top_owner<'a>(case: &mut Case<'a>, object: &'a Value) -> Option<&'
             _ => break,
         }
     }
-    Some(top)
+    top
 }
 
 fn is_observed(case: &mut Case, workload: &Value) -> bool {
@@ -72,7 +78,7 @@ pub(super) fn never_acted_on(case: &mut Case, workload: &Value) {
 }
 
 fn is_active(pod: &&Value) -> bool {
-    !is_deleting(pod) && !pod::is_finished(pod)
+    !is_deleting(pod) && !is_finished(pod)
 }
 
 /// The replica count, unless it is zero, which is a finding.
@@ -89,7 +95,7 @@ fn replicas(case: &mut Case, workload: &Value) -> Option<usize> {
 fn judge_pods<'a>(case: &mut Case<'a>, workload: &'a Value, maker: &'a Value, pods: &[&'a Value], wanted: usize) {
     let made = pods.iter().copied().filter(is_active).count();
     if made >= wanted {
-        let began = pods.iter().copied().filter(is_active).filter_map(created).min();
+        let began = pods.iter().copied().filter(is_active).filter_map(created).max();
         case.done(Hop::Controller, format!("made {}", count(made, "pod")), began);
     } else if !creation::is_refused(case, workload, maker) {
         case.waiting(Hop::Controller, format!("has made {made} of {}", count(wanted, "pod")));
@@ -116,7 +122,7 @@ fn mention_old(case: &mut Case, old: &[&Value], workload: &Value) {
 fn replica_set<'a>(case: &mut Case<'a>, set: &'a Value) -> Option<()> {
     let (owner, pods) = (top_owner(case, set), case.owned_by(PODS, set));
     let wanted = replicas(case, set)?;
-    judge_pods(case, owner?, set, &pods?, wanted);
+    judge_pods(case, owner, set, &pods?, wanted);
     Some(())
 }
 
@@ -148,16 +154,22 @@ fn deployment<'a>(case: &mut Case<'a>, deployment: &'a Value) -> Option<()> {
         }
         return None;
     };
-    let is_of = |pod: &Value, set: &Value| is_controlled_by(pod, set);
-    let ours = pods.into_iter().filter(|pod| sets.iter().any(|set| is_of(pod, set)));
-    let (current, old): (Vec<_>, Vec<_>) = ours.partition(|pod| is_of(pod, newest));
+    // While it is paused, or recreates, the latest template may have no ReplicaSet yet.
     let asked = usize::try_from(newest.at("spec.replicas").int()).unwrap_or_default();
-    judge_pods(case, deployment, newest, &current, asked);
+    let is_unmade =
+        deployment.at("status.updatedReplicas").int() == 0 && (deployment.at("spec.paused").flag() || asked == 0);
+    let ours = pods.into_iter().filter(|pod| sets.iter().any(|set| is_controlled_by(pod, set)));
+    let (current, old): (Vec<_>, Vec<_>) = ours.partition(|pod| !is_unmade && is_controlled_by(pod, newest));
+    if is_unmade {
+        case.waiting(Hop::Controller, "has made no pod of the new template yet");
+    } else {
+        judge_pods(case, deployment, newest, &current, asked);
+    }
     // With the Recreate strategy nothing new is made while an old pod lingers.
     if is_behind && current.is_empty() {
-        old.iter().filter(|pod| is_deleting(pod)).any(|pod| deletion::is_stuck(case, pod));
+        deletion::find_stuck(case, &old);
     }
-    pod::note_slow_stops(case, &old);
+    deletion::note_slow_stops(case, &old);
 
     let progress = condition(deployment, "Progressing");
     let is_unavailable = deployment.at("status.availableReplicas").int() < wanted as i64;
@@ -187,7 +199,7 @@ fn stateful_set<'a>(case: &mut Case<'a>, set: &'a Value) -> Option<()> {
             && ordinal >= Some(partition)
     };
     let old: Vec<_> = pods.iter().copied().filter(is_outdated).collect();
-    pods.iter().filter(|pod| is_deleting(pod)).any(|pod| deletion::is_stuck(case, pod));
+    deletion::find_stuck(case, &pods);
     judge_pods(case, set, set, &pods, wanted);
 
     let is_broken = |pod: &&&Value| {

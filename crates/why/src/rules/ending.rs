@@ -1,14 +1,16 @@
 //! The container hop: who ended a container, and why.
 
-use coracle_model::ending::{self, EndedBy, Ending};
+use coracle_model::Quantity;
+use coracle_model::ending::EndedBy;
 use coracle_model::json::Read;
-use coracle_model::{Quantity, Time};
 use serde_json::{Value, json};
 
 use super::logs::Log;
 use super::probe;
 use crate::case::Case;
-use crate::remedy::{between, change_container, count, kubectl, seconds};
+use crate::container::Container;
+use crate::object::is_finished;
+use crate::remedy::{change_container, count, seconds};
 use crate::{Cause, Finding, Hop};
 
 /// No runtime starts a container in less.
@@ -18,124 +20,7 @@ const START_SECONDS: u64 = 10;
 /// A container that has run this long since its last end has recovered.
 const RECOVERED_SECONDS: u64 = 600;
 /// How long an init container may run before it is suspected of never ending.
-const INIT_PATIENCE: u64 = 30;
-
-/// One container of a pod.
-#[derive(Clone, Copy)]
-pub(super) struct Container<'a> {
-    pub pod: &'a Value,
-    pub spec: &'a Value,
-    pub status: &'a Value,
-    is_listed_as_init: bool,
-}
-
-impl<'a> Container<'a> {
-    /// Init containers come first.
-    pub fn all(pod: &'a Value) -> impl Iterator<Item = Self> {
-        let lists = [("initContainers", "initContainerStatuses", true), ("containers", "containerStatuses", false)];
-        lists.into_iter().flat_map(move |(specs, statuses, is_listed_as_init)| {
-            let status_of = move |spec: &Value| pod["status"][statuses].find("name", spec["name"].text());
-            pod["spec"][specs].items().iter().map(move |spec| Self {
-                pod,
-                spec,
-                status: status_of(spec),
-                is_listed_as_init,
-            })
-        })
-    }
-
-    pub fn name(self) -> &'a str {
-        self.spec["name"].text()
-    }
-
-    fn is_init(self) -> bool {
-        self.is_listed_as_init && self.spec["restartPolicy"] != "Always"
-    }
-
-    /// `Init container migrate`.
-    pub fn title(self) -> String {
-        let role = if self.is_init() {
-            "Init container"
-        } else if self.is_listed_as_init {
-            "Sidecar"
-        } else {
-            "Container"
-        };
-        format!("{role} {}", self.name())
-    }
-
-    pub fn state_name(self) -> &'a str {
-        self.status["state"].entries().next().map_or("", |(name, _)| name)
-    }
-
-    pub fn waiting_reason(self) -> &'a str {
-        self.status.at("state.waiting.reason").text()
-    }
-
-    pub fn restarts(self) -> i64 {
-        self.status["restartCount"].int()
-    }
-
-    pub fn is_ready(self) -> bool {
-        self.status["ready"].flag()
-    }
-
-    pub fn is_running(self) -> bool {
-        self.state_name() == "running"
-    }
-
-    pub fn started(self) -> Option<Time> {
-        self.status.at("state.running.startedAt").time()
-    }
-
-    pub fn has_run(self) -> bool {
-        self.is_running() || self.last_end().is_set()
-    }
-
-    fn is_meant_to_finish(self) -> bool {
-        self.is_init() || (!self.is_listed_as_init && self.pod.at("spec.restartPolicy") != "Always")
-    }
-
-    /// A sidecar is stopped once the pod's work is over, and how it takes that is of no account.
-    pub fn has_finished_well(self) -> bool {
-        let is_dismissed = self.is_listed_as_init && !self.is_init() && super::pod::is_finished(self.pod);
-        is_dismissed || (self.is_meant_to_finish() && self.status.at("state.terminated.exitCode") == 0)
-    }
-
-    fn last_end(self) -> &'a Value {
-        Some(self.status.at("state.terminated"))
-            .filter(|end| end.is_set())
-            .unwrap_or(self.status.at("lastState.terminated"))
-    }
-
-    /// How long the run that ended last had lasted.
-    pub fn lasted(self) -> u64 {
-        let [started, finished] = ["startedAt", "finishedAt"].map(|field| self.last_end()[field].time());
-        started
-            .filter(|started| started.unix() > 0)
-            .zip(finished)
-            .map_or(0, |(started, finished)| (finished - started).as_secs())
-    }
-
-    /// Whether an Event of the pod is about this container.
-    pub fn is_subject_of(self, event: &Value) -> bool {
-        between(event.at("involvedObject.fieldPath").text(), "{", "}") == Some(self.name())
-    }
-
-    /// What Coracle's node noted about the last end.
-    fn ending(self) -> Option<Ending> {
-        let ending =
-            ending::parse(self.pod.at("metadata.annotations")[ending::ANNOTATION].text()).remove(self.name())?;
-        (self.last_end()["containerID"] == ending.container_id.as_str()).then_some(ending)
-    }
-
-    fn logs_command(self) -> String {
-        let previous = (self.state_name() != "terminated" && self.last_end().is_set()).then_some("--previous");
-        let words: Vec<_> =
-            ["logs", crate::case::name(self.pod), "-c", self.name()].into_iter().chain(previous).collect();
-        kubectl(self.pod.at("metadata.namespace").text(), &words)
-    }
-}
+const INIT_PATIENCE: u64 = 20;
 
 /// A memory limit that can only be a slip of the unit. Upstream's Events blame something else.
 pub(super) fn unusable_limit(workload: &Value, container: Container) -> Option<Finding> {
@@ -189,8 +74,7 @@ pub(super) fn judge<'a>(case: &mut Case<'a>, workload: &'a Value, container: Con
     }
     let restarts =
         (container.restarts() > 0).then(|| format!("It has restarted {}.", count(container.restarts(), "time")));
-    let may_heal =
-        finding.cause == Cause::Crashed && container.restarts() < 2 && !super::pod::is_finished(container.pod);
+    let may_heal = finding.cause == Cause::Crashed && container.restarts() < 2 && !is_finished(container.pod);
     Some(finding.healing(may_heal).shown_by(restarts))
 }
 
@@ -205,6 +89,14 @@ fn explain_end<'a>(case: &mut Case<'a>, workload: &'a Value, container: Containe
     if let Some(finding) = probe::explain_kill(case, workload, container, by, &log) {
         return finding;
     }
+    // Some runtimes miss the kill of a short-lived process, and report only the signal.
+    if code == 137
+        && by.is_none()
+        && container.spec.at("resources.limits.memory").is_set()
+        && container.spec["lifecycle"].is_null()
+    {
+        return out_of_memory(workload, container).shown_by(["Inferred: it got SIGKILL (137), and no probe sent it."]);
+    }
     let hook = case.event(container.pod, &["FailedPostStartHook"], |event| container.is_subject_of(event));
     if by.map_or(hook.is_some(), |by| by == EndedBy::PostStartHook) {
         let summary = format!(
@@ -218,9 +110,9 @@ fn explain_end<'a>(case: &mut Case<'a>, workload: &'a Value, container: Containe
         return Finding::new(Cause::HookFailed, summary, fix).shown_by(hook.map(|message| log.redact(message)));
     }
     if matches!(end["reason"].text(), "StartError" | "ContainerCannotRun") {
-        return cannot_start(container, &log.redact(end["message"].text()));
+        return cannot_start(workload, container, &log.redact(end["message"].text()));
     }
-    let after = if lasted == 0 { "at once".into() } else { format!("after {}", seconds(lasted)) };
+    let after = if lasted <= 1 { "at once".into() } else { format!("after {}", seconds(lasted)) };
     if code == 0 {
         let summary =
             format!("{title} finishes {after} with status 0, but it is meant to keep running, so it is restarted.");
@@ -250,7 +142,7 @@ fn explain_end<'a>(case: &mut Case<'a>, workload: &'a Value, container: Containe
     Finding::new(cause, summary, fix).at(Hop::Container).shown_by(log.evidence())
 }
 
-fn cannot_start(container: Container, message: &str) -> Finding {
+fn cannot_start(workload: &Value, container: Container, message: &str) -> Finding {
     let reason = message.rsplit_once("exec: ").map_or(message, |(_, reason)| reason).trim_end_matches(": unknown");
     if !message.contains("exec") {
         let summary = format!("{} cannot be started: {reason}", container.title());
@@ -259,7 +151,8 @@ fn cannot_start(container: Container, message: &str) -> Finding {
     let image = container.spec["image"].text();
     let fix = match container.spec["command"][0].text() {
         joined if joined.contains(' ') => {
-            format!("`command` is a list of words, not a line: write {}.", json!(["sh", "-c", joined]))
+            let change = change_container(workload, container.name(), json!({"command": ["sh", "-c", joined]}));
+            format!("`command` is a list of words, not a line. Split it, or give it to a shell:{change}")
         }
         "" if container.spec["args"].is_set() => {
             "With no entrypoint in the image, the first of `args` is run: set `command`.".into()

@@ -1,0 +1,59 @@
+//! How far a set of pods has come.
+
+use coracle_model::json::Read;
+use serde_json::Value;
+
+use crate::case::Case;
+use crate::container::Container;
+use crate::object::{condition, holds};
+use crate::remedy::count;
+use crate::{Hop, HopState};
+
+/// A hop is done when every pod has passed it, and waiting when some pod is at it.
+pub(super) fn mark_hops(case: &mut Case, pods: &[&Value]) {
+    type Passed = fn(&Value) -> Option<&Value>;
+    fn since<'v>(pod: &'v Value, kind: &str) -> Option<&'v Value> {
+        holds(pod, kind).then(|| &condition(pod, kind)["lastTransitionTime"])
+    }
+    let hops: [(Hop, &str, Passed); 4] = [
+        (Hop::Scheduler, "placed", |pod| {
+            (!pod.at("spec.nodeName").is_blank()).then(|| &condition(pod, "PodScheduled")["lastTransitionTime"])
+        }),
+        (Hop::Node, "set up", |pod| {
+            let is_held = |container: Container| {
+                !container.has_run() && !matches!(container.waiting_reason(), "PodInitializing" | "RunContainerError")
+            };
+            let has_begun =
+                Container::all(pod).any(|container| container.has_run()) && !Container::all(pod).any(is_held);
+            has_begun.then(|| since(pod, "PodReadyToStartContainers").unwrap_or(&Value::Null))
+        }),
+        (Hop::Container, "running", |pod| {
+            let all_up = Container::all(pod).all(|container| container.is_running() || container.has_finished_well());
+            all_up.then(|| {
+                Container::all(pod)
+                    .map(|container| container.status.at("state.running.startedAt"))
+                    .max_by_key(|at| at.time())
+            })?
+        }),
+        (Hop::Readiness, "ready", |pod| {
+            since(pod, "Ready").or((pod.at("status.phase") == "Succeeded").then_some(&Value::Null))
+        }),
+    ];
+    let mut arrived = pods.to_vec();
+    for (hop, word, passed) in hops {
+        let came = arrived.len();
+        arrived.retain(|pod| passed(pod).is_some());
+        let is_past_a_stop = case.report.hops.iter().any(|step| step.hop < hop && step.state == HopState::Stopped);
+        let state = if !pods.is_empty() && arrived.len() == pods.len() {
+            HopState::Done
+        } else if arrived.len() < came && !is_past_a_stop {
+            HopState::Waiting
+        } else {
+            HopState::NotReached
+        };
+        let detail =
+            if came == 0 { String::new() } else { format!("{} of {} {word}", arrived.len(), count(pods.len(), "pod")) };
+        let at = arrived.iter().filter_map(|pod| passed(pod)?.time()).max().filter(|_| state == HopState::Done);
+        case.mark(hop, state, detail, at);
+    }
+}
