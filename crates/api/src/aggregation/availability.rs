@@ -10,7 +10,7 @@ use coracle_auth::Credential;
 use coracle_client::{Access, Client, Https, PatchKind, Request, Verb, ignore_not_found};
 use coracle_model::service::SERVICE_NAME_LABEL;
 use coracle_model::{Status, Time, User, resource};
-use coracle_store::{Revision, Scope};
+use coracle_store::{Key, Revision, Scope};
 use futures::future::{FutureExt, join_all, select_all};
 use serde_json::{Value, json};
 
@@ -69,9 +69,10 @@ async fn round(api: &Api, client: &Client, front_proxy: &mut Option<FrontProxy>)
     let mut watcher = collection.watch(Scope::All, page.revision);
     let mut causes = vec![watcher.next(1).map(drop).boxed()];
     causes.extend(recheck.map(|wait| tokio::time::sleep(wait).boxed()));
-    causes.extend(
-        services.iter().map(|service| endpoints_change(api, &service["spec"]["service"], page.revision).boxed()),
-    );
+    for backend in services.iter().map(|service| &service["spec"]["service"]) {
+        causes.push(service_change(api, backend, page.revision).boxed());
+        causes.push(endpoints_change(api, backend, page.revision).boxed());
+    }
     select_all(causes).await;
     Ok(())
 }
@@ -93,6 +94,12 @@ fn install(api: &Api, mut remotes: Vec<Remote>) {
         // A new registry starts with no documents.
         api.change_registry(|registry| registry.with_rows(Vec::new()));
     }
+}
+
+async fn service_change(api: &Api, backend: &Value, after: Revision) {
+    let Ok(services) = api.registry.load().row(resource::SERVICES).cloned() else { return };
+    let key = Key::new(text(&backend["namespace"]), text(&backend["name"]));
+    services.collection.watch(Scope::Key(key), after).next(1).await.ok();
 }
 
 async fn endpoints_change(api: &Api, backend: &Value, after: Revision) {
@@ -124,8 +131,14 @@ async fn find_backend(api: &Api, spec: &Value, credential: &Credential) -> Resul
     if is_built_in(api, text(&spec["group"]), text(&spec["version"])) {
         return Err(unavailable("BuiltIn", "a built-in API cannot be handed to another server".into()));
     }
-    let endpoints = service_endpoints(api, namespace, name, |candidate| *port == candidate.port)
-        .map_err(|_| unavailable("ServiceNotFound", format!("service/{name} in {namespace:?} is not present")))?;
+    let endpoints = match external_name(api, namespace, name) {
+        Some(host) => tokio::net::lookup_host(format!("{host}:{port}"))
+            .await
+            .map_err(|cause| unavailable("FailedDiscoveryCheck", format!("looking up {host}: {cause}")))?
+            .collect(),
+        None => service_endpoints(api, namespace, name, |candidate| *port == candidate.port)
+            .map_err(|_| unavailable("ServiceNotFound", format!("service/{name} in {namespace:?} is not present")))?,
+    };
     let mut failure =
         unavailable("MissingEndpoints", format!("service/{name} in {namespace:?} has no endpoints for port {port}"));
     for address in endpoints.into_iter().take(ENDPOINTS_TRIED) {
@@ -142,6 +155,12 @@ async fn find_backend(api: &Api, spec: &Value, credential: &Credential) -> Resul
         }
     }
     Err(failure)
+}
+
+fn external_name(api: &Api, namespace: &str, name: &str) -> Option<String> {
+    let stored = api.registry.load().row(resource::SERVICES).ok()?.collection.get(&Key::new(namespace, name))?;
+    let spec = &encoded::parse(&stored.json).ok()?["spec"];
+    (spec["type"] == "ExternalName").then(|| text(&spec["externalName"]).into())
 }
 
 async fn discover(spec: &Value, host: String, address: SocketAddr, credential: &Credential) -> Result<Backend, Status> {

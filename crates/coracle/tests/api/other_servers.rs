@@ -130,7 +130,7 @@ async fn an_api_service_hands_a_group_to_another_server() {
             tls::certificates(own.certificate_pem.as_bytes()).unwrap(),
             PrivateKeyDer::from_pem_slice(own.key_pem.as_bytes()).unwrap(),
         );
-    add_backend(&server, Some(Arc::new(config.unwrap()).into())).await;
+    let port = add_backend(&server, Some(Arc::new(config.unwrap()).into())).await;
     server.wait_for(API_SERVICE, has_reason("Passed")).await;
 
     assert_eq!(server.cluster.kubectl("api-resources --api-group widgets.test -o name"), "widgets.widgets.test");
@@ -142,6 +142,13 @@ async fn an_api_service_hands_a_group_to_another_server() {
     );
     assert_eq!(seen["headers"]["x-remote-group"], json!(["system:masters", "system:authenticated"]));
     server.send("GET", WIDGETS, &[("impersonate-user", "nobody")], "").await.is(403);
+
+    server.patch(API_SERVICE, MERGE, &json!({"spec": {"service": {"port": port}}})).await.is(200);
+    server.wait_for(API_SERVICE, has_reason("MissingEndpoints")).await;
+    let outside = json!({"spec": {"type": "ExternalName", "externalName": Host::NAME}});
+    server.patch(&format!("{SERVICES}/backend"), MERGE, &outside).await.is(200);
+    server.wait_for(API_SERVICE, has_reason("Passed")).await;
+    assert_eq!(server.get(WIDGETS).await.is(200)["target"], WIDGETS);
 
     server
         .patch(
