@@ -45,6 +45,11 @@ pub struct Attributes<'a> {
     pub old: Option<&'a Value>,
     /// The DeleteOptions, if there are any.
     pub options: Option<&'a Value>,
+    /// As the request's query gives them, or empty.
+    pub field_manager: &'a str,
+    pub field_validation: &'a str,
+    /// The JSON of the `managedFields` of the object and of `old`, which neither holds. Empty where there are none.
+    pub managed_fields: [&'a [u8]; 2],
     pub versions: &'a dyn Versions,
 }
 

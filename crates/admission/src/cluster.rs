@@ -6,8 +6,9 @@ use coracle_client::{Cache, Client, Context, MetaOnly, View, Whole};
 use coracle_model::storage::StorageClass;
 use coracle_model::{ObjectKey, Resource, Status, resource};
 
+use crate::Settings;
 use crate::dynamic::{Binding, Configuration, Policy};
-use crate::plugins::{Account, QuotaTurns};
+use crate::plugins::{Account, PodSecurity, QuotaTurns};
 
 /// A cache that starts when it is first read.
 pub(crate) struct Lazy<V> {
@@ -46,6 +47,8 @@ impl<V: View> Lazy<V> {
 
 pub(crate) struct Cluster {
     context: Context,
+    pub settings: Settings,
+    pub pod_security: PodSecurity,
     pub namespaces: Lazy<MetaOnly>,
     pub accounts: Lazy<Account>,
     pub limit_ranges: Lazy<Whole>,
@@ -62,8 +65,10 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(context: Context) -> Self {
+    pub fn new(context: Context, settings: Settings, pod_security: PodSecurity) -> Self {
         Self {
+            settings,
+            pod_security,
             namespaces: Lazy::new(&context, resource::NAMESPACES),
             accounts: Lazy::new(&context, resource::SERVICE_ACCOUNTS),
             limit_ranges: Lazy::new(&context, resource::LIMIT_RANGES),

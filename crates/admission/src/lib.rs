@@ -2,11 +2,15 @@
 
 mod attributes;
 mod cluster;
+mod config;
 mod dynamic;
 mod plugins;
 mod review;
 
+use std::path::Path;
+
 pub use attributes::{Attributes, Operation, Versions};
+pub use config::Settings;
 use coracle_client::Context;
 use coracle_model::{Status, nearest};
 pub use dynamic::WebhookClient;
@@ -16,13 +20,6 @@ use crate::cluster::Cluster;
 use crate::plugins::{PLUGINS, Plugin};
 use crate::review::Review;
 
-/// The values of `--enable-admission-plugins` and `--disable-admission-plugins`.
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    pub enable: Vec<String>,
-    pub disable: Vec<String>,
-}
-
 /// It reads and writes through the API that calls it, so hold no lock across a call.
 pub struct Admission {
     cluster: Cluster,
@@ -30,8 +27,8 @@ pub struct Admission {
 }
 
 impl Admission {
-    /// Makes no request: each cache starts when it is first needed. `context` may do anything. The error names a
-    /// plugin that does not exist.
+    /// Makes no request: each cache starts when it is first needed. `context` may do anything. The error says
+    /// what is wrong with `settings`.
     pub fn new(context: Context, settings: &Settings) -> Result<Self, String> {
         let names = || PLUGINS.iter().map(|plugin| plugin.name);
         if let Some(unknown) = settings
@@ -53,7 +50,15 @@ impl Admission {
         let runs = |plugin: &&Plugin| {
             if plugin.by_default { !named(&settings.disable, plugin) } else { named(&settings.enable, plugin) }
         };
-        Ok(Self { cluster: Cluster::new(context), plugins: PLUGINS.iter().filter(runs).collect() })
+        let read = |path| config::read(path).map_err(|cause| format!("reading {}: {cause:#}", Path::display(path)));
+        let pod_security = settings.config_file.as_deref().map(read).transpose()?.unwrap_or_default();
+        let cluster = Cluster::new(context, settings.clone(), pod_security);
+        Ok(Self { cluster, plugins: PLUGINS.iter().filter(runs).collect() })
+    }
+
+    /// Whether an object needs a namespace that exists and is not being deleted.
+    pub fn guards_namespaces(&self) -> bool {
+        self.plugins.iter().any(|plugin| plugin.name == plugins::NAMESPACE_LIFECYCLE)
     }
 
     /// Before `Kind::prepare`. What a webhook patches is normalized and defaulted here.

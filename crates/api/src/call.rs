@@ -140,6 +140,9 @@ impl<'a> Call<'a> {
             dry_run,
             old,
             options: None,
+            field_manager: self.params.text("fieldManager"),
+            field_validation: self.params.text("fieldValidation"),
+            managed_fields: [&[], &[]],
             versions: self,
         };
         Admit { call: *self, attributes }
@@ -185,7 +188,13 @@ pub(crate) struct Admit<'a> {
     pub attributes: Attributes<'a>,
 }
 
-impl Admit<'_> {
+impl<'a> Admit<'a> {
+    /// Takes the `managedFields` of the new object and of the old, which rest apart from them.
+    pub fn managed_by(mut self, new: &'a [u8], old: &'a [u8]) -> Self {
+        self.attributes.managed_fields = [new, old];
+        self
+    }
+
     pub async fn mutate(&self, object: &mut Value) -> Result<(), Status> {
         let Some(admission) = self.call.api.admission.get() else { return Ok(()) };
         let mut warnings = Vec::new();

@@ -43,6 +43,15 @@ pub struct Options {
     /// Default admission plugins not to run
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub disable_admission_plugins: Vec<String>,
+    /// An AdmissionConfiguration, with the defaults and exemptions of PodSecurity
+    #[arg(long, value_name = "FILE")]
+    pub admission_control_config_file: Option<PathBuf>,
+    /// How long a pod stays on a node that is not ready, unless its tolerations say
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    pub default_not_ready_toleration_seconds: u32,
+    /// How long a pod stays on a node that is unreachable, unless its tolerations say
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    pub default_unreachable_toleration_seconds: u32,
 }
 
 impl Default for Options {
@@ -57,6 +66,9 @@ impl Options {
         coracle_admission::Settings {
             enable: self.enable_admission_plugins.clone(),
             disable: self.disable_admission_plugins.clone(),
+            config_file: self.admission_control_config_file.clone(),
+            not_ready_seconds: self.default_not_ready_toleration_seconds,
+            unreachable_seconds: self.default_unreachable_toleration_seconds,
         }
     }
 }

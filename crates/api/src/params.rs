@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::str::FromStr;
+use std::time::Duration;
 
-use coracle_model::{FieldError, Status};
+use coracle_model::{FieldError, Status, positive_duration};
 
 #[derive(Debug, Default)]
 pub(crate) struct Params(Vec<(Cow<'static, str>, String)>);
@@ -47,6 +48,15 @@ impl Params {
             .filter(|text| !text.is_empty())
             .map(|text| text.parse().map_err(|_| refuse(text)))
             .transpose()
+    }
+
+    /// How long the client will wait, if it says.
+    pub fn timeout(&self) -> Result<Option<Duration>, Status> {
+        let refuse = |cause| Status::bad_request(format!("invalid timeout specified in the request URL: {cause}"));
+        match self.text("timeout") {
+            "" | "0" | "0s" => Ok(None),
+            text => positive_duration(text).map(Some).map_err(refuse),
+        }
     }
 }
 

@@ -139,6 +139,14 @@ impl<'a> Shown<'a> {
         }
         Ok(Self { request, object: shown, old })
     }
+
+    /// Adds `managedFields`, which takes a copy of both objects.
+    pub fn with_managers(mut self, review: &Review) -> Self {
+        for (object, managed) in [&mut self.object, &mut self.old].into_iter().zip(review.managed_fields) {
+            coracle_schema::managed::attach(object.to_mut(), managed);
+        }
+        self
+    }
 }
 
 fn options(review: &Review) -> Value {
@@ -152,5 +160,8 @@ fn options(review: &Review) -> Value {
     options.put("apiVersion", "meta.k8s.io/v1");
     options.put("kind", kind);
     options.put("dryRun", review.dry_run.then(|| json!(["All"])));
+    for (field, text) in [("fieldManager", review.field_manager), ("fieldValidation", review.field_validation)] {
+        options.put(field, Some(text).filter(|text| !text.is_empty() && review.operation != Operation::Delete));
+    }
     options
 }

@@ -22,6 +22,7 @@ pub(crate) struct Policy {
     parameter_kind: Value,
     parameter_resource: OnceCell<Resource>,
     reads_namespace: bool,
+    reads_managers: bool,
     fails_open: bool,
     conditions: Vec<Expression>,
     variables: Vec<(String, Program)>,
@@ -48,6 +49,7 @@ view!(Policy, Binding);
 impl From<Whole> for Policy {
     fn from(Whole { metadata, value }: Whole) -> Self {
         let spec = &value["spec"];
+        let source = spec.to_string();
         let variable = |variable: &Value| {
             Some((variable["name"].text().into(), Expression::new(&variable["expression"]).program.ok()?))
         };
@@ -62,7 +64,8 @@ impl From<Whole> for Policy {
             matcher: Matcher::new(&spec["matchConstraints"], "resourceRules"),
             parameter_kind: spec["paramKind"].clone(),
             parameter_resource: OnceCell::new(),
-            reads_namespace: spec.to_string().contains("namespaceObject"),
+            reads_namespace: source.contains("namespaceObject"),
+            reads_managers: source.contains("managedFields"),
             fails_open: spec["failurePolicy"] == "Ignore",
             conditions: Expression::conditions(spec),
             variables: spec["variables"].items().iter().filter_map(variable).collect(),
@@ -171,6 +174,7 @@ impl Policy {
             false => Value::Null,
         };
         let shown = Shown::new(review, object, &version).await?;
+        let shown = if self.reads_managers { shown.with_managers(review) } else { shown };
         let acts = |action| binding.spec["validationActions"].texts().any(|listed| listed == action);
         for params in &parameters {
             let extras = Extras { params, namespace: &namespace, variables: &self.variables };

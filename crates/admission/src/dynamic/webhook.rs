@@ -114,7 +114,7 @@ impl Hook {
                 return Err(Status::internal(format_args!("failed calling webhook {:?}: {cause:#}", self.name)));
             }
         };
-        response["warnings"].texts().for_each(|warning| review.warn(warning));
+        response["warnings"].texts().filter(|warning| !warning.is_empty()).for_each(|warning| review.warn(warning));
         if !response["allowed"].flag() {
             return Err(self.denial(&response["status"]));
         }
@@ -123,7 +123,7 @@ impl Hook {
 
     /// Gives the response and its decoded patch.
     async fn call(&self, review: &Review<'_>, shown: Shown<'_>, may_patch: bool) -> anyhow::Result<(Value, Value)> {
-        let Shown { mut request, object, old } = shown;
+        let Shown { mut request, object, old } = shown.with_managers(review);
         let uid = request["uid"].clone();
         request.map_mut().extend([("object".into(), object.into_owned()), ("oldObject".into(), old.into_owned())]);
         let mut sent = json!({"apiVersion": self.review_version, "kind": "AdmissionReview"});
@@ -141,13 +141,18 @@ impl Hook {
                     response["patch"].is_blank() || response["patchType"] == "JSONPatch",
                     "webhook returned response.patch but not response.patchType \"JSONPatch\""
                 );
+                ensure!(
+                    response["patchType"].is_blank() || !response["patch"].is_blank(),
+                    "webhook returned response.patchType but not response.patch"
+                );
             }
             let patch = STANDARD.decode(response["patch"].text()).context("response.patch is not base64")?;
             if patch.is_empty() {
-                Ok(Value::Null)
-            } else {
-                coracle_schema::json::parse(&patch).context("response.patch is not JSON")
+                return Ok(Value::Null);
             }
+            let operations = coracle_schema::json::parse(&patch).context("response.patch is not JSON")?;
+            ensure!(operations.is_array() || operations.is_null(), "response.patch is not a list of operations");
+            Ok(operations)
         };
         let operations = read().context("received invalid webhook response")?;
         Ok((response, operations))
@@ -174,7 +179,7 @@ impl Hook {
         if object.is_null() {
             return Err(failure(&"this operation has no object to modify"));
         }
-        let mut patched = Shown::new(review, object, &version).await?.object.into_owned();
+        let mut patched = Shown::new(review, object, &version).await?.with_managers(review).object.into_owned();
         coracle_schema::patch::json(&mut patched, operations).map_err(|cause| failure(&cause))?;
         if version != *review.resource && object["kind"] == *review.resource.kind {
             patched = review.versions.convert(patched, &version, review.resource).await?;

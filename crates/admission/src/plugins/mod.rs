@@ -7,6 +7,7 @@ mod limit_range;
 mod namespace;
 mod node_restriction;
 mod pod_security;
+mod pod_security_config;
 mod priority;
 mod quota;
 mod service_account;
@@ -17,6 +18,7 @@ use coracle_model::resource::{
     CERTIFICATE_SIGNING_REQUESTS, INGRESSES, NODES, PERSISTENT_VOLUME_CLAIMS, PODS, PRIORITY_CLASSES,
 };
 use futures::future::{BoxFuture, ready};
+pub(crate) use pod_security_config::PodSecurity;
 pub(crate) use quota::QuotaTurns;
 use serde_json::Value;
 pub(crate) use service_account::Account;
@@ -72,8 +74,10 @@ fn updates_request(request: &Attributes, subresource: &str) -> bool {
     request.subresource == subresource && request.resource.is(CERTIFICATE_SIGNING_REQUESTS)
 }
 
+pub(crate) const NAMESPACE_LIFECYCLE: &str = "NamespaceLifecycle";
+
 pub(crate) static PLUGINS: &[Plugin] = &[
-    Plugin::new("NamespaceLifecycle", |request| matches!(request.operation, Create | Delete))
+    Plugin::new(NAMESPACE_LIFECYCLE, |request| matches!(request.operation, Create | Delete))
         .mutating(|review, object| Box::pin(namespace::admit(review, object))),
     Plugin::new("LimitRanger", limit_range::concerns)
         .mutating(|review, object| Box::pin(limit_range::mutate(review, object)))
@@ -94,7 +98,7 @@ pub(crate) static PLUGINS: &[Plugin] = &[
     Plugin::new("Priority", |request| writes_pod(request) || request.resource.is(PRIORITY_CLASSES))
         .mutating(|review, object| Box::pin(priority::mutate(review, object)))
         .validating(|review, object| Box::pin(priority::validate(review, object))),
-    Plugin::new("DefaultTolerationSeconds", writes_pod).changing(|_, pod| simple::tolerate_outages(pod)),
+    Plugin::new("DefaultTolerationSeconds", writes_pod).changing(simple::tolerate_outages),
     Plugin::new("ExtendedResourceToleration", writes_pod)
         .changing(|_, pod| simple::tolerate_own_resources(pod))
         .optional(),

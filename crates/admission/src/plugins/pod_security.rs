@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use coracle_client::{Scope, Verb};
 use coracle_model::json::Read;
-use coracle_model::policy::pod_security::{Level, Standard, label_errors};
+use coracle_model::policy::pod_security::{Level, label_errors};
 use coracle_model::resource::{NAMESPACES, PODS};
 use coracle_model::{Labels, Status};
 use itertools::Itertools;
@@ -39,6 +39,10 @@ pub(super) async fn validate(review: &Review<'_>, object: &Value) -> Verdict {
         return namespace(review, object).await;
     }
     let template = template_path(review).map(|path| object.at(path));
+    let configured = &review.cluster.pod_security;
+    if configured.exempts(review, template.unwrap_or(object)) {
+        return Ok(());
+    }
     // A pod that is already there may still change in ways that run nothing new.
     let image = |container: &Value| container["image"].clone();
     if template.is_none() && review.old.is_some_and(|old| containers(old).map(image).eq(containers(object).map(image)))
@@ -47,7 +51,7 @@ pub(super) async fn validate(review: &Review<'_>, object: &Value) -> Verdict {
     }
     let labels = &review.cluster.namespace(review.namespace).await?.metadata.labels;
     let complaint = |mode| {
-        let standard = Standard::of(labels, mode);
+        let standard = configured.standard(labels, mode);
         let violations = standard.judge(template.unwrap_or(object));
         (!violations.is_empty()).then(|| format!("PodSecurity \"{standard}\": {}", violations.iter().join(", ")))
     };
@@ -65,8 +69,10 @@ async fn namespace(review: &Review<'_>, namespace: &Value) -> Verdict {
     if !errors.is_empty() && errors != label_errors(&were) {
         return Err(Status::invalid("", "Namespace", review.name, &errors));
     }
-    let (standard, former) = (Standard::of(&labels, "enforce"), Standard::of(&were, "enforce"));
+    let configured = &review.cluster.pod_security;
+    let [standard, former] = [&labels, &were].map(|labels| configured.standard(labels, "enforce"));
     if review.old.is_none()
+        || configured.exempts_namespace(review.name)
         || standard.level == Level::Privileged
         || (standard.minor == former.minor && standard.level <= former.level)
     {

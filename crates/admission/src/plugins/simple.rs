@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{CONTAINER_LISTS, containers};
 use crate::review::{Review, Verdict};
-use crate::{Attributes, Operation};
+use crate::{Attributes, Operation, Settings};
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const PROTECTED: [(&Resource, &str); 3] = [
@@ -15,7 +15,6 @@ const PROTECTED: [(&Resource, &str); 3] = [
     (PERSISTENT_VOLUMES, "kubernetes.io/pv-protection"),
     (VOLUME_ATTRIBUTES_CLASSES, "kubernetes.io/vac-protection"),
 ];
-const TOLERATED_SECONDS: i64 = 300;
 
 /// Adds an item to a list, unless it is there.
 pub(super) fn include(object: &mut Value, list: &str, item: Value) {
@@ -31,13 +30,17 @@ pub(super) fn taint_until_ready(node: &mut Value) {
     }
 }
 
-pub(super) fn tolerate_outages(pod: &mut Value) {
-    for key in [NOT_READY, "node.kubernetes.io/unreachable"] {
+pub(super) fn tolerate_outages(review: &Review, pod: &mut Value) {
+    let Settings { not_ready_seconds, unreachable_seconds, .. } = review.cluster.settings;
+    for (key, seconds) in [(NOT_READY, not_ready_seconds), ("node.kubernetes.io/unreachable", unreachable_seconds)] {
         let covers = |toleration: &Value| {
             ["", key].contains(&toleration["key"].text()) && ["", "NoExecute"].contains(&toleration["effect"].text())
         };
         if !pod.at("spec.tolerations").items().iter().any(covers) {
-            pod.append("spec.tolerations", json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": TOLERATED_SECONDS}));
+            pod.append(
+                "spec.tolerations",
+                json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds}),
+            );
         }
     }
 }

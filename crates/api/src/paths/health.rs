@@ -63,14 +63,16 @@ pub(super) fn report(api: &Api, endpoint: &str, only: &str, params: &Params) -> 
         results.extend(api.readiness());
         results.push(("shutdown".into(), if api.closed.is_cancelled() { Err("stopping".into()) } else { Ok("ok") }));
     }
-    results.retain(|(name, _): &(Str, _)| only.is_empty() || name == only);
+    results.retain(|(name, _): &(Str, _)| only.is_empty() || name == own_name(only));
     if results.is_empty() {
         return Err(no_such_resource());
     }
     let (mut lines, mut passed) = (String::new(), true);
     for (name, result) in results {
         match result {
-            _ if params.all("exclude").any(|excluded| excluded == name) => writeln!(lines, "[+]{name} excluded: ok"),
+            _ if params.all("exclude").any(|excluded| own_name(excluded) == name) => {
+                writeln!(lines, "[+]{name} excluded: ok")
+            }
             Ok(word) => writeln!(lines, "[+]{name} {word}"),
             Err(reason) => {
                 passed = false;
@@ -85,4 +87,9 @@ pub(super) fn report(api: &Api, endpoint: &str, only: &str, params: &Params) -> 
         false => (500, format!("{lines}{endpoint} check failed\n")),
     };
     Ok(Page { code, ..Page::new("text/plain; charset=utf-8", text) })
+}
+
+/// Probes that were written for upstream name the store after what holds it there.
+fn own_name(check: &str) -> &str {
+    if check == "etcd" { "store" } else { check }
 }

@@ -1,6 +1,8 @@
 //! Create.
 
-use coracle_admission::Operation;
+use std::sync::Arc;
+
+use coracle_admission::{Admission, Operation};
 use coracle_client::Verb;
 use coracle_model::{Status, Time, random_suffix, resource};
 use coracle_schema::managed::Applied;
@@ -8,9 +10,11 @@ use coracle_store::Key;
 use serde_json::Value;
 
 use super::decode::{BodyType, check_options, place};
+use super::delete::{discard, is_marked};
 use super::save::{Attempt, save, settle, track};
 use crate::call::{Answer, Call, Payload};
 use crate::fields::{meta, set_meta, take_meta};
+use crate::served::Served;
 
 /// With its suffix, a generated name is still a valid label value.
 const LONGEST_NAME_BASE: usize = 58;
@@ -27,7 +31,7 @@ pub(crate) async fn post(call: Call<'_>, payload: Payload) -> Result<Answer, Sta
     let created = create(Call { name: &name, ..call }, track(call, None, object)?).await?;
     created.ok_or_else(|| {
         if !name.is_empty() {
-            return Status::already_exists(call.resource(), &name);
+            return name_taken(Call { name: &name, ..call });
         }
         let mut status = Status::already_exists(call.resource(), &base);
         status.message += ", the server was not able to generate a unique name for the object";
@@ -36,9 +40,17 @@ pub(crate) async fn post(call: Call<'_>, payload: Payload) -> Result<Answer, Sta
     })
 }
 
+fn name_taken(call: Call<'_>) -> Status {
+    let mut status = Status::already_exists(call.resource(), call.name);
+    if call.stored().is_ok_and(|holder| is_marked(&holder)) {
+        status.message.insert_str(0, "object is being deleted: ");
+    }
+    status
+}
+
 /// Admits, validates and stores a new object. `None` means that its name is taken.
 pub(crate) async fn create(call: Call<'_>, Applied { mut object, managed }: Applied) -> Attempt {
-    call.admission(Operation::Create, None).mutate(&mut object).await?;
+    call.admission(Operation::Create, None).managed_by(&managed, &[]).mutate(&mut object).await?;
     place(call, &mut object)?;
     let name = choose_name(call, &object);
     let call = Call { name: &name, ..call };
@@ -53,12 +65,26 @@ pub(crate) async fn create(call: Call<'_>, Applied { mut object, managed }: Appl
             (Ok(_), Ok(_)) => return Ok(None),
             (claims, _) => claims?,
         };
-        call.admission(Operation::Create, None).validate(&object).await?;
+        call.admission(Operation::Create, None).managed_by(&managed, &[]).validate(&object).await?;
         match (save(call, None, &object, managed.clone(), claims).await?, &unallocated) {
             (None, Some(unallocated)) => object = unallocated.clone(),
+            (Some(answer), _) if outlives_namespace(call) => {
+                return Box::pin(discard(call)).await.map(|()| Some(answer));
+            }
             (outcome, _) => return Ok(outcome),
         }
     }
+}
+
+/// A namespace can be deleted and emptied between a create's admission and its commit. If it is not marked once the
+/// object is stored, then whoever empties it later will see the object.
+fn outlives_namespace(call: Call<'_>) -> bool {
+    let is_enforced = || call.api.admission.get().is_some_and(Admission::guards_namespaces);
+    let namespace = |row: &Arc<Served>| row.collection.get(&Key::new("", call.namespace));
+    !call.namespace.is_empty()
+        && !call.dry_run
+        && call.api.registry.load().row(resource::NAMESPACES).ok().and_then(namespace).is_none_or(|it| is_marked(&it))
+        && is_enforced()
 }
 
 fn choose_name(call: Call<'_>, object: &Value) -> String {

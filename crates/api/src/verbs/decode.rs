@@ -56,9 +56,30 @@ impl BodyType {
             }
         }
         .map_err(refuse)?;
+        if !self.schema.is_builtin() {
+            self.check_custom_type(call, &value)?;
+        }
         self.stamp(&mut value)?;
         judge_findings(call, &findings).map_err(refuse)?;
         Ok(value)
+    }
+
+    /// Unlike a built-in object, a custom one must say what it is.
+    fn check_custom_type(&self, call: Call<'_>, object: &Value) -> Result<(), Status> {
+        if let Some(field) = ["kind", "apiVersion"].into_iter().find(|field| text(&object[field]).is_empty()) {
+            return Err(Status::bad_request(format!(
+                "the object provided is unrecognized (must be of type {}): Object '{}' is missing",
+                self.kind,
+                field.replace("kind", "Kind")
+            )));
+        }
+        match text(&object["kind"]) {
+            sent if sent == self.kind => Ok(()),
+            sent => {
+                let error = FieldError::invalid("kind", sent, format!("must be {}", self.kind));
+                Err(Status::invalid(&call.resource().group, sent, meta(object, "name"), &[error]))
+            }
+        }
     }
 
     /// Fills in `apiVersion` and `kind`, and refuses those of another type.

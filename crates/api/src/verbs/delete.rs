@@ -3,15 +3,16 @@
 use coracle_admission::Operation;
 use coracle_model::{Details, FieldError, Status, Time, resource};
 use coracle_schema::Schema;
-use coracle_store::Write;
+use coracle_store::{Object, Write};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use super::save::{Attempt, Live, remove, save};
 use super::{is_event, list};
 use crate::call::{Answer, Call, Content, Listing, Payload, success};
+use crate::encoded;
 use crate::fields::{items, map, meta, section, set_meta, take_meta, text};
-use crate::params::{check_dry_run, judge_options};
+use crate::params::{Params, check_dry_run, judge_options};
 
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
@@ -28,11 +29,7 @@ pub(crate) fn read_options(call: Call<'_>, payload: Option<Payload>) -> Result<V
     let mut options = match payload {
         Some(Payload::Value(options)) => options,
         Some(Payload::Bytes(format, bytes)) => coracle_schema::decode(format, &bytes, &schema()?)?.value,
-        None => json!({
-            "gracePeriodSeconds": params.number::<i64>("gracePeriodSeconds")?,
-            "propagationPolicy": params.all("propagationPolicy").next(),
-            "orphanDependents": params.flag("orphanDependents"),
-        }),
+        None => options_in_query(params)?,
     };
     if call.dry_run {
         map(&mut options).insert("dryRun".into(), params.all("dryRun").collect());
@@ -42,6 +39,20 @@ pub(crate) fn read_options(call: Call<'_>, payload: Option<Payload>) -> Result<V
     if call.served.is(resource::JOBS) && options["propagationPolicy"].is_null() && options["orphanDependents"].is_null()
     {
         call.warn(vec![JOB_WARNING.into()]);
+    }
+    Ok(options)
+}
+
+fn options_in_query(params: &Params) -> Result<Value, Status> {
+    let mut options = json!({
+        "gracePeriodSeconds": params.number::<i64>("gracePeriodSeconds")?,
+        "propagationPolicy": params.all("propagationPolicy").next(),
+        "orphanDependents": params.flag("orphanDependents"),
+    });
+    for field in ["uid", "resourceVersion"] {
+        if let Some(expected) = params.all(field).next() {
+            section(&mut options, "preconditions").insert(field.into(), expected.into());
+        }
     }
     Ok(options)
 }
@@ -69,7 +80,7 @@ pub(crate) async fn delete(call: Call<'_>, options: &Value) -> Result<Answer, St
     let call = with_options(call, options);
     loop {
         let live = Live::get(call).await?;
-        let mut admission = call.admission(Operation::Delete, Some(&live.object));
+        let mut admission = call.admission(Operation::Delete, Some(&live.object)).managed_by(&[], &live.stored.aside);
         admission.attributes.options = Some(options);
         admission.pass(&mut Value::Null).await?;
         let mut object = live.object.clone();
@@ -84,6 +95,15 @@ pub(crate) async fn delete(call: Call<'_>, options: &Value) -> Result<Answer, St
         }
         return Ok(answer);
     }
+}
+
+/// Deletes on the server's own account, which admission has no say in.
+pub(crate) async fn discard(call: Call<'_>) -> Result<(), Status> {
+    let options = json!({"propagationPolicy": "Background"});
+    while let Some(live) = Live::find(call).await?
+        && mark_and_save(call, &live, &mut live.object.clone(), &options, Vec::new()).await?.is_none()
+    {}
+    Ok(())
 }
 
 pub(crate) async fn delete_collection(call: Call<'_>, options: &Value) -> Result<Answer, Status> {
@@ -184,6 +204,13 @@ fn mark(call: Call<'_>, object: &mut Value, requested: Option<i64>, now: Time) {
     } else {
         set_meta(object, "deletionGracePeriodSeconds", grace);
     }
+}
+
+/// Whether the object has been deleted. Few have, so most need no parsing.
+pub(crate) fn is_marked(stored: &Object) -> bool {
+    const MARK: &str = "deletionTimestamp";
+    str::from_utf8(&stored.json).is_ok_and(|json| json.contains(MARK))
+        && encoded::parse(&stored.json).is_ok_and(|object| !meta(&object, MARK).is_empty())
 }
 
 /// Whether the object has been deleted, and neither a grace period nor a finalizer holds it.

@@ -25,7 +25,10 @@ pub(crate) async fn answer(call: Call<'_>, verb: Verb, payload: Option<Payload>)
         return Ok(Answer::ok(Content::Object(call.served.present_one(&call.stored()?).await?)));
     }
     // Boxed, so that a get does not carry the state of a write.
-    Box::pin(answer_rest(call, verb, payload)).await
+    let answering = Box::pin(answer_rest(call, verb, payload));
+    let Some(timeout) = call.params.timeout()? else { return answering.await };
+    let too_late = |_| Status::timeout("request did not complete within the allotted timeout");
+    tokio::time::timeout(timeout, answering).await.map_err(too_late)?
 }
 
 async fn answer_rest(call: Call<'_>, verb: Verb, payload: Option<Payload>) -> Result<Answer, Status> {

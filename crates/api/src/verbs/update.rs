@@ -147,11 +147,11 @@ pub(crate) fn pin(call: Call<'_>, live: &Live, object: &mut Value) -> Result<(),
 
 async fn replace(call: Call<'_>, live: &Live, Applied { mut object, managed }: Applied) -> Attempt {
     pin(call, live, &mut object)?;
-    let admission = call.admission(Operation::Update, Some(&live.object));
+    let admission = call.admission(Operation::Update, Some(&live.object)).managed_by(&managed, &live.stored.aside);
     admission.mutate(&mut object).await?;
     let claims = settle(call, Some(&live.object), &mut object).await?;
     admission.validate(&object).await?;
-    save(call, Some(live), &object, managed, claims).await
+    save(call, Some(live), &object, managed.clone(), claims).await
 }
 
 /// An apply creates an object that is not there, and so does a PUT of some kinds.

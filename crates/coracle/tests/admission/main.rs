@@ -1,6 +1,7 @@
 //! Admission, through the real binary and kubectl.
 
 mod built_in;
+mod configuration;
 mod policies;
 mod quota;
 mod webhooks;

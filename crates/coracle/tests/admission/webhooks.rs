@@ -1,9 +1,10 @@
 //! Mutating and validating webhooks.
 
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use coracle_testkit::{Cluster, Registry, Webhook};
+use coracle_testkit::{Cluster, Registry, Webhook, patience};
 use serde_json::{Value, json};
 
 use crate::{admitted, api, pod, refused};
@@ -142,6 +143,10 @@ fn a_broken_webhook_blocks_what_it_matches_and_can_be_removed() {
             Value::Null
         }
         "/patch" => answer(&review, patching("/spec/containers", json!("many"))),
+        "/no-patch" => answer(&review, json!({"allowed": true, "patchType": "JSONPatch"})),
+        "/no-list" => {
+            answer(&review, json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode("{}")}))
+        }
         _ => json!({"response": {"allowed": true, "uid": "another"}}),
     });
     let everything = |policy| json!({"timeoutSeconds": 1, "failurePolicy": policy, "rules": [{"operations": ["*"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*/*"]}]});
@@ -151,6 +156,8 @@ fn a_broken_webhook_blocks_what_it_matches_and_can_be_removed() {
         (webhook.client_config("/hang"), "context deadline exceeded"),
         (webhook.client_config("/nonsense"), "received invalid webhook response: expected response.uid"),
         (webhook.client_config("/patch"), "applying the patch of admission webhook"),
+        (webhook.client_config("/no-patch"), "response.patchType but not response.patch"),
+        (webhook.client_config("/no-list"), "response.patch is not a list"),
         (untrusted, "certificate"),
         (json!({"service": {"namespace": "default", "name": "gone"}}), r#"service "gone" not found"#),
         (
@@ -165,4 +172,52 @@ fn a_broken_webhook_blocks_what_it_matches_and_can_be_removed() {
     configure(&cluster, "Validating", &[hook("broken", json!({"url": "https://127.0.0.1:1/"}), everything("Ignore"))]);
     cluster
         .wait_until("kubectl run web --image=web:1 --dry-run=server", |_| cluster.log().contains("ignoring webhook"));
+}
+
+#[test]
+fn a_webhook_sees_who_manages_the_fields() {
+    let cluster = api();
+    let webhook = Webhook::start(|_, review| {
+        let request = &review["request"];
+        let (owner, option) = (&request["object"]["metadata"]["managedFields"][0], &request["options"]);
+        let labels = json!({"owner": owner["manager"], "option": option["fieldManager"]});
+        answer(&review, patching("/metadata/labels", labels))
+    });
+    configure(&cluster, "Mutating", &[hook("managers", webhook.client_config("/"), json!({}))]);
+    admitted(&cluster, &pod("web", json!({})), |pod| {
+        pod["metadata"]["labels"] == json!({"owner": "kubectl-create", "option": "kubectl-create"})
+    });
+}
+
+#[test]
+fn a_create_that_is_held_up_outlasts_neither_its_timeout_nor_its_namespace() {
+    let cluster = api();
+    let ((arrived, arrivals), (release, releases)) = (mpsc::channel(), mpsc::channel());
+    let releases = Mutex::new(releases);
+    let webhook = Webhook::start(move |_, review| {
+        if review["request"]["dryRun"] == false {
+            arrived.send(()).ok();
+            releases.lock().unwrap().recv().ok();
+        }
+        answer(&review, json!({"allowed": true, "warnings": ["seen"]}))
+    });
+    configure(&cluster, "Validating", &[hook("slow", webhook.client_config("/"), json!({"timeoutSeconds": 30}))]);
+    cluster.write("pod.json", pod("web", json!({})));
+    cluster.kubectl("create namespace brief");
+    cluster.wait_until("kubectl create --dry-run=server -f pod.json 2>&1", |said| said.contains("seen"));
+
+    std::thread::scope(|scope| {
+        let create = scope.spawn(|| cluster.kubectl("create -n brief -f pod.json"));
+        arrivals.recv_timeout(patience()).unwrap();
+        cluster.sh(r#"kubectl delete namespace brief --wait=false
+            echo '{"metadata": {"name": "brief"}}' | kubectl replace --raw /api/v1/namespaces/brief/finalize -f -"#);
+        release.send(()).unwrap();
+        create.join().unwrap();
+    });
+    let create = |timeout| {
+        cluster.run(&format!("kubectl create --raw /api/v1/namespaces/default/pods?timeout={timeout} -f pod.json"))
+    };
+    assert!(create("100ms").failed().contains("did not complete within the allotted timeout"));
+    assert!(create("soon").failed().contains("invalid timeout"));
+    assert_eq!(cluster.kubectl("get pods -A -o name"), "");
 }

@@ -13,6 +13,8 @@ async fn finalizers_hold_an_object_until_the_last_goes() {
     let created = server.post(CONFIG_MAPS, &finalizers(json!(["a.test/hold"]))).await.is(201);
     delete(json!({"preconditions": {"uid": "other"}})).await.refuses(409, "the UID in the precondition");
     delete(json!({"preconditions": {"resourceVersion": "1"}})).await.refuses(409, "ResourceVersion");
+    server.delete(&format!("{path}?uid=other")).await.refuses(409, "the UID in the precondition");
+    server.delete(&format!("{path}?resourceVersion=1")).await.refuses(409, "ResourceVersion");
     delete(json!({"propagationPolicy": "Sideways"})).await.refuses(422, "propagationPolicy");
     delete(json!({"dryRun": ["All"]})).await.is(200);
     assert_eq!(server.get(&path).await.is(200), created);
@@ -26,6 +28,7 @@ async fn finalizers_hold_an_object_until_the_last_goes() {
         assert!(held["metadata"]["deletionTimestamp"].is_string());
         assert_eq!(held["metadata"]["finalizers"], expected);
     }
+    server.post(CONFIG_MAPS, &named("a")).await.refuses(409, "object is being deleted: configmaps");
     server.patch(&path, MERGE, &finalizers(json!(["a.test/late"]))).await.refuses(422, "no new finalizers");
     server.patch(&path, MERGE, &finalizers(Value::Null)).await.is(200);
     server.get(&path).await.is(404);

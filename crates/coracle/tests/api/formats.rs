@@ -98,6 +98,7 @@ async fn health_is_public_and_metrics_are_not() {
         assert!(matches!(get(path).await.status().as_u16(), 401 | 403), "{path}");
     }
     assert_eq!(server.get("/readyz/store").await.is(200), "ok");
+    assert_eq!(server.get("/readyz/etcd").await.is(200), "ok");
     let verbose = server.get("/readyz?verbose&exclude=ping").await.is(200);
     assert!(
         text(&verbose).starts_with("[+]ping excluded: ok\n[+]store ok\n")

@@ -88,3 +88,14 @@ fn kubectl_lists_selects_and_explains_them() {
         );
     }
 }
+
+#[test]
+fn an_object_must_say_what_it_is() {
+    let cluster = with_widgets();
+    for (wrong, reason) in
+        [("", "Object 'Kind' is missing"), ("Gadget", r#"kind: Invalid value: "Gadget": must be Widget"#)]
+    {
+        let create = "kubectl create --raw /apis/example.com/v1/namespaces/default/widgets -f -";
+        assert_has(&cluster.run_with_input(create, &widget("a", json!({})).replace("Widget", wrong)).failed(), reason);
+    }
+}
