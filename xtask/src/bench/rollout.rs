@@ -89,7 +89,7 @@ fn roll_out(target: &Target, namespace: &str, replicas: usize, probe: &Value) ->
 pub fn ask(address: SocketAddr) -> Result<String> {
     let mut connection = TcpStream::connect_timeout(&address, Duration::from_millis(10))?;
     connection.set_read_timeout(Some(Duration::from_secs(5)))?;
-    connection.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+    connection.write_all(b"GET / HTTP/1.0\r\nHost: bench\r\n\r\n")?;
     let mut answer = String::new();
     connection.read_to_string(&mut answer)?;
     ensure!(answer.split(' ').nth(1) == Some("200"), "{address} answered {answer:?}");
