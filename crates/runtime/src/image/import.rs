@@ -9,10 +9,10 @@ use serde::Deserialize;
 
 use super::compression::{decompress, peek};
 use super::digest::{digest_of, verify};
+use super::entries::each_entry;
 use super::layers::Staged;
 use super::manifest::{Configuration, Content, DEEPEST_INDEX, DOCUMENT_LIMIT, Descriptor, Manifest, corrupt, parse};
 use super::store::Stored;
-use super::unpack::each_entry;
 use crate::{Image, ImageName, ImageStore, PullError};
 
 /// The most that all JSON documents of an archive may take.
@@ -58,7 +58,7 @@ impl ImageStore {
 
     fn read_archive(&self, archive: &mut dyn Read) -> io::Result<Contents> {
         let (mut contents, mut held) = (Contents::default(), 0);
-        each_entry(&mut decompress(archive)?, |entry| {
+        each_entry(&mut decompress(archive)?, |entry, _| {
             if !entry.header().entry_type().is_file() {
                 return Ok(());
             }

@@ -3,6 +3,7 @@
 mod builtin;
 mod compression;
 mod digest;
+mod entries;
 mod import;
 mod layers;
 mod login;

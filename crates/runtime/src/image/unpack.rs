@@ -3,7 +3,6 @@
 //! The kernel resolves each entry's parent as if the folder were the root, and the last part of a path is never
 //! followed, so no name or link in a layer reaches outside it.
 
-use std::cell::Cell;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -13,16 +12,15 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, ResolveFlags, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
-use tar::{Archive, Entry, EntryType};
+use tar::EntryType;
 
 use super::compression::BUFFER;
+use super::entries::{Entry, Extensions, each_entry};
 use crate::files::{if_present, path_of};
 
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE_MARKER: &[u8] = b".wh..wh..opq";
 const OPAQUE: &str = "trusted.overlay.opaque";
-/// The most that the headers of one entry may take, since they are held in memory.
-const HEADER_LIMIT: u64 = 1 << 20;
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
 /// Whether a folder hides all that lower layers have in it.
@@ -30,43 +28,11 @@ pub(crate) fn is_opaque(folder: impl AsFd) -> bool {
     fs::fgetxattr(folder, OPAQUE, &mut [0u8; 1]).is_ok()
 }
 
-/// Calls `visit` with each entry of a tar.
-pub(crate) fn each_entry(
-    source: &mut dyn Read,
-    mut visit: impl FnMut(&mut Entry<'_, Metered<'_>>) -> io::Result<()>,
-) -> io::Result<()> {
-    let allowance = Cell::new(HEADER_LIMIT);
-    let mut archive = Archive::new(Metered { source, allowance: &allowance });
-    for entry in archive.entries()? {
-        let mut entry = entry?;
-        allowance.set(u64::MAX);
-        visit(&mut entry)?;
-        io::copy(&mut entry, &mut io::sink())?;
-        allowance.set(HEADER_LIMIT);
-    }
-    Ok(())
-}
-
-/// A reader that fails past an allowance.
-pub(crate) struct Metered<'a> {
-    source: &'a mut dyn Read,
-    allowance: &'a Cell<u64>,
-}
-
-impl Read for Metered<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.source.read(buffer)?;
-        let left = self.allowance.get().checked_sub(count as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("an entry's headers take more than 1 MiB"))?);
-        Ok(count)
-    }
-}
-
 pub(crate) fn unpack(source: &mut dyn Read, folder: &Path) -> io::Result<()> {
     let mut layer = Layer { root: fs::open(folder, FOLDER, Mode::empty())?, folder_times: Vec::new() };
-    each_entry(source, |entry| {
-        let path = entry.path()?.into_owned();
-        layer.add(&path, entry).map_err(|error| io::Error::new(error.kind(), format!("{path:?}: {error}")))
+    each_entry(source, |entry, extensions| {
+        let path = extensions.path("path").unwrap_or(entry.path()?.into_owned());
+        layer.add(&path, entry, &extensions).map_err(|error| io::Error::new(error.kind(), format!("{path:?}: {error}")))
     })?;
     // Adding to a folder changes its time, so those come last. A later entry may have replaced one.
     for (path, times) in &layer.folder_times {
@@ -83,9 +49,13 @@ struct Layer {
 }
 
 impl Layer {
-    fn add(&mut self, path: &Path, entry: &mut Entry<'_, Metered<'_>>) -> io::Result<()> {
+    fn add(&mut self, path: &Path, entry: &mut Entry<'_, '_>, extensions: &Extensions<'_>) -> io::Result<()> {
         // The oldest format marks a folder only by its last slash.
-        let kind = if entry.path_bytes().ends_with(b"/") { EntryType::Directory } else { entry.header().entry_type() };
+        let kind = if path.as_os_str().as_bytes().ends_with(b"/") {
+            EntryType::Directory
+        } else {
+            entry.header().entry_type()
+        };
         // Device nodes are left out: a container may open only those in its own /dev.
         if matches!(kind, EntryType::XGlobalHeader | EntryType::Block | EntryType::Char) && !is_whiteout(path) {
             return Ok(());
@@ -105,7 +75,7 @@ impl Layer {
             Some(_) if !stays => fs::unlinkat(&parent, name, AtFlags::empty())?,
             _ => {}
         }
-        let target = entry.link_name()?.unwrap_or_default().into_owned();
+        let target = extensions.path("linkpath").unwrap_or(entry.link_name()?.unwrap_or_default().into_owned());
         match kind {
             EntryType::Directory if stays => {}
             EntryType::Directory => {
@@ -126,7 +96,7 @@ impl Layer {
         let time = Timespec { tv_sec: entry.header().mtime().unwrap_or(0).try_into().unwrap_or(0), tv_nsec: 0 };
         let times = Timestamps { last_access: time, last_modification: time };
         set_owner_and_mode(&parent, name, entry)?;
-        set_attributes(&parent, name, entry)?;
+        set_attributes(&parent, name, extensions)?;
         if kind.is_dir() {
             self.folder_times.push((path.to_owned(), times));
             return Ok(());
@@ -201,7 +171,7 @@ fn hide(parent: &OwnedFd, name: &OsStr) -> io::Result<()> {
     }
 }
 
-fn write_file(parent: &OwnedFd, name: &OsStr, entry: &mut Entry<'_, Metered<'_>>) -> io::Result<()> {
+fn write_file(parent: &OwnedFd, name: &OsStr, entry: &mut Entry<'_, '_>) -> io::Result<()> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mut file = File::from(fs::openat(parent, name, flags, Mode::RUSR | Mode::WUSR)?);
     let mut left = entry.size();
@@ -219,7 +189,7 @@ fn write_file(parent: &OwnedFd, name: &OsStr, entry: &mut Entry<'_, Metered<'_>>
     Ok(())
 }
 
-fn set_owner_and_mode(parent: &OwnedFd, name: &OsStr, entry: &Entry<'_, Metered<'_>>) -> io::Result<()> {
+fn set_owner_and_mode(parent: &OwnedFd, name: &OsStr, entry: &Entry<'_, '_>) -> io::Result<()> {
     let header = entry.header();
     // Some writers leave these fields blank for root.
     let id = |field: io::Result<u64>| {
@@ -234,15 +204,14 @@ fn set_owner_and_mode(parent: &OwnedFd, name: &OsStr, entry: &Entry<'_, Metered<
     Ok(())
 }
 
-fn set_attributes(parent: &OwnedFd, name: &OsStr, entry: &mut Entry<'_, Metered<'_>>) -> io::Result<()> {
-    for extension in entry.pax_extensions()?.into_iter().flatten() {
-        let extension = extension?;
-        let Some(key) = extension.key_bytes().strip_prefix(b"SCHILY.xattr.") else { continue };
+fn set_attributes(parent: &OwnedFd, name: &OsStr, extensions: &Extensions<'_>) -> io::Result<()> {
+    for (key, value) in &extensions.0 {
+        let Some(key) = key.strip_prefix(b"SCHILY.xattr.") else { continue };
         // These would steer overlayfs or the host's own security policy.
         if key.starts_with(b"trusted.") || key == b"security.selinux" {
             continue;
         }
-        match fs::lsetxattr(path_of(parent).join(name), key, extension.value_bytes(), XattrFlags::empty()) {
+        match fs::lsetxattr(path_of(parent).join(name), key, value, XattrFlags::empty()) {
             // Other systems' attributes, and user attributes on links, have no place on Linux.
             Ok(()) | Err(Errno::OPNOTSUPP | Errno::PERM) => {}
             Err(error) => return Err(error.into()),
