@@ -41,6 +41,11 @@ impl Pipe {
         }
     }
 
+    /// Writes what fits into a pipe that is still empty.
+    pub fn prime(&self, piece: &[u8]) -> io::Result<()> {
+        Ok(rustix::io::write(&self.0, piece).map(drop)?)
+    }
+
     pub async fn send(&self, mut piece: &[u8]) -> io::Result<()> {
         while !piece.is_empty() {
             let count = self.0.async_io(Interest::WRITABLE, |end| Ok(rustix::io::write(end, piece)?)).await?;

@@ -57,6 +57,9 @@ fn kubectl_reaches_into_containers() {
             "served"
         );
     }
+    let task = "--quiet -i --rm --restart=Never -- sh -c 'echo before; read line; echo $line'";
+    let output = pods.run_with_input(&format!("kubectl run asks --image {BUSYBOX} {task}"), "after\n").succeeded();
+    assert_eq!(output, "before\nafter");
     assert!(pods.run("kubectl exec web -- /absent").failed().contains("/absent"));
 
     pods.kubectl(&format!("debug web --profile general --image {BUSYBOX} --target app -c debugger -- ps"));

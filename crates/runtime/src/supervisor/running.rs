@@ -20,6 +20,11 @@ use crate::pipe::Pipe;
 
 /// How long the last output may take once the container has ended.
 const DRAINING: Duration = Duration::from_secs(2);
+/// `kubectl run -i` attaches once the container runs, and shows only what comes after that. So the first client
+/// to attach this early, or with `stdinOnce` at any time, is also given what it has missed.
+const OPENING: Duration = Duration::from_secs(5);
+/// What a pipe holds.
+const LONGEST_OPENING: usize = 64 << 10;
 
 pub(super) struct Running {
     pub run: Box<Run>,
@@ -32,6 +37,8 @@ pub(super) struct Running {
     /// The pipes of attached clients, for stdout and for stderr.
     listeners: [RefCell<Vec<Weak<Pipe>>>; 2],
     stop_listeners: CancellationToken,
+    /// All of stdout and of stderr so far, until a client takes it or there is too much.
+    opening: RefCell<Option<[Vec<u8>; 2]>>,
 }
 
 impl Running {
@@ -46,6 +53,7 @@ impl Running {
             terminal,
             listeners,
             stop_listeners,
+            opening: Some(Default::default()).into(),
         }
     }
 
@@ -54,8 +62,14 @@ impl Running {
         self.stdin.replace(stdin);
         self.terminal.replace(terminal);
         let carry = futures::future::join(self.carry(0, "stdout", stdout), self.carry(1, "stderr", stderr));
+        let end_opening = async {
+            tokio::time::sleep(OPENING).await;
+            self.opening.borrow_mut().take_if(|_| !self.run.stdin_once);
+            std::future::pending().await
+        };
         let mut carry = pin!(futures::future::maybe_done(carry));
         let code = tokio::select! {
+            never = end_opening => never,
             code = self.child.wait() => code,
             () = &mut carry => self.child.wait().await,
         };
@@ -77,6 +91,10 @@ impl Running {
         while let Some(piece) = source.next().await {
             self.log.borrow_mut().iter_mut().for_each(|log| log.write(&mut output, &piece));
             self.progress.send_modify(|_| {});
+            self.opening.borrow_mut().take_if(|opening| {
+                opening[stream].extend_from_slice(&piece);
+                opening[stream].len() > LONGEST_OPENING
+            });
             let listeners: Vec<_> = self.listeners[stream].borrow().iter().filter_map(Weak::upgrade).collect();
             for listener in listeners {
                 // A slow client slows the container, as a terminal would. One that has gone is simply missed.
@@ -97,9 +115,11 @@ impl Running {
         };
         let (mut ends, mut feeds) = ([stdin, None, None, copy(&self.terminal)?], Vec::new());
         let outputs = if self.run.streams.terminal { 1..=1 } else { 1..=2 };
+        let opening = self.opening.take().unwrap_or_default();
         for stream in outputs.filter(|&stream| wanted.standard[stream]) {
             let (read, write) = pipe_with(PipeFlags::CLOEXEC)?;
             let feed = Rc::new(Pipe::new(write)?);
+            feed.prime(&opening[stream - 1])?;
             let mut listeners = self.listeners[stream - 1].borrow_mut();
             listeners.retain(|listener| listener.strong_count() > 0);
             listeners.push(Rc::downgrade(&feed));
