@@ -36,7 +36,7 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = period)]
     crash_backoff_longest: Duration,
     /// Evict pods below these amounts or percentages of memory.available, nodefs.available, nodefs.inodesFree and
-    /// pid.available
+    /// pid.available. With <500Mi<5%, both must hold
     #[arg(long, value_name = "THRESHOLDS", default_value = Thresholds::DEFAULT)]
     pub(crate) eviction_hard: Thresholds,
     /// How long a pressure condition outlasts the shortage

@@ -13,13 +13,29 @@ const KEPT_AFTER_USE: Duration = Duration::from_secs(120);
 /// Under pressure it still stays for as long as it takes to start the container.
 const KEPT_FOR_START: Duration = Duration::from_secs(5);
 
-/// When each image, by id, was last asked for in this run.
-#[derive(Default)]
-pub struct ImageUse(Mutex<HashMap<String, Instant>>);
+pub struct ImageUse {
+    /// When each image, by id, was last asked for in this run.
+    last: Mutex<HashMap<String, Instant>>,
+    since: Instant,
+}
+
+impl Default for ImageUse {
+    fn default() -> Self {
+        Self { last: Mutex::default(), since: Instant::now() }
+    }
+}
 
 impl ImageUse {
     pub fn touch(&self, id: &str) {
-        self.0.lock().insert(id.into(), Instant::now());
+        self.last.lock().insert(id.into(), Instant::now());
+    }
+
+    fn is_kept(&self, id: &str, is_disk_short: bool) -> bool {
+        match (self.last.lock().get(id), is_disk_short) {
+            (used, true) => used.is_some_and(|used| used.elapsed() < KEPT_FOR_START),
+            // After a stop, pods have yet to ask for their images again.
+            (used, false) => used.unwrap_or(&self.since).elapsed() < KEPT_AFTER_USE,
+        }
     }
 }
 
@@ -30,21 +46,30 @@ pub async fn reclaim(node: &Node, host: &Host, is_disk_short: bool) -> anyhow::R
     if has_room()? {
         return Ok(false);
     }
-    let last_use = |id: &str| host.images.0.lock().get(id).copied();
-    let kept = if is_disk_short { KEPT_FOR_START } else { KEPT_AFTER_USE };
     let mut images = node.runtime.images().await?;
-    images.sort_by_cached_key(|image| last_use(&image.id));
+    images.sort_by_cached_key(|image| host.images.last.lock().get(&image.id).copied());
     let mut has_removed = false;
     for image in images.iter().filter(|image| !image.pinned) {
-        if has_room()? || last_use(&image.id).is_some_and(|used| used.elapsed() < kept) {
+        if has_room()? || host.images.is_kept(&image.id, is_disk_short) {
             continue;
         }
         match node.runtime.remove_image(&image.id).await {
             Err(Error::InUse(_)) => continue,
             removed => removed?,
         }
-        host.images.0.lock().remove(&image.id);
+        host.images.last.lock().remove(&image.id);
         has_removed = true;
     }
     Ok(has_removed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_pressure_takes_the_images_of_a_node_that_has_just_started() {
+        let images = ImageUse::default();
+        assert_eq!([false, true].map(|is_disk_short| images.is_kept("a", is_disk_short)), [true, false]);
+    }
 }

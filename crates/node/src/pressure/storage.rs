@@ -18,6 +18,7 @@ pub async fn enforce_limits(host: &Host, residents: &[Arc<Handle>]) -> bool {
     for handle in residents {
         if handle.life.lock().as_ref().is_some_and(|life| life.limits_storage && !life.is_ending())
             && let Ok(pod) = handle.read().await
+            && !pod.is_critical()
             && let Some(message) = excess(host, handle, &pod).await
         {
             handle.send(Outcome::Evicted { message, pressure: false });

@@ -22,7 +22,7 @@ pub enum Shortage {
 }
 
 #[derive(Clone, Debug)]
-pub struct Thresholds(Vec<(Signal, Threshold)>);
+pub struct Thresholds(Vec<(Signal, Vec<Threshold>)>);
 
 #[derive(Clone, Copy, Debug)]
 enum Threshold {
@@ -83,15 +83,29 @@ impl Shortage {
 }
 
 impl Thresholds {
-    /// Amounts, since a percentage of a large disk is plenty of room.
-    pub const DEFAULT: &str = "memory.available<100Mi,nodefs.available<500Mi,nodefs.inodesFree<5000,pid.available<50";
+    /// A percentage of a large disk is plenty of room, and an amount may be all of a small one.
+    pub const DEFAULT: &str =
+        "memory.available<100Mi,nodefs.available<500Mi<5%,nodefs.inodesFree<5000<5%,pid.available<50";
 
     pub fn of(&self, signal: Signal, capacity: u64) -> Option<u64> {
-        let thresholds = self.0.iter().filter(|(other, _)| *other == signal).map(|(_, threshold)| match threshold {
+        let amount = |threshold: &Threshold| match threshold {
             Threshold::Amount(amount) => *amount,
             Threshold::Percent(percent) => (capacity as f64 * percent / 100.0) as u64,
-        });
-        thresholds.max()
+        };
+        let own = self.0.iter().filter(|(other, _)| *other == signal);
+        own.filter_map(|(_, together)| together.iter().map(amount).min()).max()
+    }
+}
+
+impl FromStr for Threshold {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let threshold = match text.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|percent| (0.0..=100.0).contains(percent)).map(Self::Percent),
+            None => text.parse::<Quantity>().ok().and_then(|amount| amount.value().try_into().ok()).map(Self::Amount),
+        };
+        threshold.ok_or_else(|| format!("{text:?} is neither an amount nor a percentage"))
     }
 }
 
@@ -100,7 +114,7 @@ impl FromStr for Thresholds {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parse = |part: &str| {
-            let (name, amount) =
+            let (name, amounts) =
                 part.split_once('<').ok_or("give thresholds as SIGNAL<AMOUNT, such as memory.available<100Mi")?;
             let signal = match name {
                 "memory.available" => Signal::Memory,
@@ -113,17 +127,7 @@ impl FromStr for Thresholds {
                     ));
                 }
             };
-            let threshold = match amount.strip_suffix('%') {
-                Some(percent) => {
-                    percent.parse().ok().filter(|percent| (0.0..=100.0).contains(percent)).map(Threshold::Percent)
-                }
-                None => amount
-                    .parse::<Quantity>()
-                    .ok()
-                    .and_then(|amount| amount.value().try_into().ok())
-                    .map(Threshold::Amount),
-            };
-            Ok((signal, threshold.ok_or_else(|| format!("{amount:?} is neither an amount nor a percentage"))?))
+            Ok((signal, amounts.split('<').map(str::parse).collect::<Result<_, String>>()?))
         };
         text.split(',').map(str::trim).filter(|part| !part.is_empty()).map(parse).collect::<Result<_, _>>().map(Self)
     }
@@ -134,9 +138,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_default_leaves_a_large_disk_that_is_nearly_full_alone() {
-        let disk = 500 << 30;
-        assert!(Thresholds::DEFAULT.parse::<Thresholds>().unwrap().of(Signal::Disk, disk) < Some(disk / 100));
+    fn the_default_leaves_room_on_a_large_disk_and_on_a_small_one() {
+        let default: Thresholds = Thresholds::DEFAULT.parse().unwrap();
+        assert_eq!(
+            [500 << 30, 400 << 20].map(|size| default.of(Signal::Disk, size)),
+            [Some(500 << 20), Some(20 << 20)]
+        );
     }
 
     #[test]
