@@ -6,6 +6,12 @@ use crate::pods::{IDLE, Pods, create, events_of, merged, pod};
 
 const SERVE: &str = "mkdir /www; echo ok >/www/ready; httpd -p 80 -h /www; trap 'exit 0' TERM; sleep 9999 & wait";
 
+/// nginx gives every call the framed gRPC message that means SERVING.
+const SERVE_GRPC: &str = r"printf '\0\0\0\0\2\10\1' >/tmp/serving
+    echo 'user root; daemon off; pid /tmp/pid; events {} http { server {
+        listen 81 http2; root /tmp; error_page 404 405 =200 /serving; add_trailer grpc-status 0; } }' >/tmp/conf
+    exec nginx -c /tmp/conf";
+
 fn every_second(handler: Value) -> Value {
     merged(handler, json!({"periodSeconds": 1, "timeoutSeconds": 30, "failureThreshold": 1}))
 }
@@ -41,6 +47,11 @@ fn probes_decide_readiness_and_restarts() {
                 json!({"livenessProbe": every_second(json!({"exec": {"command": ["sh", "-c", "echo sick; false"]}}))}),
             ),
             probed("never-starts", IDLE, json!({"startupProbe": every_second(closed.clone())})),
+            probed(
+                "grpc",
+                SERVE_GRPC,
+                json!({"image": "localhost:5000/nginx:1.27", "readinessProbe": {"grpc": {"port": 81}}}),
+            ),
             probed("no-grpc", IDLE, json!({"readinessProbe": {"grpc": {"port": 81}}})),
             probed(
                 "unrunnable",
@@ -60,6 +71,7 @@ fn probes_decide_readiness_and_restarts() {
 
     pods.expect_ready("early", "True");
     pods.expect_ready("secure", "True");
+    pods.expect_ready("grpc", "True");
     pods.expect_event("dead", "Unhealthy: Liveness probe failed: sick");
     pods.expect_event("dead", "Killing: Container app failed liveness probe, will be restarted");
     pods.expect_ended_by("dead", "LivenessProbe");

@@ -31,6 +31,7 @@ fn api_objects_show_as_files_and_stay_current() {
     let more = [
         json!({"name": "config", "mountPath": "/etc/one", "subPath": "a"}),
         json!({"name": "secret", "mountPath": "/config/nested"}),
+        json!({"name": "secret", "mountPath": "/own/pem", "subPath": "pem"}),
     ];
     mounts["volumeMounts"].as_array_mut().unwrap().extend(more);
     create(
@@ -45,7 +46,10 @@ fn api_objects_show_as_files_and_stay_current() {
     pods.expect_ready("files", "True");
 
     let inside = |script: &str| format!("kubectl exec files -- sh -c '{script}'");
-    assert_eq!(pods.sh(&inside("cat /config/a /config/b /all/deep/a /etc/one /config/nested/pem")), "1211private");
+    assert_eq!(
+        pods.sh(&inside("cat /config/a /config/b /all/deep/a /etc/one /config/nested/pem /own/pem")),
+        "1211privateprivate"
+    );
     assert_eq!(
         pods.sh(&inside("stat -Lc \"%a %u %g\" /secret/pem /all/token; stat -fc %T /secret")),
         "440 0 2000\n640 1000 2000\ntmpfs"

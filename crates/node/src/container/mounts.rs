@@ -14,7 +14,6 @@ use crate::volume::{self, Location, disk, sub_path};
 struct Wanted {
     mount: Mount,
     sub_path: PathBuf,
-    is_projected: bool,
 }
 
 /// The mounts, and the handles that their sources name.
@@ -56,15 +55,13 @@ pub async fn resolve(
     let open = move || {
         disk::write_file(&message, b"", 0o666).context("creating the termination log")?;
         let mut handles = Vec::new();
-        for Wanted { mount, sub_path, .. } in wanted.iter_mut().filter(|wanted| !wanted.sub_path.as_os_str().is_empty())
-        {
+        for Wanted { mount, sub_path } in wanted.iter_mut().filter(|wanted| !wanted.sub_path.as_os_str().is_empty()) {
             let opened = sub_path::open(&mount.source, sub_path);
             let opened = opened
                 .with_context(|| format!("failed to prepare subPath {sub_path:?} for {:?}", mount.destination))?;
             mount.source = format!("/proc/{}/fd/{}", std::process::id(), opened.as_raw_fd()).into();
             handles.push(opened);
         }
-        make_nested_mount_points(&wanted).context("creating a mount point in a read-only volume")?;
         files.extend(wanted.into_iter().map(|wanted| wanted.mount));
         Ok((files, handles))
     };
@@ -91,18 +88,5 @@ fn describe(mount: &VolumeMount, location: Location, env: &Variables) -> anyhow:
             _ => Propagation::None,
         },
     };
-    Ok(Wanted { mount, sub_path: sub_path.into(), is_projected: location.is_projected })
-}
-
-/// The runtime cannot make a folder in a volume that it has mounted read-only.
-fn make_nested_mount_points(wanted: &[Wanted]) -> anyhow::Result<()> {
-    for outer in wanted.iter().filter(|outer| outer.is_projected && outer.sub_path.as_os_str().is_empty()) {
-        for inner in wanted {
-            let nested = inner.mount.destination.strip_prefix(&outer.mount.destination).unwrap_or(Path::new(""));
-            if !nested.as_os_str().is_empty() && inner.mount.source.is_dir() {
-                sub_path::open(&outer.mount.source, nested)?;
-            }
-        }
-    }
-    Ok(())
+    Ok(Wanted { mount, sub_path: sub_path.into() })
 }

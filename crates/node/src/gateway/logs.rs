@@ -42,7 +42,7 @@ fn choose_run(handle: &Handle, pod: &Pod, container: &str, previous: bool) -> Re
     let id = match (&status.last_state.terminated, &status.state.waiting) {
         (Some(Detail { container_id, .. }), _) if previous => container_id,
         (None, _) if previous => return Err(format!("previous terminated {which} not found")),
-        (None, Some(waiting)) => {
+        (None, Some(waiting)) if status.container_id.is_empty() => {
             let why = match waiting.reason.as_str() {
                 "ErrImagePull" => "image can't be pulled",
                 "ImagePullBackOff" => "trying and failing to pull image",

@@ -31,7 +31,7 @@ impl Life {
             }
             Outcome::Released => (self.ground.busy, self.ground.released) = (false, true),
             Outcome::RoomFreed => {}
-            Outcome::SourcesChanged => self.reread_sources(now),
+            Outcome::SourcesChanged => self.reread_sources(pod, now),
             Outcome::Allotted(verdict) => {
                 self.resize_refusal = verdict.err().map(Box::new);
                 for (member, track) in pod.members().zip(&mut self.tracks) {
@@ -61,7 +61,7 @@ impl Life {
                     track.take_in(news, &mut turn);
                     // A source that changed while the container was being configured may not have been read.
                     if let Some(wait) = track.wait.as_mut().filter(|_| std::mem::take(&mut track.sources_changed)) {
-                        wait.retry_configuration(now);
+                        wait.end_if_curable(pod, now);
                     }
                 }
             }
@@ -91,12 +91,11 @@ impl Track {
                 }
             }
             News::Refused(why) => {
-                let is_pull = |reason: &str| matches!(reason, "ErrImagePull" | "ImagePullBackOff");
-                let same_kind = self.wait.as_ref().filter(|wait| is_pull(&wait.why.reason) == is_pull(&why.reason));
+                let same_kind = self.wait.as_ref().filter(|wait| wait.why.is_about_pull() == why.is_about_pull());
                 let failures = same_kind.map_or(0, |wait| wait.failures.saturating_add(1));
-                let until = now + if is_pull(&why.reason) { PULL_BACK_OFF } else { CREATE_BACK_OFF }.after(failures);
+                let delay = if why.is_about_pull() { PULL_BACK_OFF } else { CREATE_BACK_OFF }.after(failures);
                 self.step = Step::Idle;
-                self.wait = Some(Box::new(Wait { why, since: now, until, failures, image: member.spec.image.clone() }));
+                self.wait = Some(Wait::new(why, member.spec.image.clone(), failures, now, delay));
             }
             News::Started { launch, failure } => {
                 (self.runs, self.due, self.wait) = (self.runs.saturating_add(1), false, None);
@@ -143,7 +142,7 @@ impl Track {
             let (delay, name, pod) = (turn.restarts.after(earlier), &member.spec.name, pod.describe());
             let message = format!("back-off {} restarting failed container={name} pod={pod}", go_duration(delay));
             let why = Refusal::new("CrashLoopBackOff", message);
-            self.wait = Some(Box::new(Wait { why, since: now, until: now + delay, failures: 0, image }));
+            self.wait = Some(Wait::new(why, image, 0, now, delay));
             let message = format!("Back-off restarting failed container {name} in pod {pod}");
             turn.plan.warn(Some(member.index), "BackOff", message);
         }

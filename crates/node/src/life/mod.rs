@@ -14,7 +14,7 @@ mod tests;
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use coracle_model::Str;
 use coracle_model::ending::EndedBy;
@@ -26,6 +26,9 @@ pub use restore::Found;
 pub use status::Surroundings;
 
 use crate::spec::{Member, Pod, Requirements, RestartPolicy, Role};
+
+/// How long a failure shows as ErrImagePull, Error or OOMKilled before it shows as a back-off.
+const FAILURE_SHOWN: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Life {
@@ -117,7 +120,8 @@ enum Step {
 #[derive(Debug)]
 struct Wait {
     why: Refusal,
-    since: SystemTime,
+    /// Until then, the status shows the failure itself rather than the back-off.
+    fresh_until: Option<SystemTime>,
     until: SystemTime,
     failures: u8,
     /// The image that was asked for; another one ends the wait.
@@ -178,6 +182,13 @@ pub struct Ended {
     message: String,
 }
 
+impl Wait {
+    fn new(why: Refusal, image: Str, failures: u8, now: SystemTime, delay: Duration) -> Box<Self> {
+        let fresh_until = Some(now + FAILURE_SHOWN.min(delay / 2));
+        Box::new(Self { why, fresh_until, until: now + delay, failures, image })
+    }
+}
+
 impl Track {
     pub fn running(&self) -> Option<&Launch> {
         self.run().map(|run| &run.launch)
@@ -194,6 +205,11 @@ impl Track {
     /// It has a process, or may be about to.
     fn is_active(&self) -> bool {
         matches!(self.step, Step::Starting | Step::Running(_))
+    }
+
+    /// Its first run counts only once the postStart hook has let it go on.
+    fn has_run(&self) -> bool {
+        self.last.is_some() || self.run().is_some_and(|run| run.post_start == Progress::Done)
     }
 
     fn has_succeeded(&self) -> bool {
@@ -223,7 +239,7 @@ impl Run {
             watched: false,
             post_start: if member.spec.lifecycle.post_start.is_some() { Progress::Due } else { Progress::Done },
             started: member.spec.startup_probe.is_none(),
-            ready: member.spec.readiness_probe.is_none(),
+            ready: false,
             was_ready: false,
             probing: [false; 3],
             resizing: false,

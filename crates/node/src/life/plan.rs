@@ -68,6 +68,8 @@ pub enum Task {
         early: bool,
         started_at: SystemTime,
     },
+    /// Stands in for a readiness probe, and passes once the container has stayed up this long.
+    Settle(Duration),
     Resize(Arc<Requirements>),
     PreStop,
     Signal {
@@ -147,6 +149,10 @@ pub struct Refusal {
 impl Refusal {
     pub fn new(reason: &str, message: impl ToString) -> Self {
         Self { reason: reason.into(), message: message.to_string() }
+    }
+
+    pub(super) fn is_about_pull(&self) -> bool {
+        matches!(self.reason.as_str(), "ErrImagePull" | "ImagePullBackOff")
     }
 }
 

@@ -72,14 +72,17 @@ impl Track {
         let own = found.containers.iter().filter(|container| member.spec.name == container.name);
         let newest = own.max_by_key(|container| container.attempt);
         let is_recorded = |id: &ContainerId| track.last.as_ref().is_some_and(|last| last.launch.id == *id);
-        match (newest, &reported.state.running) {
+        // One that waits for its postStart hook has an id, but is not shown as running.
+        let id = bare_id(&reported.container_id);
+        match newest {
             // Even if it has ended, since the watch for its exit then records that in the usual way.
-            (Some(container), _) if !is_recorded(&container.id) => {
+            Some(container) if !is_recorded(&container.id) => {
                 track.runs = track.runs.max(container.attempt.saturating_add(1));
                 track.step = Step::Running(Box::new(known.run(container, &track)));
             }
-            (None, Some(running)) => {
-                let launch = known.launch(bare_id(&reported.container_id), running.started_at.map_or(now, from_api));
+            None if !id.is_empty() && !is_recorded(&id) => {
+                let started_at = reported.state.running.as_ref().and_then(|running| running.started_at);
+                let launch = known.launch(id, started_at.map_or(now, from_api));
                 let exit = Exit { lost: true, finished_at: now, ..Exit::now(255) };
                 track.before_last = track.last.replace(Ended::new(launch, exit, EndedBy::Itself, String::new()));
             }
@@ -120,7 +123,7 @@ impl Known<'_> {
         let mut run = Run::new(launch, self.member);
         if bare_id(&self.reported.container_id) == container.id && self.reported.started {
             (run.post_start, run.started) = (Progress::Done, true);
-            (run.ready, run.was_ready) = (run.ready || self.reported.ready, self.reported.ready);
+            (run.ready, run.was_ready) = (self.reported.ready, self.reported.ready);
         }
         run
     }

@@ -7,10 +7,14 @@ use std::time::{Duration, SystemTime};
 use coracle_model::ending::EndedBy;
 
 use super::{Action, Life, Plan, Progress, Run, Step, Task, Track, Wait};
+use crate::clock::{between, seconds};
 use crate::spec::{CPU, MEMORY, Member, Pod, ProbeKind, Requirements, Role};
 
-/// How long a failed pull shows as ErrImagePull before it shows as a back-off.
-const PULL_ERROR_SHOWN: Duration = Duration::from_secs(2);
+/// How long a container with no readiness probe must stay up to be ready. Otherwise one that crashes at once would
+/// be ready for a moment, which is enough for a rollout to remove the pods that work.
+const SETTLING: Duration = Duration::from_millis(30);
+/// The same, after a run that ended within this time.
+const SETTLING_AFTER_CRASH: Duration = Duration::from_secs(1);
 
 impl Life {
     /// Adds to `plan` all that can be done now, and counts it as begun.
@@ -23,11 +27,12 @@ impl Life {
             self.start_containers(pod, now, plan);
         }
         for (member, track) in pod.members().zip(&mut self.tracks) {
+            let settling = track.settling();
             if let Step::Running(run) = &mut track.step {
                 if self.end.is_none() && run.stop.is_none() {
                     track.due |= run.follow_definition(pod, member, &track.allocated, now, plan);
                 }
-                run.tend(member, track.runs.saturating_sub(1), self.end.is_some(), plan);
+                run.tend(member, track.runs.saturating_sub(1), settling, self.end.is_some(), plan);
             }
         }
         self.stop_containers(pod, now, plan);
@@ -38,16 +43,16 @@ impl Life {
         self.tracks.extend(added.map(Track::new));
         let inputs = inputs_of(pod);
         if std::mem::replace(&mut self.inputs, inputs) != inputs {
-            self.reread_sources(now);
+            self.reread_sources(pod, now);
         }
     }
 
     /// Ends the waits that a changed ConfigMap, Secret or field could have cured.
-    pub(super) fn reread_sources(&mut self, now: SystemTime) {
+    pub(super) fn reread_sources(&mut self, pod: &Pod, now: SystemTime) {
         self.ground.due = Some(now);
         for track in &mut self.tracks {
             track.sources_changed = true;
-            track.wait.iter_mut().for_each(|wait| wait.retry_configuration(now));
+            track.wait.iter_mut().for_each(|wait| wait.end_if_curable(pod, now));
         }
     }
 
@@ -120,6 +125,11 @@ impl Track {
         }
     }
 
+    fn settling(&self) -> Duration {
+        let lasted = self.last.as_ref().map(|last| between(last.launch.started_at, last.exit.finished_at));
+        if lasted.is_some_and(|lasted| lasted < SETTLING_AFTER_CRASH) { SETTLING_AFTER_CRASH } else { SETTLING }
+    }
+
     fn is_launching(&self) -> bool {
         match &self.step {
             Step::Idle => false,
@@ -130,14 +140,17 @@ impl Track {
 }
 
 impl Wait {
-    pub(super) fn retry_configuration(&mut self, now: SystemTime) {
-        if self.why.reason == "CreateContainerConfigError" {
+    /// Ends the wait if a ConfigMap or a Secret could be its cause.
+    pub(super) fn end_if_curable(&mut self, pod: &Pod, now: SystemTime) {
+        let may_need_login = self.why.is_about_pull() && !pod.spec.image_pull_secrets.is_empty();
+        if may_need_login || self.why.reason == "CreateContainerConfigError" {
             self.until = now;
         }
     }
 
     fn age(&mut self, member: Member, now: SystemTime, plan: &mut Plan) {
-        if self.why.reason == "ErrImagePull" && plan.reached(self.since + PULL_ERROR_SHOWN, now) {
+        let has_aged = self.fresh_until.take_if(|until| plan.reached(*until, now)).is_some();
+        if has_aged && self.why.reason == "ErrImagePull" {
             let message = format!("Back-off pulling image {:?}", self.image);
             self.why.reason = "ImagePullBackOff".into();
             self.why.message = format!("{message}: ErrImagePull: {}", self.why.message);
@@ -172,7 +185,7 @@ impl Run {
         };
         if let Some(cause) = cause {
             let message = format!("Container {} {cause}", member.spec.name);
-            self.begin_stop(member, EndedBy::Update, now + crate::clock::seconds(pod.grace_seconds()), &message, plan);
+            self.begin_stop(member, EndedBy::Update, now + seconds(pod.grace_seconds()), &message, plan);
         } else if !changed(CPU) && !changed(MEMORY) {
             self.resize_failure = None;
         } else if !self.resizing && self.resize_failure.as_ref().is_none_or(|failure| plan.reached(failure.1, now)) {
@@ -183,7 +196,7 @@ impl Run {
     }
 
     /// Begins whichever of the watch for its exit, its hook and its probes are due.
-    fn tend(&mut self, member: Member, attempt: u32, pod_is_ending: bool, plan: &mut Plan) {
+    fn tend(&mut self, member: Member, attempt: u32, settling: Duration, pod_is_ending: bool, plan: &mut Plan) {
         if !std::mem::replace(&mut self.watched, true) {
             plan.tend(member.index, &self.launch, Task::AwaitExit { attempt });
         }
@@ -201,9 +214,14 @@ impl Run {
             (ProbeKind::Readiness, self.has_started(), self.ready),
         ];
         for ((kind, is_due, passing), probing) in probes.into_iter().zip(&mut self.probing) {
-            if is_due && member.spec.probe(kind).is_some() && !std::mem::replace(probing, true) {
-                let (early, started_at) = (!passing && !self.was_ready, self.launch.started_at);
-                plan.tend(member.index, &self.launch, Task::Probe { kind, passing, early, started_at });
+            let (early, started_at) = (!passing && !self.was_ready, self.launch.started_at);
+            let task = match member.spec.probe(kind) {
+                Some(_) => Task::Probe { kind, passing, early, started_at },
+                None if kind == ProbeKind::Readiness && !passing => Task::Settle(settling),
+                None => continue,
+            };
+            if is_due && !std::mem::replace(probing, true) {
+                plan.tend(member.index, &self.launch, task);
             }
         }
     }

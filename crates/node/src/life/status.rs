@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use coracle_model::ending::{EndedBy, Ending, Endings};
 use coracle_runtime::ImageName;
 
-use super::{Ended, Life, Run, Track};
+use super::{Ended, Life, Progress, Run, Track, Wait};
 use crate::clock::to_api;
 use crate::spec::{ContainerStatus, Detail, MEMORY, Member, MountStatus, Phase, Pod, PodStatus, Role, State};
 
@@ -59,7 +59,7 @@ impl Life {
         } else if self.is_over(pod) {
             let failed = self.end.as_ref().is_some_and(|end| end.failure.is_some());
             if !failed && apps.all(Track::has_succeeded) { Phase::Succeeded } else { Phase::Failed }
-        } else if apps.all(|track| track.runs > 0) {
+        } else if apps.all(Track::has_run) {
             Phase::Running
         } else {
             Phase::Pending
@@ -75,18 +75,25 @@ impl Life {
             waiting: Some(Detail { reason: reason.into(), message: message.into(), ..Detail::default() }),
             ..State::default()
         };
-        let (state, last_state) = match (track.running(), &track.wait) {
-            (Some(launch), _) => {
-                let running = Some(Detail { started_at: Some(to_api(launch.started_at)), ..Detail::default() });
+        let creating =
+            || waiting(if pod.spec.init_containers.is_empty() { "ContainerCreating" } else { "PodInitializing" }, "");
+        let failed_start = track.last.as_ref().and_then(|last| match &last.exit.start_error {
+            Some(error) => Some(waiting("RunContainerError", error)),
+            None => (last.by == EndedBy::PostStartHook).then(|| waiting("PostStartHookError", "PostStartHook failed")),
+        });
+        let (state, last_state) = match (track.run(), track.wait.as_deref().filter(|_| !self.is_over(pod))) {
+            (Some(run), _) if run.post_start != Progress::Done => (creating(), ended(&track.last)),
+            (Some(run), _) => {
+                let running = Some(Detail { started_at: Some(to_api(run.launch.started_at)), ..Detail::default() });
                 (State { running, ..State::default() }, ended(&track.last))
             }
-            (None, Some(wait)) if !self.is_over(pod) => {
+            (None, Some(wait)) if !wait.shows_exit() => {
                 (waiting(&wait.why.reason, &wait.why.message), ended(&track.last))
             }
+            (None, Some(_)) if failed_start.is_some() => (failed_start.unwrap_or_default(), ended(&track.last)),
             _ if track.last.is_some() => (ended(&track.last), ended(&track.before_last)),
             _ if self.is_over(pod) && self.was_cut_short(pod, member) => (never_ran(), State::default()),
-            _ if pod.spec.init_containers.is_empty() => (waiting("ContainerCreating", ""), State::default()),
-            _ => (waiting("PodInitializing", ""), State::default()),
+            _ => (creating(), State::default()),
         };
         let launch = track.running().or(track.last.as_ref().map(|last| &last.launch));
         let has_resources = launch.is_some() && member.role != Role::Ephemeral;
@@ -146,6 +153,12 @@ impl Life {
             (!is_plain).then(|| (member.spec.name.clone(), ending))
         });
         noted.collect()
+    }
+}
+
+impl Wait {
+    fn shows_exit(&self) -> bool {
+        self.fresh_until.is_some() && self.why.reason == "CrashLoopBackOff"
     }
 }
 

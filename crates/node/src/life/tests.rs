@@ -17,6 +17,9 @@ struct World {
     /// What was done since the last look, such as `start app`.
     log: Vec<String>,
     refusal: Option<Refusal>,
+    start_error: Option<String>,
+    /// How many milliseconds each run had to stay up.
+    settling: Vec<u128>,
 }
 
 fn container(name: &str) -> Value {
@@ -41,7 +44,8 @@ impl World {
     fn unstarted(spec: Value) -> Self {
         let pod = serde_json::from_value(json!({"metadata": {"name": "p"}, "spec": spec})).unwrap();
         let now = UNIX_EPOCH + Duration::from_secs(1000);
-        Self { life: Life::begin(&pod, Found::default(), now), pod, now, wake_at: None, log: Vec::new(), refusal: None }
+        let (wake_at, log, refusal, start_error, settling) = Default::default();
+        Self { life: Life::begin(&pod, Found::default(), now), pod, now, wake_at, log, refusal, start_error, settling }
     }
 
     fn new(spec: Value) -> Self {
@@ -51,7 +55,7 @@ impl World {
     }
 
     fn settle(&mut self, mut outcomes: Vec<Outcome>) {
-        loop {
+        for _ in 0..100 {
             let mut plan = Plan::default();
             for outcome in outcomes {
                 self.life.apply(&self.pod, outcome, BackOff::millis(10_000, 40_000), self.now, &mut plan);
@@ -65,6 +69,7 @@ impl World {
                 return;
             }
         }
+        panic!("the pod never comes to rest");
     }
 
     fn answer(&mut self, action: Action) -> Option<Outcome> {
@@ -83,10 +88,19 @@ impl World {
                 self.log.push(format!("start {name}"));
                 let id = format!("{name}{attempt}").into();
                 let launch = Launch { id, image, image_id: "id".into(), started_at: self.now, resources };
-                (index, News::Started { launch, failure: None })
+                let failure = self.start_error.clone().map(|error| Exit {
+                    start_error: Some(error),
+                    finished_at: self.now,
+                    ..Exit::now(128)
+                });
+                (index, News::Started { launch, failure })
             }
             Action::Tend { index, task: Task::Resize(wanted), .. } => {
                 (index, News::Tended(Tended::Resized(Ok(wanted))))
+            }
+            Action::Tend { index, task: Task::Settle(duration), .. } => {
+                self.settling.push(duration.as_millis());
+                (index, News::Tended(Tended::Probed { kind: ProbeKind::Readiness, passing: true }))
             }
             Action::Tend { index, task, .. } => {
                 let name = &spec(index).name;
@@ -191,14 +205,57 @@ fn crashes_back_off_until_a_run_is_steady() {
     assert_eq!(world.did(), ["start app", "start app"]);
     let delays = [(); 4].map(|()| {
         world.exit("app", 1);
-        assert_eq!((world.waiting(), world.status().phase), ("CrashLoopBackOff", Phase::Running));
-        world.sleep()
+        assert_eq!(world.status().container_statuses[0].state.terminated.as_ref().unwrap().reason, "Error");
+        let shown = world.sleep();
+        assert_eq!((shown, world.waiting(), world.status().phase), (2, "CrashLoopBackOff", Phase::Running));
+        shown + world.sleep()
     });
     assert_eq!((delays, world.status().container_statuses[0].restart_count), ([10, 20, 40, 40], 5));
     assert_eq!(world.did()[..2], ["start app", "forget app0"]);
     world.pass(601);
     world.exit("app", 1);
     assert_eq!(world.did()[0], "start app");
+    assert_eq!(world.settling, [30, 1000, 1000, 1000, 1000, 1000, 30]);
+}
+
+#[test]
+fn a_failed_start_shows_before_its_back_off() {
+    let mut world = World::unstarted(json!({"containers": [container("app")]}));
+    world.start_error = Some("no such file".into());
+    world.pass(0);
+    assert_eq!(world.waiting(), "RunContainerError");
+    assert_eq!((world.sleep(), world.waiting()), (2, "CrashLoopBackOff"));
+}
+
+#[test]
+fn a_container_is_not_running_until_its_post_start_hook_ends() {
+    let mut world = World::new(json!({"containers": [with(container("app"), "lifecycle", json!({"postStart": {}}))]}));
+    assert_eq!((world.waiting(), world.status().phase), ("ContainerCreating", Phase::Pending));
+    world.tell("app", News::Tended(Tended::PostStarted { succeeded: true }));
+    assert!(world.status().holds(READY) && world.status().phase == Phase::Running);
+
+    for _ in 0..2 {
+        world.life = Life::begin(&world.pod, Found::default(), world.now);
+        world.pass(0);
+    }
+    assert_eq!((world.waiting(), world.status().container_statuses[0].restart_count), ("ContainerCreating", 2));
+    for _ in 0..2 {
+        world.tell("app", News::Tended(Tended::PostStarted { succeeded: false }));
+        world.exit("app", 137);
+    }
+    assert_eq!(world.waiting(), "PostStartHookError");
+}
+
+#[test]
+fn a_changed_secret_retries_only_a_pull_that_could_use_it() {
+    for (secrets, starts) in [(json!([{"name": "login"}]), 1), (json!([]), 0)] {
+        let mut world = World::unstarted(json!({"containers": [container("app")], "imagePullSecrets": secrets}));
+        world.refusal = Some(Refusal::new("ErrImagePull", "401 Unauthorized"));
+        world.pass(0);
+        world.refusal = None;
+        world.settle(vec![Outcome::SourcesChanged]);
+        assert_eq!(world.did().len(), starts);
+    }
 }
 
 #[test]

@@ -187,5 +187,6 @@ mod tests {
         assert_eq!(reason(confined(json!({"appArmorProfile": {"type": "Unconfined"}, "seLinuxOptions": {}}))), "");
         assert_eq!(reason(confined(json!({"appArmorProfile": {"type": "RuntimeDefault"}}))), "AppArmor");
         assert_eq!(reason(confined(json!({"seLinuxOptions": {"level": "s0:c1"}}))), "SELinux");
+        assert_eq!(reason(confined(json!({"seLinuxOptions": {"level": "s0", "type": "spc_t"}}))), "");
     }
 }

@@ -13,7 +13,7 @@ use super::worker::Done;
 use crate::container::resources;
 use crate::life::{Life, News, Task, Tended};
 use crate::probe::{Check, Prober};
-use crate::spec::{Handler, Member, Pod};
+use crate::spec::{Handler, Member, Pod, ProbeKind};
 
 const LONGEST_MESSAGE: usize = 4096;
 /// The most that all of a pod's termination messages may take together.
@@ -77,6 +77,13 @@ pub fn begin(
             let changed = prober.until_changed(handle, passing, early);
             changed.map(move |passing| tended(Tended::Probed { kind, passing })).boxed()
         }
+        Task::Settle(duration) => async move {
+            if handle.node.host.is_some() {
+                tokio::time::sleep(duration).await;
+            }
+            tended(Tended::Probed { kind: ProbeKind::Readiness, passing: true })
+        }
+        .boxed(),
         Task::Resize(wanted) => {
             let (own, whole, sandbox) = (resources::of_container(&wanted), resources::of_pod(pod), life.sandbox_id());
             let path = member.field_path();

@@ -1,5 +1,7 @@
 //! The security contexts of a pod and of a container, in one shape since most fields are common.
 
+use std::collections::BTreeMap;
+
 use coracle_model::Str;
 use serde::Deserialize;
 
@@ -14,7 +16,7 @@ pub struct SecurityContext {
     pub run_as_non_root: Option<bool>,
     pub seccomp_profile: Option<Profile>,
     pub app_armor_profile: Option<Profile>,
-    pub se_linux_options: Option<serde_json::Map<String, serde_json::Value>>,
+    pub se_linux_options: BTreeMap<Str, Str>,
 
     pub fs_group: Option<u32>,
     pub fs_group_change_policy: Str,
@@ -49,7 +51,10 @@ impl SecurityContext {
         if self.app_armor_profile.as_ref().is_some_and(|profile| profile.kind != "Unconfined") {
             return Err(unenforceable("AppArmor"));
         }
-        if self.se_linux_options.as_ref().is_some_and(|options| options.values().any(|value| value != "")) {
+        // These types ask for no confinement, which is what every container has.
+        let is_unconfined =
+            self.se_linux_options.get("type").is_some_and(|kind| kind == "spc_t" || kind == "unconfined_t");
+        if !is_unconfined && self.se_linux_options.values().any(|value| !value.is_empty()) {
             return Err(unenforceable("SELinux"));
         }
         Ok(())

@@ -29,8 +29,6 @@ pub struct Mounted {
 pub struct Location {
     pub path: PathBuf,
     pub read_only: bool,
-    /// The node writes it, from API objects.
-    pub is_projected: bool,
 }
 
 /// Can be repeated. Each volume that fails gets an Event.
@@ -106,13 +104,12 @@ pub async fn locate(
     volume: &Volume,
     folders: &PodFolders,
 ) -> anyhow::Result<Location> {
-    let is_projected = projection::is_projected(volume);
-    let (path, read_only) = if is_projected {
+    let (path, read_only) = if projection::is_projected(volume) {
         (folders.memory.join(&volume.name), true)
     } else if volume.empty_dir.is_some() {
         (folders.empty_dirs().join(&volume.name), false)
     } else {
         claim::on_host(handle, pod, volume).await.map(|bound| (bound.path, bound.read_only))?
     };
-    Ok(Location { path, read_only, is_projected })
+    Ok(Location { path, read_only })
 }
