@@ -14,7 +14,6 @@ use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
 
 /// All that a cluster puts in its folder. A purge removes these and nothing else.
 const FOLDERS: [&str; 7] = ["pki", "store", "history", "runtime", "images", "node", "volumes"];
-const FILES: [&str; 3] = [KUBECONFIG, SETTINGS, LOCK];
 const KUBECONFIG: &str = "kubeconfig";
 const SETTINGS: &str = "settings.json";
 const LOCK: &str = "lock";
@@ -40,11 +39,21 @@ impl Location {
 pub struct Folder {
     path: PathBuf,
     lock: File,
+    /// It was named by a symbolic link, which must not be left dangling.
+    is_linked: bool,
 }
 
 impl Folder {
     /// Makes the folder if it is missing. Only its owner can enter the parts inside.
     pub fn create(path: &Path) -> Result<Self> {
+        let has_files = |name: &&str| fs::read_dir(path.join(name)).is_ok_and(|mut entries| entries.next().is_some());
+        let taken = FOLDERS.into_iter().find(has_files).or(path.join(SETTINGS).exists().then_some(SETTINGS));
+        if let Some(name) = taken.filter(|_| !holds_cluster(path).unwrap_or_default()) {
+            bail!(
+                "{} is not Coracle's, and a cluster there would overwrite or delete it: choose another --data-dir",
+                path.join(name).display()
+            );
+        }
         let make = |path: PathBuf| DirBuilder::new().recursive(true).mode(0o700).create(path);
         let made = FOLDERS.iter().try_for_each(|name| make(path.join(name)));
         made.with_context(|| format!("making the data folder {} (choose another with --data-dir)", path.display()))?;
@@ -53,8 +62,8 @@ impl Folder {
 
     /// `None` if no cluster was ever started there.
     pub fn find(path: &Path) -> Result<Option<Self>> {
-        let holds_cluster = path.join(LOCK).try_exists().with_context(|| format!("looking in {}", path.display()))?;
-        (holds_cluster && path.join(FOLDERS[0]).exists()).then(|| Self::at(path)).transpose()
+        let holds_cluster = holds_cluster(path).with_context(|| format!("looking in {}", path.display()))?;
+        holds_cluster.then(|| Self::at(path)).transpose()
     }
 
     fn at(path: &Path) -> Result<Self> {
@@ -62,6 +71,7 @@ impl Folder {
             Ok(Self {
                 path: path.canonicalize()?,
                 lock: File::options().create(true).append(true).open(path.join(LOCK))?,
+                is_linked: path.components().as_path().is_symlink(),
             })
         };
         open().with_context(|| format!("opening the data folder {}", path.display()))
@@ -117,15 +127,24 @@ impl Folder {
     }
 
     pub fn purge(self) -> Result<()> {
-        for name in FOLDERS.into_iter().chain(FILES) {
+        // What marks a cluster goes last, so that a purge that fails can be repeated.
+        for name in [KUBECONFIG, SETTINGS].into_iter().chain(FOLDERS.into_iter().rev()).chain([LOCK]) {
             let path = self.path.join(name);
             let removed = if FOLDERS.contains(&name) { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
             ignoring(io::ErrorKind::NotFound, removed).with_context(|| format!("removing {}", path.display()))?;
+        }
+        if self.is_linked {
+            return Ok(());
         }
         // The folder may be a mount point, or hold files of the user's own.
         let removed = ignoring(io::ErrorKind::ResourceBusy, fs::remove_dir(&self.path));
         ignoring(io::ErrorKind::DirectoryNotEmpty, removed).with_context(|| format!("removing {}", self.path.display()))
     }
+}
+
+/// Any one of these names could be a user's own.
+fn holds_cluster(path: &Path) -> io::Result<bool> {
+    Ok(path.join("pki").try_exists()? && path.join("store").try_exists()?)
 }
 
 /// Where throwaway clusters go. `/tmp` is often in memory, where overlayfs lacks some features.

@@ -11,6 +11,7 @@ use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
     fsconfig_create, fsconfig_set_flag, fsconfig_set_string, fsmount, fsopen, move_mount, open_tree,
 };
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::thread::{UnshareFlags, move_into_link_name_space};
 
 use crate::Result;
@@ -107,4 +108,19 @@ pub(crate) fn detach(path: &Path) -> Result<()> {
         Err(Errno::INVAL | Errno::NOENT) => Ok(()),
         result => result.context(format_args!("unmount {}", path.display())),
     }
+}
+
+/// Gives the calling thread a network of its own, which has only loopback.
+pub fn enter_empty_network() -> io::Result<()> {
+    unshare(UnshareFlags::NEWNET).and_then(|()| raise_loopback())
+}
+
+pub(crate) fn raise_loopback() -> io::Result<()> {
+    let socket = socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+    // SAFETY: all zeroes is a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as i16;
+    // SAFETY: this request takes an `ifreq`, which it only reads.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }).map(drop)
 }

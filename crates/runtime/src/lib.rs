@@ -27,6 +27,7 @@ pub use image::{
     BUILT_IN_IMAGE, Credentials, Image, ImageConfig, ImageName, ImageStore, InvalidImageName, Mirror, PullRequest,
     RegistryOptions,
 };
+pub use kernel::enter_empty_network;
 pub use process::{Connection, ExecOutput, ExecSpec, LogOptions, LogStream, Process, Reader, Streams, Writer};
 pub use runtime::Runtime;
 pub use sandbox::{Annotations, PidNamespace, PodIdentity, Sandbox, SandboxId, SandboxSpec};

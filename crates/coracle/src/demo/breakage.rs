@@ -11,9 +11,10 @@ use serde_json::json;
 
 use super::{NAME, NAMESPACE, PATIENCE};
 use crate::folder::Folder;
+use crate::up::say;
 
 pub async fn break_and_explain(client: &Client, folder: &Folder) -> Result<()> {
-    println!("\nNow an update with a slip in it, a memory limit of 64m:\n\n$ coracle why deploy/{NAME}");
+    say(format!("\nNow an update with a slip in it, a memory limit of 64m:\n\n$ coracle why deploy/{NAME}"));
     let container = json!({"name": NAME, "resources": {"limits": {"memory": "64m"}}});
     let slip = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
     let key = ObjectKey::new(NAMESPACE, NAME);
@@ -29,7 +30,7 @@ pub async fn break_and_explain(client: &Client, folder: &Folder) -> Result<()> {
     loop {
         let reports = cluster.diagnose(&inquiry).await?;
         if let Some(report) = reports.0.iter().find(|report| report.verdict == Verdict::Stopped) {
-            print!("{}", crate::why::style().report(report));
+            say(crate::why::style().report(report).trim_end());
             return Ok(());
         }
         tokio::time::sleep(Duration::from_millis(5)).await;

@@ -8,6 +8,7 @@ use coracle_model::resource::{ENDPOINT_SLICES, PODS};
 use coracle_model::service::{EndpointSlice, SERVICE_NAME_LABEL};
 
 use super::{NAME, NAMESPACE, REPLICAS};
+use crate::up::say;
 
 /// A hop, what it did, and how a pod shows that it has.
 type PodHop = (&'static str, &'static str, fn(&Pod) -> bool);
@@ -48,5 +49,5 @@ impl Watches {
 }
 
 pub fn report(applied: Instant, hop: &str, outcome: &str) {
-    println!("  {:>6.1} ms  {hop:<11}{outcome}", applied.elapsed().as_secs_f64() * 1000.0);
+    say(format!("  {:>6.1} ms  {hop:<11}{outcome}", applied.elapsed().as_secs_f64() * 1000.0));
 }

@@ -2,7 +2,6 @@
 
 mod breakage;
 mod hops;
-mod isolation;
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -15,8 +14,9 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::down;
 use crate::folder::Folder;
-use crate::{down, up};
+use crate::up::{self, say};
 
 const NAME: &str = "hello";
 const NAMESPACE: &str = "default";
@@ -26,7 +26,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn run() -> Result<()> {
     let began = Instant::now();
-    isolation::enter()?;
+    // So that the demo cannot meet the machine's routes, ports or other clusters.
+    coracle_runtime::enter_empty_network().context("making a network namespace, which needs root: use sudo")?;
     let scratch = tempfile::Builder::new()
         .prefix("coracle-demo.")
         .tempdir_in(crate::folder::scratch_parent())
@@ -34,7 +35,7 @@ pub fn run() -> Result<()> {
     let folder = Folder::create(scratch.path())?;
     let options = up::Options::parse_from(["up", "--node-name", "demo"]);
     let outcome = up::with_cluster(&folder, &options, async |cluster| {
-        println!("A throwaway cluster is ready in {} ms.\n", began.elapsed().as_millis());
+        say(format!("A throwaway cluster is ready in {} ms.\n", began.elapsed().as_millis()));
         let show = async {
             serve(&cluster.admin).await?;
             breakage::break_and_explain(&cluster.admin, &folder).await
@@ -43,12 +44,12 @@ pub fn run() -> Result<()> {
     });
     let cleared = down::clear_host(&folder).and_then(|()| folder.purge());
     outcome.and(cleared)?;
-    println!("\nAll of it is gone again. `coracle up` starts a cluster that stays.");
+    say("\nAll of it is gone again. `coracle up` starts a cluster that stays.");
     Ok(())
 }
 
 async fn serve(client: &Client) -> Result<()> {
-    println!("Applying a Deployment of {REPLICAS} replicas and a Service:");
+    say(format!("Applying a Deployment of {REPLICAS} replicas and a Service:"));
     let watches = hops::Watches::start(client).await;
     let applied = Instant::now();
     client.create(DEPLOYMENTS, NAMESPACE, deployment()).await.context("applying the Deployment")?;

@@ -7,7 +7,7 @@ mod machine;
 mod options;
 mod settings;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -36,13 +36,15 @@ pub fn run(options: Options) -> Result<()> {
     let began = Instant::now();
     let folder = Folder::create(&options.location.path()?)?;
     with_cluster(&folder, &options, async |cluster| {
-        println!(
-            "Ready in {} ms. To use it:\n  export KUBECONFIG={}",
-            began.elapsed().as_millis(),
-            folder.kubeconfig().display()
-        );
+        let (millis, kubeconfig) = (began.elapsed().as_millis(), folder.kubeconfig());
+        say(format!("Ready in {millis} ms. To use it:\n  export KUBECONFIG={}", kubeconfig.display()));
         cluster.keep_kubeconfig_fresh(&folder).await
     })
+}
+
+/// Prints a line. A reader that has left, as `head` does, must not end a cluster before it has cleaned up.
+pub fn say(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stdout(), "{line}");
 }
 
 /// Starts the cluster in `folder` and runs `work` once it is ready, until that ends or a signal comes. It must be

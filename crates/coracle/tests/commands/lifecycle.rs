@@ -98,6 +98,30 @@ fn a_busy_folder_or_port_or_a_missing_privilege_gets_one_line() {
 }
 
 #[test]
+fn a_folder_of_the_users_own_is_never_taken_over() {
+    let host = Host::sealed();
+    for name in ["images/photo", "runtime/main.rs", "settings.json"] {
+        host.sh(&format!("rm -rf project; install -D /dev/null project/{name}"));
+        assert_one_line(&host.run("coracle up --api-only --data-dir project").failed(), &["is not Coracle's"]);
+        let left = host.sh("coracle down --purge --data-dir project; find project -type f");
+        assert_eq!(left, format!("project/{name}"));
+    }
+}
+
+#[test]
+fn the_data_folder_may_be_a_link_to_an_odd_name_in_memory() {
+    let host = Host::sealed();
+    host.sh("mkdir '/run/a b,c:d'; ln -s '/run/a b,c:d' data");
+    let mut cluster = Cluster::start_on(host, &[]);
+    for _ in 0..2 {
+        run_hello(&cluster);
+        cluster.down();
+        assert_eq!(cluster.sh("coracle down --purge --data-dir data/; ls -A data/"), "");
+        cluster.up();
+    }
+}
+
+#[test]
 fn the_demo_serves_a_request_and_leaves_nothing() {
     let host = Host::sealed();
     let look = format!("{HOST_STATE}; ls -A");
@@ -108,5 +132,6 @@ fn the_demo_serves_a_request_and_leaves_nothing() {
     }
     assert!(output.contains("Hello from hello-"), "{output}");
     assert!(output.contains("it should probably be 64Mi; 3 old pods still answer"), "{output}");
+    host.sh("TMPDIR=$PWD coracle demo | true");
     assert_eq!(host.sh(&look), before);
 }

@@ -3,12 +3,10 @@
 use std::fs::{self, File};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpSocket, TcpStream};
@@ -94,7 +92,7 @@ impl Pod {
         }
         if !self.host_network {
             rustix::system::sethostname(self.hostname.as_bytes()).context("set the host name")?;
-            raise_loopback().context("raise the loopback link")?;
+            kernel::raise_loopback().context("raise the loopback link")?;
         }
         sysctls.iter().try_for_each(sysctl::Setting::apply)
     }
@@ -163,14 +161,4 @@ impl Pod {
         let failed = |cause| Error::System { operation: format!("connect to localhost:{port} inside the pod"), cause };
         connected.and_then(|stream| stream.set_nodelay(true).map(|()| stream)).map_err(failed)
     }
-}
-
-fn raise_loopback() -> io::Result<()> {
-    let socket = socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
-    // SAFETY: all zeroes is a valid `ifreq`.
-    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-    request.ifr_ifru.ifru_flags = libc::IFF_UP as i16;
-    // SAFETY: this request takes an `ifreq`, which it only reads.
-    kernel::check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) }).map(drop)
 }
