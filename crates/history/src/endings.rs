@@ -44,6 +44,10 @@ pub(crate) fn between(old: &Pod, new: &Pod) -> Vec<End> {
 }
 
 fn has_ended_plainly(before: Option<&ContainerStatus>, now: &ContainerStatus) -> bool {
+    // This is what the node says of a container that never started.
+    if now.terminated.as_ref().is_some_and(|end| end.reason == "ContainerStatusUnknown") {
+        return false;
+    }
     let Some(before) = before else { return now.terminated.is_some() };
     let has_restarted = now.restart_count > before.restart_count;
     if before.running {

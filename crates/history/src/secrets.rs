@@ -15,10 +15,13 @@ impl Secrets {
     /// Each line of each value, and its base64 form.
     pub fn of<'a>(secrets: impl IntoIterator<Item = &'a Value>) -> Self {
         let mut values = Vec::new();
-        for (_, encoded) in secrets.into_iter().flat_map(|secret| secret["data"].entries()) {
-            let decoded = BASE64_STANDARD.decode(encoded.text()).unwrap_or_default();
-            let decoded = String::from_utf8_lossy(&decoded);
-            values.extend(decoded.lines().chain([encoded.text()]).map(|line| line.trim().to_owned()));
+        for secret in secrets {
+            for (_, written) in secret["data"].entries().chain(secret["stringData"].entries()) {
+                let written = written.plain_text();
+                let decoded = BASE64_STANDARD.decode(&written).unwrap_or_default();
+                let decoded = String::from_utf8_lossy(&decoded);
+                values.extend(decoded.lines().chain(written.lines()).map(|line| line.trim().to_owned()));
+            }
         }
         values.retain(|value| value.len() >= SHORTEST);
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));

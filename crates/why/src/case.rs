@@ -209,7 +209,11 @@ impl<'a> Case<'a> {
         self.mark(finding.hop, HopState::Stopped, finding.cause.code().replace('-', " "), None);
         let findings = &mut self.report.findings;
         match findings.iter_mut().find(|known| (known.cause, &known.about) == (finding.cause, &finding.about)) {
-            Some(known) => known.pods.extend(finding.pods),
+            Some(known) => {
+                known.pods.extend(finding.pods);
+                known.pods.sort();
+                known.pods.dedup();
+            }
             None => findings.push(finding),
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use coracle_history::{Entry, Query};
 use coracle_model::node::Node;
 use coracle_model::pod::Pod;
-use coracle_model::{Labels, ObjectKey, Resource, Status, Str};
+use coracle_model::{ObjectKey, Resource, Status, Str};
 use coracle_scheduler::{Object, Snapshot};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -71,7 +71,6 @@ pub(crate) struct Placement {
     pub nodes: Vec<Arc<Node>>,
     /// Those that have not finished.
     pub pods: Vec<Arc<Pod>>,
-    pub namespace_labels: HashMap<Str, Labels>,
 }
 
 impl Placement {

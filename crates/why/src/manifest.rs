@@ -35,7 +35,7 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn parse(text: &str) -> Result<Vec<Value>> {
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let documents = match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>() {
         Ok(values) => values.into_iter().map(|value| (1, value)).collect(),
         Err(_) => yaml_documents(text)?,
@@ -80,6 +80,7 @@ mod tests {
         assert_eq!(clean.len(), 2);
         for saved in [
             "\u{feff}---\r\napiVersion: v1\r\nkind: A\r\n--- # next\r\n\r\n---\r\napiVersion: v1\r\nkind: B",
+            "apiVersion: v1\rkind: A\r---\rapiVersion: v1\rkind: B\r",
             r#"{"apiVersion": "v1", "kind": "A"} {"apiVersion": "v1", "kind": "B"}"#,
             "{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: A}, {apiVersion: v1, kind: B}]}",
         ] {

@@ -27,10 +27,6 @@ impl Verdict {
             Self::Progressing => 3,
         }
     }
-
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -83,7 +79,8 @@ impl Finding {
     }
 
     pub(crate) fn shown_by(mut self, evidence: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.evidence.extend(evidence.into_iter().map(Into::into).filter(|line: &String| !line.is_empty()));
+        let adds_something = |line: &String| !self.summary.contains(line);
+        self.evidence.extend(evidence.into_iter().map(Into::into).filter(adds_something));
         self
     }
 
@@ -115,9 +112,23 @@ pub struct Report {
     pub unseen: Vec<String>,
     /// Over all of its current containers.
     pub restarts: i64,
+    /// It is about a manifest, and says what would happen.
+    #[serde(skip)]
+    pub(crate) is_preview: bool,
 }
 
 impl Report {
+    pub(crate) fn verdict_in_words(&self) -> &'static str {
+        match (self.verdict, self.is_preview) {
+            (Verdict::Serving, false) => "serving",
+            (Verdict::Serving, true) => "would pass",
+            (Verdict::Progressing, _) => "progressing",
+            (Verdict::Unknown, _) => "cannot tell",
+            (Verdict::Stopped, false) => "stopped",
+            (Verdict::Stopped, true) => "would stop",
+        }
+    }
+
     /// `deployment/web`.
     pub fn title(&self) -> String {
         format!("{}/{}", self.kind.to_lowercase(), self.name)

@@ -131,7 +131,7 @@ fn the_demo_serves_a_request_and_leaves_nothing() {
         assert!(output.contains(&format!(" ms  {hop} ")), "{output}");
     }
     assert!(output.contains("Hello from hello-"), "{output}");
-    assert!(output.contains("it should probably be 64Mi; 3 old pods still answer"), "{output}");
+    assert!(output.contains("probably means 64Mi; 3 old pods still answer"), "{output}");
     host.sh("TMPDIR=$PWD coracle demo | true");
     assert_eq!(host.sh(&look), before);
 }

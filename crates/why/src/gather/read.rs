@@ -45,8 +45,6 @@ impl Cluster {
             client.list(PERSISTENT_VOLUMES, &all),
             client.list(STORAGE_CLASSES, &all),
         )?;
-        let namespace_labels =
-            namespaces.iter().map(|each| (each.metadata.name.clone(), each.metadata.labels.clone())).collect();
         let mut snapshot = Snapshot::default();
         (namespaces.into_iter().map(Object::Namespace))
             .chain(nodes.iter().cloned().map(Object::Node))
@@ -55,7 +53,7 @@ impl Cluster {
             .chain(claims.into_iter().map(Object::Claim))
             .chain(pods.iter().cloned().map(Object::Pod))
             .for_each(|object| snapshot.set(object));
-        Ok(Placement { snapshot: snapshot.into(), nodes, pods, namespace_labels })
+        Ok(Placement { snapshot: snapshot.into(), nodes, pods })
     }
 
     pub(super) async fn log(&self, pod: &ObjectKey, container: &str, previous: bool) -> Result<String, Status> {

@@ -115,11 +115,8 @@ impl Style {
     pub fn report(self, report: &Report) -> String {
         let place =
             if report.namespace.is_empty() { String::new() } else { format!(" in {}", printable(&report.namespace)) };
-        let verdict = match (report.findings.first(), report.verdict) {
-            (Some(root), _) => format!("stopped at {}", root.hop.name()),
-            (None, Verdict::Unknown) => "could not tell".into(),
-            (None, verdict) => verdict.name(),
-        };
+        let stop = report.findings.first().map(|root| format!(" at {}", root.hop.name())).unwrap_or_default();
+        let verdict = format!("{}{stop}", report.verdict_in_words());
         let mut text =
             format!("{}{place}: {}\n\n", self.paint(BOLD, &report.title()), self.verdict(report.verdict, &verdict));
         text.extend(report.hops.iter().map(|step| self.step(step)));
@@ -159,10 +156,12 @@ impl Style {
             {
                 reason.replace_range(cut.., "…");
             }
-            let verdict = self.verdict(report.verdict, &format!("{:11}", report.verdict.name()));
+            let verdict = self.verdict(report.verdict, &format!("{:11}", report.verdict_in_words()));
             text += format!("{verdict}  {:widest$}  {reason}", title(report)).trim_end();
             text.push('\n');
         }
+        let notes = reports.0.iter().filter(|report| report.is_preview && report.verdict == Verdict::Serving);
+        text += &self.section("Notes", notes.flat_map(|report| &report.notes).take(NOTES).map(String::as_str));
         let worst = reports.0.first().filter(|worst| worst.verdict >= Verdict::Unknown);
         text.extend(worst.map(|worst| format!("\n{}", self.report(worst))));
         text

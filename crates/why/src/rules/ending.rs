@@ -35,7 +35,7 @@ pub(super) fn unusable_limit(workload: &Value, container: Container) -> Option<F
     let spelt = limit.to_string();
     let meant = format!("{}Mi", spelt.trim_end_matches(char::is_alphabetic));
     let summary = format!(
-        "{} has a memory limit of {spelt}, which is {} bytes; it should probably be {meant}.",
+        "{} has a memory limit of {spelt}, which is {} bytes and probably means {meant}.",
         container.title(),
         limit.as_f64()
     );
@@ -157,6 +157,9 @@ fn cannot_start(workload: &Value, container: Container, message: &str) -> Findin
         "" if container.spec["args"].is_set() => {
             "With no entrypoint in the image, the first of `args` is run: set `command`.".into()
         }
+        _ if message.contains("permission denied") => {
+            "Make the file executable in the image, or by its volume's defaultMode.".into()
+        }
         _ => format!("Correct `command`, or use an image that has the program; {image} does not."),
     };
     Finding::new(Cause::CommandNotFound, format!("{} cannot run its command: {reason}", container.title()), fix)
@@ -173,7 +176,7 @@ fn out_of_memory(workload: &Value, container: Container) -> Finding {
         .map(|bytes| format!("Its memory peaked at {}Mi.", bytes >> 20));
     let Some(limit) = container.spec.at("resources.limits.memory").quantity() else {
         let summary =
-            format!("{title} is killed {when}: it has no memory limit of its own, so its pod or node ran out.");
+            format!("{title} is OOM-killed {when}: it has no memory limit of its own, so its pod or node ran out.");
         return Finding::new(
             Cause::OutOfMemory,
             summary,
@@ -185,7 +188,7 @@ fn out_of_memory(workload: &Value, container: Container) -> Finding {
     let raise = change_container(workload, container.name(), json!({"resources": {"limits": {"memory": doubled}}}));
     let advice =
         if lasted < START_SECONDS { "It needs more just to start" } else { "If it is not a leak, it needs more" };
-    let summary = format!("{title} is killed {when}, for going over its memory limit of {limit}.");
+    let summary = format!("{title} is OOM-killed {when}, for going over its memory limit of {limit}.");
     Finding::new(Cause::OutOfMemory, summary, format!("{advice}. Try {doubled}:{raise}")).shown_by(peak)
 }
 

@@ -59,7 +59,7 @@ pub(super) fn explain<'a>(case: &mut Case<'a>, workload: &'a Value, container: C
         Cause::ImageNeverPulled => (
             format!("The image {image} is not on the node, and imagePullPolicy is Never."),
             format!(
-                "Load it onto the node (on Coracle: docker save {} | coracle image import -), or let it be pulled:{}",
+                "Load it onto the node (on Coracle: docker save {} | sudo coracle image import), or let it be pulled:{}",
                 quoted(image),
                 set(json!({"imagePullPolicy": "IfNotPresent"}))
             ),

@@ -90,15 +90,7 @@ fn judge<'a>(case: &mut Case<'a>, ingress: &'a Value, routes: &[Route<'a>]) -> O
     routes.iter().for_each(|route| judge_route(case, ingress, route, &services));
     let address = &ingress.at("status.loadBalancer.ingress")[0];
     let address = address["ip"].as_str().or(address["hostname"].as_str());
-    for secret in ingress.at("spec.tls").items().iter().filter_map(|tls| tls["secretName"].as_str()) {
-        if case.if_allowed(|case| case.get(SECRETS, secret)) == Some(None) {
-            let finding = references::missing_object(case, SECRETS, secret, &format!("the TLS of Ingress {name}"));
-            let create =
-                kubectl(case.namespace, &["create", "secret", "tls", secret, "--cert=tls.crt", "--key=tls.key"]);
-            let fix = format!("{}{create}", finding.fix.lines().next().unwrap_or_default());
-            case.find(Finding { cause: Cause::TlsSecretMissing, fix, ..finding.at(Hop::Ingress) });
-        }
-    }
+    judge_certificates(case, ingress);
     let Some(address) = address else { return explain_no_address(case, ingress) };
     if !case.is_clear() {
         case.mark(Hop::Ingress, HopState::NotReached, format!("{name} is at {address}"), None);
@@ -127,6 +119,19 @@ fn judge<'a>(case: &mut Case<'a>, ingress: &'a Value, routes: &[Route<'a>]) -> O
     }
     case.done(Hop::Ingress, format!("{name} is at {address}"), None);
     Some(())
+}
+
+fn judge_certificates(case: &mut Case, ingress: &Value) {
+    let name = name(ingress);
+    for secret in ingress.at("spec.tls").items().iter().filter_map(|tls| tls["secretName"].as_str()) {
+        if case.if_allowed(|case| case.get(SECRETS, secret)) == Some(None) {
+            let finding = references::missing_object(case, SECRETS, secret, &format!("the TLS of Ingress {name}"));
+            let create =
+                kubectl(case.namespace, &["create", "secret", "tls", secret, "--cert=tls.crt", "--key=tls.key"]);
+            let fix = format!("{}{create}", finding.fix.lines().next().unwrap_or_default());
+            case.find(Finding { cause: Cause::TlsSecretMissing, fix, ..finding.at(Hop::Ingress) });
+        }
+    }
 }
 
 fn judge_route<'a>(case: &mut Case<'a>, ingress: &Value, route: &Route, services: &[&'a Value]) {
@@ -172,7 +177,8 @@ fn judge_route<'a>(case: &mut Case<'a>, ingress: &Value, route: &Route, services
     }
 }
 
-fn explain_no_address(case: &mut Case, ingress: &Value) -> Option<()> {
+/// The Ingress's class. That it has none is a finding.
+fn class_of<'a>(case: &mut Case<'a>, ingress: &Value) -> Option<&'a Value> {
     let (name, classes) = (name(ingress), case.list(INGRESS_CLASSES)?);
     let wanted = ingress
         .at("spec.ingressClassName")
@@ -201,6 +207,11 @@ fn explain_no_address(case: &mut Case, ingress: &Value) -> Option<()> {
         case.find(Finding::new(Cause::IngressClass, summary, fix));
         return None;
     };
+    Some(class)
+}
+
+fn explain_no_address(case: &mut Case, ingress: &Value) -> Option<()> {
+    let (name, class) = (name(ingress), class_of(case, ingress)?);
     let warning =
         case.events(ingress).into_iter().find(|event| event["type"] == "Warning").map(|event| event["message"].text());
     let controller = class.at("spec.controller").text();
@@ -230,6 +241,8 @@ fn explain_no_address(case: &mut Case, ingress: &Value) -> Option<()> {
 pub(super) fn preview<'a>(case: &mut Case<'a>, ingress: &'a Value) {
     if let Some(services) = case.list(SERVICES) {
         routes(ingress).iter().for_each(|route| judge_route(case, ingress, route, &services));
+        judge_certificates(case, ingress);
+        class_of(case, ingress);
         case.done(Hop::Ingress, "its backends exist", None);
     }
 }

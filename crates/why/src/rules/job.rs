@@ -72,6 +72,7 @@ fn explain_failure<'a>(case: &mut Case<'a>, owner: &'a Value, job: &'a Value, po
     pod::judge_all(case, owner, &failed);
     if let Some(root) = case.report.findings.get_mut(before) {
         root.may_heal = false;
+        root.fix += &format!("\nThe Job will not try again ({}), so create it anew.", failure["reason"].text());
         return root.evidence.insert(0, verdict);
     }
     let summary =

@@ -54,14 +54,23 @@ impl Log {
         self.secrets.redact(text)
     }
 
-    fn telling(&self) -> Option<usize> {
+    fn alarming(&self) -> Option<usize> {
         let last_with = |words: &[&str]| {
             let is_alarming = |line: &String| {
                 !line.starts_with(char::is_whitespace) && words.iter().any(|word| line.to_lowercase().contains(word))
             };
             self.lines.iter().rposition(is_alarming)
         };
-        ALARMS.into_iter().find_map(last_with).or(self.lines.len().checked_sub(1))
+        ALARMS.into_iter().find_map(last_with)
+    }
+
+    fn telling(&self) -> Option<usize> {
+        self.alarming().or(self.lines.len().checked_sub(1))
+    }
+
+    /// For a container that did not end by itself, whose last lines are no explanation.
+    pub fn alarm(&self) -> Option<String> {
+        self.alarming().map(|line| format!("log: {}", self.lines[line]))
     }
 
     /// The line most likely to say what went wrong.

@@ -56,7 +56,7 @@ impl Scene<'_> {
     }
 
     pub fn finding(&self, case: &mut Case, reason: &Reason) -> Finding {
-        let (name, nodes) = (self.node.metadata.name.as_str(), count(self.nodes.len(), "node"));
+        let name = self.node.metadata.name.as_str();
         let (cause, summary, fix) = match reason {
             Reason::Insufficient { resource, asked, free, .. } => return self.insufficient(resource, *asked, *free),
             Reason::Taint(taint) => return self.tainted(taint),
@@ -79,8 +79,7 @@ impl Scene<'_> {
                         some_of(term.match_expressions.iter().chain(&term.match_fields).map(ToString::to_string))
                     })
                     .collect();
-                let summary =
-                    format!("None of {nodes} matches the pod's required node affinity: {}.", terms.join(", or "));
+                let summary = format!("No node matches the pod's required node affinity: {}.", terms.join(", or "));
                 (
                     Cause::NodeSelector,
                     summary,
@@ -159,7 +158,7 @@ impl Scene<'_> {
             Reason::PodAntiAffinity { topology_key, .. } => (
                 Cause::PodAffinity,
                 format!(
-                    "The pod's required anti-affinity avoids {} in each {topology_key}, and among {nodes} none is free of it.",
+                    "The pod's required anti-affinity avoids {} in each {topology_key}, and no node is free of it.",
                     self.affinity("podAntiAffinity")
                 ),
                 self.add_nodes("make the anti-affinity preferred. For updates, set maxSurge to 0"),
@@ -221,10 +220,14 @@ impl Scene<'_> {
             (None, Some(meant)) if values.is_empty() => json!({key: null, meant: wanted}),
             _ => json!({key: null}),
         };
+        let is_a_slip = change.entries().any(|(_, value)| value.is_set());
         let correct = change_pods(self.workload, json!({"nodeSelector": change}));
+        let fix = match is_a_slip {
+            true => format!("Use the nearest label that a node has:{correct}"),
+            false => format!("Label a node:{label}\nOr drop it from the selector:{correct}"),
+        };
         let summary = format!("The pod's nodeSelector wants {key}={wanted}, which no node that fits has.");
         let evidence = (!values.is_empty()).then(|| format!("Values of {key} on nodes: {}", some_of(values)));
-        Finding::new(Cause::NodeSelector, summary, format!("Label a node:{label}\nOr correct the selector:{correct}"))
-            .shown_by(evidence)
+        Finding::new(Cause::NodeSelector, summary, fix).shown_by(evidence)
     }
 }

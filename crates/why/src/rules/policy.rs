@@ -4,9 +4,9 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use coracle_model::Labels;
 use coracle_model::json::Read;
-use coracle_model::network_policy::{Connection, Direction, NetworkPolicy, Party, PodFacts};
+use coracle_model::network_policy::{Connection, Direction, NetworkPolicy, Party, Peer, PodFacts};
 use coracle_model::pod::Pod;
-use coracle_model::resource::NETWORK_POLICIES;
+use coracle_model::resource::{NAMESPACES, NETWORK_POLICIES, PODS};
 use serde_json::{Value, json};
 
 use super::{listener, selector};
@@ -25,6 +25,16 @@ fn party<'p>(pod: &'p Pod, namespace_labels: &'p Labels) -> Option<Party<'p>> {
 
 fn names(policies: &[&NetworkPolicy]) -> String {
     some_of(policies.iter().map(|policy| policy.metadata.name.as_str()))
+}
+
+/// False only if it is known that nothing matches the peer.
+fn may_exist(case: &mut Case, peer: &Peer) -> bool {
+    let found = case.if_allowed(|case| match (&peer.namespace_selector, &peer.pod_selector) {
+        (None, Some(pods)) if !pods.is_empty() => case.selected(PODS, pods),
+        (Some(namespaces), _) => case.selected(NAMESPACES, namespaces),
+        _ => None,
+    });
+    found.is_none_or(|found| !found.is_empty())
 }
 
 pub(super) fn judge(case: &mut Case, service: &Value, port: &Value, pod: &Value) -> Option<()> {
@@ -54,20 +64,21 @@ pub(super) fn judge(case: &mut Case, service: &Value, port: &Value, pod: &Value)
 
     let mut reason = "no rule allows that port";
     if from(stranger).blocked_by(&to_anyone, Direction::Ingress).is_empty() {
-        let has_blocks = isolating
-            .iter()
-            .flat_map(|policy| &policy.spec.ingress)
-            .flat_map(|rule| &rule.peers)
-            .any(|peer| peer.ip_block.is_some());
-        let placement = case.if_allowed(Case::placement)?;
-        let others = placement.pods.iter().filter(|other| other.metadata.uid != target.metadata.uid);
-        let mut clients =
-            others.filter_map(|other| party(other, placement.namespace_labels.get(&other.metadata.namespace)?));
-        if has_blocks || clients.any(|client| from(client).blocked_by(&policies, Direction::Ingress).is_empty()) {
-            case.note(format!("The NetworkPolicy {} lets only some clients reach port {number}.", names(&isolating)));
+        let mut with_clients = policies.clone();
+        for policy in &mut with_clients {
+            let mut rules = policy.spec.ingress.to_vec();
+            rules.retain(|rule| rule.peers.is_empty() || rule.peers.iter().any(|peer| may_exist(case, peer)));
+            rules.iter_mut().for_each(|rule| rule.peers = Box::default());
+            policy.spec.ingress = rules.into();
+        }
+        if from(stranger).blocked_by(&with_clients, Direction::Ingress).is_empty() {
+            case.note(format!(
+                "Only some clients may reach port {number}, by the NetworkPolicy {}.",
+                names(&isolating)
+            ));
             return None;
         }
-        reason = "no running pod matches the peers that it allows";
+        reason = "nothing matches the peers that it allows";
     }
     let allow = json!({
         "apiVersion": NETWORK_POLICIES.api_version(), "kind": "NetworkPolicy",

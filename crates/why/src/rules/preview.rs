@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use coracle_history::Secrets;
 use coracle_model::Quantity;
 use coracle_model::json::{Edit, Read};
 use coracle_model::pod::Pod;
@@ -31,10 +32,13 @@ pub(crate) fn placed_in(objects: &[Value], namespace: &str) -> Vec<Value> {
 
 pub(super) fn judge(facts: &Facts, object: &Value) -> Report {
     let mut case = Case::new(facts, object);
+    case.report.is_preview = true;
     match dry_run(&mut case, object) {
         None => {}
         Some(Err(message)) => {
-            let summary = format!("The API refuses {}: {message}", title(object));
+            // A refusal can quote the value that it refuses.
+            let secrets = Secrets::of([object].into_iter().filter(|object| object["kind"] == "Secret"));
+            let summary = format!("The API refuses {}: {}", title(object), secrets.redact(message));
             let finding = if object["kind"] == "Pod" {
                 creation::explain(&mut case, object, message)
             } else {
@@ -134,6 +138,9 @@ fn workload<'a>(case: &mut Case<'a>, object: &'a Value, admitted: &'a Value) -> 
         None => vec![key(object)],
     };
     let added = replicas - if selector.is_some() { replaced.len() as i64 } else { 0 };
+    if let Some(other) = pod.at("spec.schedulerName").as_str().filter(|name| *name != coracle_scheduler::NAME) {
+        case.note(format!("{} is placed only if a scheduler named {other} runs.", title(object)));
+    }
     let mut findings = Vec::from_iter(beyond_quota(case, pod, added));
     findings.extend(Container::all(pod).filter_map(|container| ending::unusable_limit(object, container)));
     findings.extend(references::missing(case, object, from));

@@ -17,6 +17,8 @@ const USUAL_PATHS: [&str; 5] = ["/ready", "/healthz", "/readyz", "/health", "/"]
 const READINESS_PATIENCE: u64 = 20;
 /// A status such as 404 will not change by waiting, so it needs less.
 const PATH_PATIENCE: u64 = 3;
+/// How much later than by its probe's numbers a busy node may kill a container that never listened.
+const REFUSAL_SLACK: u64 = 30;
 
 struct Probe<'a> {
     container: Container<'a>,
@@ -97,6 +99,10 @@ impl<'a> Probe<'a> {
             };
             return Some((Cause::ProbeWrongPort, format!("cannot run, since no port is named {name}"), fix));
         }
+        if kind == "exec" && self.failure.contains("exec: \"") {
+            let fix = "Use a program that the image has, or an httpGet or tcpSocket probe.".into();
+            return Some((Cause::ProbeFailing, "cannot start its program".into(), fix));
+        }
         if settings["scheme"] == "HTTPS"
             && self.status().is_none()
             && let Some(Reach::Answered(Some(200..400))) =
@@ -173,16 +179,15 @@ pub(super) fn explain_kill<'a>(
     let allowed = probe.number("initialDelaySeconds")
         + probe.number("periodSeconds").saturating_mul(probe.number("failureThreshold"));
     let grace = container.pod.at("spec.terminationGracePeriodSeconds").as_u64().unwrap_or_default();
-    // Killed at the first chance, so it never passed.
-    let never_passed = container.lasted() <= allowed + probe.number("periodSeconds") + grace;
+    let grace = if container.last_end()["exitCode"] == 137 { grace } else { 0 };
+    // Killed at about the first chance, so it never passed. A process that has listened seldom stops and lives on.
+    let slack = if is_refusal(&probe.failure) { REFUSAL_SLACK } else { probe.number("periodSeconds") };
+    let never_passed = container.lasted() <= allowed + grace + slack && container.spec["startupProbe"].is_null();
     let finding = match probe.fault(case, workload) {
         Some((_, clause, fix)) => {
             Finding::new(Cause::ProbeKills, format!("{title} is killed by its {role} probe: {action} {clause}."), fix)
         }
-        None if never_passed
-            && probe.status().is_none_or(|status| status == 503)
-            && (role == "startup" || container.spec["startupProbe"].is_null()) =>
-        {
+        None if (role == "startup" || never_passed) && probe.status().is_none_or(|status| status == 503) => {
             let (kind, settings) = probe.handler();
             let period = if role == "startup" { probe.number("periodSeconds").max(1) } else { 5 };
             let startup =
@@ -209,11 +214,12 @@ pub(super) fn explain_kill<'a>(
             Finding::new(
                 Cause::ProbeKills,
                 summary,
-                "Find why it stops answering; a liveness probe should not depend on other services.",
+                "Find why it stops answering; a liveness probe should not depend on other services. If it is only slow to start, add a startupProbe.",
             )
         }
     };
-    Some(finding.shown_by([log.redact(&probe.failure)]).shown_by(log.evidence()))
+    let said = if finding.cause == Cause::ProbeKills { Vec::from_iter(log.alarm()) } else { log.evidence().collect() };
+    Some(finding.shown_by([log.redact(&probe.failure)]).shown_by(said))
 }
 
 pub(super) fn explain_unready<'a>(case: &mut Case<'a>, workload: &Value, container: Container<'a>) -> Option<Finding> {
@@ -253,9 +259,5 @@ pub(super) fn explain_unready<'a>(case: &mut Case<'a>, workload: &Value, contain
         )
     });
     let finding = Finding::new(cause, format!("{prefix} {clause}."), fix).at(Hop::Readiness).about(container.name());
-    Some(
-        finding
-            .shown_by([log.redact(&probe.failure)])
-            .shown_by(log.evidence().filter(|_| cause == Cause::ProbeFailing)),
-    )
+    Some(finding.shown_by([log.redact(&probe.failure)]).shown_by(log.alarm().filter(|_| cause == Cause::ProbeFailing)))
 }

@@ -98,7 +98,7 @@ pub(super) fn missing_object(case: &mut Case, resource: &'static Resource, wante
         _ => ".".into(),
     };
     let fix = match nearest(wanted, here.into_iter().map(name)) {
-        Some(meant) => format!("Did you mean {meant}, which exists? Correct the name, or create {wanted}{create}"),
+        Some(meant) => format!("Did you mean {meant}, which exists? Correct the name, or create {wanted}."),
         None if elsewhere.is_empty() => format!("Create it{create}"),
         None => {
             let places = some_of(elsewhere.iter().map(|object| object.at("metadata.namespace").text()));

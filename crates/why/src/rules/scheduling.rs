@@ -14,7 +14,7 @@ use super::{claim, obstacle};
 use crate::case::Case;
 use crate::facts::Placement;
 use crate::object::{condition, created, view};
-use crate::remedy::{change_pods, count, kubectl_on, seconds, some_of, template, title};
+use crate::remedy::{change_pods, kubectl_on, seconds, some_of, template, title};
 use crate::{Cause, Finding, Hop};
 
 /// A scheduler that has said nothing about a pod for this long is not there.
@@ -161,8 +161,7 @@ pub(super) fn explain_unwanted<'a>(case: &mut Case<'a>, set: &'a Value) -> Optio
         case.waiting(Hop::Controller, "has not yet seen the nodes");
         return None;
     };
-    let summary =
-        format!("{} is wanted on none of {}. {}", title(set), count(placement.nodes.len(), "node"), root.summary);
+    let summary = format!("{} is wanted on no node. {}", title(set), root.summary);
     case.find(Finding { cause: Cause::WantedOnNoNode, summary, ..root });
     Some(())
 }

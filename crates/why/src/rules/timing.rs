@@ -12,7 +12,7 @@ use crate::object::created;
 use crate::{Hop, HopState, Report, Step};
 
 /// An entry is made within this long of the second that an object gives for the same transition.
-const LAG: SignedDuration = SignedDuration::from_secs(2);
+const LAG: SignedDuration = SignedDuration::from_secs(30);
 /// A pod that is made later than this after a change replaces another, and is no part of the rollout.
 const LONGEST_ROLLOUT: SignedDuration = SignedDuration::from_mins(10);
 const MOST_ENTRIES: usize = 500;
@@ -41,8 +41,9 @@ pub(super) fn close(mut case: Case) -> Report {
         };
         if let Some(((start, is_start_exact), (end, is_end_exact))) = span {
             let took = end.duration_since(start);
-            let is_other_rollout =
-                step.hop == Hop::Controller && step.state == HopState::Done && !(-LAG..LONGEST_ROLLOUT).contains(&took);
+            let is_other_rollout = step.hop == Hop::Controller
+                && step.state == HopState::Done
+                && !(SignedDuration::from_secs(-1)..LONGEST_ROLLOUT).contains(&took);
             step.exact = is_start_exact && is_end_exact;
             step.milliseconds = (!is_other_rollout).then(|| took.as_millis().try_into().unwrap_or_default());
         }
