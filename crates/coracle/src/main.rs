@@ -6,6 +6,7 @@ mod down;
 mod folder;
 mod hello;
 mod image;
+mod memory;
 mod up;
 mod why;
 

@@ -57,7 +57,11 @@ pub fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&
     let mounts = machine::OwnMounts::remember()?;
     let outcome = cluster::Prepared::new(folder, options).and_then(|prepared| {
         reserve_descriptors()?;
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(THREAD_STACK).build();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .thread_stack_size(THREAD_STACK)
+            .on_thread_park(crate::memory::give_back)
+            .build();
         let runtime = runtime.context("starting threads")?;
         let outcome = runtime.block_on(until_signal(async { work(&prepared.start(folder, options).await?).await }));
         runtime.shutdown_timeout(WIND_DOWN);

@@ -89,6 +89,8 @@ impl Birth<'_> {
 fn start_afresh(program: &Program) -> Result<()> {
     rustix::process::setsid().context("start a session")?;
     rustix::process::umask(Mode::empty());
+    // Our allocator turns transparent huge pages off, and a container would inherit that.
+    rustix::thread::disable_transparent_huge_pages(false).context("allow huge pages")?;
     // SAFETY: the kernel only reads these arrays, which are laid out as its own structures are. Signals that cannot
     // be changed stay as they are, and a kernel without keyrings has none to leave.
     unsafe {
