@@ -68,6 +68,7 @@ fn plan(set: &Arc<ReplicaSet>, resource: &'static Resource, pods: &[Arc<Pod>], n
     };
 
     let mut plan = Plan { wake: availability.next(pods), weight: pods.len(), ..Plan::default() };
+    plan.progress = status.ready_replicas;
     let wanted = if metadata.is_deleting() { active.len() } else { amount(spec.replicas) };
     let surplus = active.len().saturating_sub(wanted);
     if surplus > 0 {

@@ -81,6 +81,7 @@ pub fn plan(observed: &Observed, now: Time) -> Plan {
         })
         .collect();
     count_places(&mut status, &places, availability);
+    plan.progress = status.updated_number_scheduled;
     status.observed_generation = metadata.generation;
 
     let strategy = &spec.update_strategy;

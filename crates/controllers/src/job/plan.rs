@@ -43,6 +43,7 @@ pub fn plan(job: &Job, pods: &[Arc<Pod>], now: Time) -> Plan {
         Plan::of(tally.counted.iter().take(BURST).map(|pod| Write::remove_finalizer(PODS, &pod.metadata, TRACKING)));
     // A finished pod takes little reading, and a rest would delay its successor.
     plan.weight = active.len() + pods.len() / 50;
+    plan.progress = tally.succeeded;
     if job.verdict().is_none() {
         note_suspension(job, &mut status, now, &mut plan);
     }

@@ -9,20 +9,26 @@ use coracle_model::ObjectKey;
 const COST: Duration = Duration::from_millis(50);
 const CREDIT: Duration = Duration::from_secs(5);
 
-/// When each object will have paid for its plans.
 #[derive(Default)]
-pub struct Brake(HashMap<ObjectKey, Instant>);
+pub struct Brake(HashMap<ObjectKey, Account>);
+
+struct Account {
+    /// When the object will have paid for its plans.
+    paid: Instant,
+    progress: i32,
+}
 
 impl Brake {
-    /// Charges for a plan that creates, and gives the time to wait after it.
-    pub fn charge(&mut self, key: &ObjectKey, now: Instant) -> Duration {
+    /// Charges for a plan that creates, and gives the time to wait after it. One that follows progress is free.
+    pub fn charge(&mut self, key: &ObjectKey, progress: i32, now: Instant) -> Duration {
         if self.0.len() == self.0.capacity() {
-            self.0.retain(|_, paid| *paid > now);
+            self.0.retain(|_, account| account.paid > now);
             self.0.reserve(self.0.len());
         }
-        let paid = self.0.entry(key.clone()).or_insert(now);
-        *paid = now.max(*paid) + COST;
-        (*paid - now).saturating_sub(CREDIT)
+        let account = self.0.entry(key.clone()).or_insert(Account { paid: now, progress });
+        let cost = if progress > account.progress { Duration::ZERO } else { COST };
+        *account = Account { paid: now.max(account.paid) + cost, progress };
+        (account.paid - now).saturating_sub(CREDIT)
     }
 }
 
@@ -33,9 +39,16 @@ mod tests {
     #[test]
     fn only_the_object_that_keeps_creating_waits() {
         let (mut brake, storm, now) = (Brake::default(), ObjectKey::new("ns", "storm"), Instant::now());
-        assert!((0..100).all(|_| brake.charge(&storm, now).is_zero()));
-        assert_eq!(brake.charge(&storm, now), COST);
-        assert!(brake.charge(&ObjectKey::new("ns", "other"), now).is_zero());
-        assert!(brake.charge(&storm, now + CREDIT).is_zero());
+        assert!((0..100).all(|_| brake.charge(&storm, 0, now).is_zero()));
+        assert_eq!(brake.charge(&storm, 0, now), COST);
+        assert!(brake.charge(&ObjectKey::new("ns", "other"), 0, now).is_zero());
+        assert!(brake.charge(&storm, 0, now + CREDIT).is_zero());
+    }
+
+    #[test]
+    fn an_object_waits_only_once_it_gets_no_further() {
+        let (mut brake, set, now) = (Brake::default(), ObjectKey::new("ns", "set"), Instant::now());
+        assert!((0..1000).all(|ready| brake.charge(&set, ready, now).is_zero()));
+        assert!((0..300).any(|round| !brake.charge(&set, 1000 + round % 2, now).is_zero()));
     }
 }

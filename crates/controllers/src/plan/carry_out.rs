@@ -75,7 +75,7 @@ async fn plan_keys(context: &Context, queue: &Queue<ObjectKey>, decide: Decide) 
                 |error: &anyhow::Error| context.recorder.warning(subject.clone(), "FailedSync", format!("{error:#}"));
             let mut plan = planning.await.inspect_err(report)?;
             if plan.stages.iter().flatten().any(|write| write.request.verb == Verb::Create) {
-                plan.pause = plan.pause.max(brake.lock().charge(&key, Instant::now()));
+                plan.pause = plan.pause.max(brake.lock().charge(&key, plan.progress, Instant::now()));
             }
             carry_out(&context, &subject, plan).await
         }

@@ -26,6 +26,8 @@ pub struct Plan {
     pub wake: Option<Time>,
     /// How many objects had to be read. A loop rests after a heavy plan, so that its cost per change stays flat.
     pub weight: usize,
+    /// Grows as the pods that were created do their part. An object that creates without progress is slowed.
+    pub progress: i32,
     /// The least time to leave before the next plan for this object.
     pub pause: Duration,
 }

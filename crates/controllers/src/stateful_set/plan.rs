@@ -35,7 +35,9 @@ pub fn plan(observed: &Observed, now: Time) -> Plan {
     let &Observed { set, pods, revisions, is_taken, .. } = observed;
     let StatefulSet { metadata, spec, .. } = set;
     let availability = Availability { min_ready_seconds: spec.min_ready_seconds, now };
-    let mut plan = Plan { wake: availability.next(pods), weight: pods.len(), ..Plan::default() };
+    // Pods mostly change one at a time, and then a rest gathers nothing and delays the next one.
+    let weight = pods.iter().filter(|pod| !pod.is_ready() || pod.metadata.is_deleting()).count() + pods.len() / 50;
+    let mut plan = Plan { wake: availability.next(pods), weight, ..Plan::default() };
     let mut status = SetStatus { collision_count: set.status.collision_count.or(Some(0)), ..set.status.clone() };
     let hash_label = "controller.kubernetes.io/hash";
     let history = History { owner: metadata, owner_resource: STATEFUL_SETS, hash_label, revisions, is_taken };
@@ -47,6 +49,7 @@ pub fn plan(observed: &Observed, now: Time) -> Plan {
         status.current_revision = current.map_or(&update.name, |current| &current.metadata.name).clone();
         status.update_revision = update.name;
         count_pods(&mut status, set, pods, availability);
+        plan.progress = status.ready_replicas.saturating_add(status.updated_replicas);
 
         let by_ordinal = pods.iter().filter_map(|pod| Some((set.ordinal_of(&pod.metadata)?, &**pod))).collect();
         let mut step =

@@ -52,6 +52,13 @@ fn pods_start_in_order_each_after_its_claims() {
 }
 
 #[test]
+fn a_long_row_of_pods_is_not_slowed_as_it_grows() {
+    let [before, after] = [999, 1000].map(|pods| planned(set(2000), &ready(&vec!["new"; pods])));
+    assert!(after.progress > before.progress);
+    assert_eq!(after.weight, 20);
+}
+
+#[test]
 fn parallel_pods_start_together_from_the_first_ordinal() {
     let parallel = |replicas| set(replicas).with("spec.podManagementPolicy", "Parallel").with("spec.ordinals.start", 5);
     assert_eq!(planned(parallel(2), &[]).summary(), ["create pods db-5", "create pods db-6"]);
