@@ -80,13 +80,14 @@ impl Case {
     }
 }
 
-fn cases() -> Vec<Case> {
-    let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/why/cases").read_dir().unwrap();
-    let read = |file: std::io::Result<std::fs::DirEntry>| {
-        let listed = coracle_schema::parse(Format::Yaml, &std::fs::read(file.unwrap().path()).unwrap()).unwrap();
-        Vec::<Case>::deserialize(&listed.value["cases"]).unwrap()
-    };
-    files.flat_map(read).collect()
+fn cases() -> anyhow::Result<Vec<Case>> {
+    let mut cases = Vec::new();
+    for file in Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/why/cases").read_dir()? {
+        let listed = coracle_schema::parse(Format::Yaml, &std::fs::read(file?.path())?)?;
+        cases.extend(Vec::<Case>::deserialize(&listed.value["cases"])?);
+    }
+    cases.sort_by_key(|case| case.name.clone());
+    Ok(cases)
 }
 
 fn create(cluster: &Cluster, objects: Vec<Value>) {
@@ -96,7 +97,7 @@ fn create(cluster: &Cluster, objects: Vec<Value>) {
 
 #[test]
 fn each_mistake_is_named_and_its_fix_works_while_look_alikes_serve() {
-    let (cases, host) = (cases(), Host::sealed());
+    let (cases, host) = (cases().unwrap(), Host::sealed());
     let _registry = Registry::start(&host);
     let flags = ["--max-pods=250", "--housekeeping-interval=2s", "--crash-backoff-first=3s"];
     let cluster = Cluster::start_on(host, &flags);

@@ -81,7 +81,7 @@ fn diagnose(facts: &Facts, object: &Value) -> Report {
     timing::close(case)
 }
 
-fn answered<'a>(facts: &'a Facts, question: Question) -> Result<Option<&'a [Value]>> {
+fn answered(facts: &Facts, question: Question) -> Result<Option<&[Value]>> {
     match facts.answer(question) {
         Some(Ok(Answer::Objects(objects))) => Ok(Some(objects)),
         Some(Err(refusal)) => Err(anyhow!("{refusal}")),

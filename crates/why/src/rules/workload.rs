@@ -24,7 +24,8 @@ pub(super) fn judge<'a>(case: &mut Case<'a>, workload: &'a Value) {
     match workload["kind"].text() {
         "Pod" => {
             let owner = top_owner(case, workload);
-            return pod::judge_all(case, owner, &[workload]);
+            pod::judge_all(case, owner, &[workload]);
+            Some(())
         }
         "CronJob" => job::judge_cron_job(case, workload),
         "Job" => job::judge(case, workload),
