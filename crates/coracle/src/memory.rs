@@ -1,10 +1,14 @@
-//! The allocator. A write builds and frees a tree of small values, which takes a quarter of its time in the system's.
+//! The allocator, and giving back what the process no longer needs.
 
 use std::cell::Cell;
+use std::ffi::c_void;
 use std::time::{Duration, Instant};
+
+use rustix::mm::{Advice, madvise};
 
 const GIVE_BACK_EVERY: Duration = Duration::from_secs(2);
 
+/// A write builds and frees a tree of small values, which takes a quarter of its time with the system's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -15,5 +19,21 @@ pub fn give_back() {
         LAST.set(Some(Instant::now()));
         // SAFETY: it has no preconditions, and frees only what the program has already let go of.
         unsafe { libmimalloc_sys::mi_collect(true) }
+    }
+}
+
+/// Unmaps the program's code, which the kernel maps again from its page cache as it is run. Starting touches a little
+/// of nearly every part, and the kernel maps the neighbours of each page too.
+pub fn let_go_of_start_up_code() {
+    unsafe extern "C" {
+        // The linker's names for the start of the program and the end of its code.
+        static __executable_start: c_void;
+        static etext: c_void;
+    }
+    let (start, end) = (&raw const __executable_start, &raw const etext);
+    let whole_pages = (end.addr() - start.addr()) / rustix::param::page_size() * rustix::param::page_size();
+    // SAFETY: nothing in this range is ever written, so each page comes back from the file as it was.
+    if let Err(error) = unsafe { madvise(start.cast_mut(), whole_pages, Advice::LinuxDontNeed) } {
+        tracing::debug!("unmapping start-up code: {error}");
     }
 }

@@ -22,6 +22,8 @@ use crate::folder::{Folder, ignoring};
 /// Deeply nested objects are walked by recursion. Pages that are never touched cost nothing.
 const THREAD_STACK: usize = 16 << 20;
 const DESCRIPTORS: u64 = 4096;
+/// By then, the loops have had their first look at everything.
+const SETTLING: Duration = Duration::from_secs(2);
 /// How long work that has left the async runtime may take to finish.
 const WIND_DOWN: Duration = Duration::from_millis(500);
 
@@ -38,6 +40,8 @@ pub fn run(options: Options) -> Result<()> {
     with_cluster(&folder, &options, async |cluster| {
         let (millis, kubeconfig) = (began.elapsed().as_millis(), folder.kubeconfig());
         say(format!("Ready in {millis} ms. To use it:\n  export KUBECONFIG={}", kubeconfig.display()));
+        tokio::time::sleep(SETTLING).await;
+        crate::memory::let_go_of_start_up_code();
         cluster.keep_kubeconfig_fresh(&folder).await
     })
 }
