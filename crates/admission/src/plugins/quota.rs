@@ -1,8 +1,10 @@
 //! ResourceQuota: a write claims what it uses from each quota's status, by compare-and-swap.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
 
-use coracle_client::{Request, Verb};
+use coracle_client::{Request, Verb, Whole};
 use coracle_model::json::{Edit, Read};
 use coracle_model::policy::quota::{demand, grant};
 use coracle_model::resource::RESOURCE_QUOTAS;
@@ -15,6 +17,8 @@ use crate::review::{Review, Verdict};
 use crate::{Attributes, Operation};
 
 const MOST_ATTEMPTS: usize = 50;
+/// How long writes wait for the status of a new quota.
+const FIRST_COUNT: Duration = Duration::from_secs(2);
 
 /// This server's writers to one namespace take turns, so that they do not all lose the same race.
 #[derive(Default)]
@@ -39,7 +43,7 @@ pub(super) fn concerns(request: &Attributes) -> bool {
 
 pub(super) async fn claim(review: &Review<'_>, object: &Value) -> Verdict {
     let (mut demands, now) = (Vec::new(), Time::now());
-    for quota in review.cluster.quotas.read().await?.in_namespace(review.namespace) {
+    for quota in counted_quotas(review, now).await? {
         let demand = demand(&quota.value, review.resource, object, review.old, now)
             .map_err(|refusal| review.forbid(object, refusal))?;
         if !demand.is_empty() {
@@ -60,6 +64,22 @@ pub(super) async fn claim(review: &Review<'_>, object: &Value) -> Verdict {
         charge(review, object, key, demand).await?;
     }
     Ok(())
+}
+
+/// A workload that is applied together with its quota can get here before the controller has filled in the status.
+async fn counted_quotas(review: &Review<'_>, now: Time) -> Result<Vec<Arc<Whole>>, Status> {
+    let cache = review.cluster.quotas.read().await?;
+    let is_uncounted = |quota: &Arc<Whole>| {
+        now - quota.metadata.creation_timestamp <= FIRST_COUNT
+            && quota.value.at("status.hard").is_blank()
+            && !quota.value.at("spec.hard").is_blank()
+    };
+    let counted = || Some(cache.in_namespace(review.namespace)).filter(|quotas| !quotas.iter().any(is_uncounted));
+    if let Some(quotas) = counted() {
+        return Ok(quotas);
+    }
+    let waited = tokio::time::timeout(FIRST_COUNT, cache.wait_for(|_| counted())).await;
+    Ok(waited.unwrap_or_else(|_| cache.in_namespace(review.namespace)))
 }
 
 /// The quota as it is now, with `demand` added. `None` if it is gone.

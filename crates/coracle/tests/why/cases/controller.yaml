@@ -1,9 +1,8 @@
 cases:
 - name: quota
   objects: [{apiVersion: v1, kind: ResourceQuota, metadata: {name: budget}, spec: {hard: {requests.memory: 100Mi}}}]
-  workload: {replicas: 0}
+  workload: {replicas: 3}
   app: {resources: {requests: {memory: 64Mi}}}
-  then: ["kubectl wait quota/budget --for=jsonpath={.status.used}", kubectl scale deploy/web --replicas=3]
   cause: quota-exceeded
   says: raise the quota to 192Mi
 - name: quota-needs-requests
