@@ -27,7 +27,9 @@ pub(crate) async fn list(api: &Api, user: &User, namespace: &str, params: &Param
         let text = Some(params.text(name)).filter(|text| !text.is_empty());
         text.map(str::parse).transpose().map_err(|cause| Status::bad_request(format!("invalid {name}: {cause}")))
     };
+    let events_refusal = may("list", EVENTS, "").await.err();
     let query = Query {
+        without_events: events_refusal.is_some(),
         namespace: namespace.into(),
         about: Named::new(params.text("kind"), params.text("name")),
         since: moment("since")?,
@@ -40,9 +42,6 @@ pub(crate) async fn list(api: &Api, user: &User, namespace: &str, params: &Param
         page.items.iter_mut().for_each(|entry| entry.log.clear());
         page.unseen.push(refusal.to_string());
     }
-    if let Err(refusal) = may("list", EVENTS, "").await {
-        page.items.retain(|entry| !entry.from_event);
-        page.unseen.push(refusal.to_string());
-    }
+    page.unseen.extend(events_refusal.map(|refusal| refusal.to_string()));
     Ok(respond::response(200, JSON, full_body(serde_json::to_vec(&page).map_err(Status::internal)?)))
 }

@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 
 use crate::{Entry, Hop, HopState, Journal, Secrets};
 
-const LOG_QUERY: &str = "tailLines=10&limitBytes=65536";
+const LOG_LINES: usize = 10;
 const LOG_PATIENCE: Duration = Duration::from_secs(5);
 /// When more containers than this end at once, the rest are recorded without their lines.
 const READS_AT_ONCE: usize = 256;
@@ -112,13 +112,15 @@ impl LastWords {
     }
 
     async fn read(&self, node: &str, pod: &ObjectKey, secret_names: &[Str], end: &End) -> Option<Vec<String>> {
-        let path = format!("/containerLogs/{pod}/{}?{LOG_QUERY}&previous={}", end.container, end.is_previous);
+        let query = format!("tailLines={LOG_LINES}&limitBytes={}&previous={}", Secrets::LOG_BYTES, end.is_previous);
+        let path = format!("/containerLogs/{pod}/{}?{query}", end.container);
         let request = http::Request::get(path).body(full_body("")).ok()?;
         let response = self.nodes.serve(node, request).await.ok().filter(|response| response.status().is_success())?;
         let log = response.into_body().collect().await.ok()?.to_bytes();
         let mut secrets: Vec<Value> = Vec::new();
+        // Without every Secret, the lines cannot be made safe.
         for name in secret_names {
-            secrets.extend(self.client.get_if_exists(SECRETS, &ObjectKey::new(&pod.namespace, name)).await.ok()?);
+            secrets.push(self.client.get(SECRETS, &ObjectKey::new(&pod.namespace, name)).await.ok()?);
         }
         Some(Secrets::of(&secrets).log_lines(&String::from_utf8_lossy(&log)))
     }

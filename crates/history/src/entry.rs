@@ -116,6 +116,7 @@ pub struct Query {
     pub about: Named,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
+    pub without_events: bool,
     /// How many of the newest entries to give.
     pub limit: usize,
 }
@@ -127,6 +128,7 @@ impl Query {
         let mut subjects = [&entry.object].into_iter().chain(&entry.owner);
         (self.namespace.is_empty() || self.namespace == entry.namespace)
             && (self.about.kind.is_empty() || subjects.any(|subject| self.about.is_or_makes(subject)))
+            && !(self.without_events && entry.from_event)
             && self.since.is_none_or(|since| entry.at >= since)
             && self.until.is_none_or(|until| entry.at <= until)
     }

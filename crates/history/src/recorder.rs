@@ -16,6 +16,7 @@ use crate::endings::{self, LastWords};
 use crate::{Entry, Hop, HopState, Journal, Named};
 
 const LONGEST_MESSAGE: usize = 500;
+const LONGEST_NAME: usize = 253;
 
 /// Records from now on. `nodes` gives the logs.
 pub fn record(journal: &Arc<Journal>, caches: &Caches, nodes: Arc<dyn NodeGateway>) {
@@ -151,6 +152,10 @@ struct Warning {
 
 view!(Warning);
 
+fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
 impl Warning {
     fn entry(&self, pods: &Cache<Pod>) -> Option<Entry> {
         let ObjectRef { kind, name, .. } = &self.involved_object;
@@ -171,9 +176,9 @@ impl Warning {
             true => self.message.split(':').next()?,
             false => self.message.trim(),
         };
-        let detail = format!("{}: {}", self.reason, &message[..message.floor_char_boundary(LONGEST_MESSAGE)]);
+        let detail = format!("{}: {}", cut(&self.reason, LONGEST_NAME), cut(message, LONGEST_MESSAGE));
         Some(Entry {
-            object: Named::new(kind, name),
+            object: Named::new(kind, cut(name, LONGEST_NAME)),
             owner: pod.and_then(|pod| Named::controller_of(&pod.metadata)),
             from_event: true,
             ..Entry::new("", &self.metadata, hop, Stopped, detail)

@@ -59,7 +59,8 @@ impl Folder {
         for segment in self.segments()? {
             size += segment.size;
             if size > self.capacity || segment.written.elapsed().is_ok_and(|age| age > self.retention) {
-                fs::remove_file(segment.path)?;
+                fs::remove_file(&segment.path)
+                    .unwrap_or_else(|error| tracing::warn!("removing {}: {error}", segment.path.display()));
             }
         }
         Ok(())
@@ -77,10 +78,10 @@ impl Folder {
         };
         let mut items = Vec::new();
         for segment in self.segments()?.into_iter().filter(may_hold) {
-            let bytes = match fs::read(segment.path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                bytes => bytes?,
-            };
+            let bytes = fs::read(&segment.path).unwrap_or_else(|error| {
+                tracing::warn!("reading {}: {error}", segment.path.display());
+                Vec::new()
+            });
             let text = String::from_utf8_lossy(&bytes);
             let lines = text.lines().rev().filter(|line| needles.iter().all(|needle| line.contains(needle)));
             // A line that a crash has torn does not parse.

@@ -76,6 +76,8 @@ fn what_is_shown_is_safe_and_what_is_not_seen_is_said() {
     ask_until(&cluster, "deploy/web --as glancer", |report| {
         report["verdict"] == "unknown" && report["unseen"].to_string().contains("pods is forbidden")
     });
+    let withheld = ask_until(&cluster, "deploy/leaky --as viewer", |report| report["verdict"] == "stopped").to_string();
+    assert!(withheld.contains("withheld") && !withheld.contains("hunter2"), "{withheld}");
     ask_until(&cluster, "deploy/web --as viewer", |report| {
         report["verdict"] == "serving" && report["notes"].to_string().contains("pods/proxy")
     });

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use coracle_client::{MetaOnly, PatchKind, Request, Scope, Verb};
+use coracle_history::Secrets;
 use coracle_model::json::{Edit, Read};
 use coracle_model::resource::*;
 use coracle_model::{ObjectKey, Resource, Status};
@@ -14,7 +15,6 @@ use crate::facts::Placement;
 use crate::object::name;
 
 const LOG_LINES: &str = "60";
-const LOG_BYTES: &str = "262144";
 
 impl Cluster {
     pub(super) async fn list(
@@ -59,7 +59,10 @@ impl Cluster {
     pub(super) async fn log(&self, pod: &ObjectKey, container: &str, previous: bool) -> Result<String, Status> {
         let request = Request::new(Verb::Get, PODS, &pod.namespace, &pod.name).subresource("log");
         let request = request.param("container", container).param("previous", previous.to_string());
-        let reply = self.client.call(request.param("tailLines", LOG_LINES).param("limitBytes", LOG_BYTES)).await?;
+        let reply = self
+            .client
+            .call(request.param("tailLines", LOG_LINES).param("limitBytes", Secrets::LOG_BYTES.to_string()))
+            .await?;
         Ok(String::from_utf8_lossy(&reply.body).into_owned())
     }
 

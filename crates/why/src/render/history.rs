@@ -5,6 +5,8 @@ use coracle_history::{Entry, Page};
 use super::text::{BOLD, DIM};
 use super::{Style, printable};
 
+const WIDEST_COLUMN: usize = 80;
+
 impl Style {
     /// A line for each entry, under its day.
     pub fn history(self, page: &Page, with_namespaces: bool) -> String {
@@ -12,7 +14,7 @@ impl Style {
             true => printable(&format!("{}/{}", entry.namespace, entry.object)),
             false => printable(&entry.object.to_string()),
         };
-        let widest = page.items.iter().map(|entry| title(entry).len()).max().unwrap_or_default();
+        let widest = page.items.iter().map(|entry| title(entry).len()).max().unwrap_or_default().min(WIDEST_COLUMN);
         let mut text = String::from(if page.more { "(earlier entries: raise --tail)\n" } else { "" });
         let mut day = String::new();
         for entry in &page.items {

@@ -110,7 +110,13 @@ fn explain_end<'a>(case: &mut Case<'a>, workload: &'a Value, container: Containe
         return Finding::new(Cause::HookFailed, summary, fix).shown_by(hook.map(|message| log.redact(message)));
     }
     if matches!(end["reason"].text(), "StartError" | "ContainerCannotRun") {
-        return cannot_start(workload, container, &log.redact(end["message"].text()));
+        // The runtime wrote this, and the container printed nothing.
+        let message = end["message"].text();
+        return cannot_start(
+            workload,
+            container,
+            &if log.is_withheld() { message.into() } else { log.redact(message) },
+        );
     }
     let after = if lasted <= 1 { "at once".into() } else { format!("after {}", seconds(lasted)) };
     if code == 0 {
@@ -131,7 +137,9 @@ fn explain_end<'a>(case: &mut Case<'a>, workload: &'a Value, container: Containe
         127 => (Cause::CommandNotFound, "Status 127 means that a command or library was not found in the image."),
         137 => (Cause::Crashed, "Status 137 is SIGKILL: look for a process inside that ran out of memory."),
         139 => (Cause::Crashed, "Status 139 is a segmentation fault."),
-        _ if said.is_none() => (Cause::Crashed, "It logged nothing, so check its command and arguments."),
+        _ if said.is_none() && !log.is_withheld() => {
+            (Cause::Crashed, "It logged nothing, so check its command and arguments.")
+        }
         _ => (Cause::Crashed, "Mend what it reports."),
     };
     let summary = format!(

@@ -1,6 +1,7 @@
 //! A container's last lines, with the pod's secrets taken out.
 
 use coracle_history::Secrets;
+use coracle_model::json::Edit;
 use coracle_model::pod::Spec;
 use coracle_model::resource::SECRETS;
 
@@ -29,7 +30,8 @@ const ALARMS: [&[&str]; 2] = [
 
 pub(super) struct Log {
     lines: Vec<String>,
-    secrets: Secrets,
+    /// `None` if they may not be read, and then nothing that the container printed is shown.
+    secrets: Option<Secrets>,
 }
 
 impl Log {
@@ -47,11 +49,21 @@ impl Log {
         let is_there = |text: &&str| !text.starts_with("unable to retrieve container logs");
         let asked = case.log(container.pod, container.name(), previous).filter(is_there);
         let text = asked.or_else(|| case.log(container.pod, container.name(), !previous).filter(is_there));
-        Self { lines: secrets.log_lines(text.unwrap_or_default()), secrets }
+        if secrets.is_none() {
+            case.note(
+                "Log lines are withheld, since the pod has a Secret that could not be read to redact them.".into(),
+            );
+        }
+        let lines = secrets.as_ref().zip(text).map(|(secrets, text)| secrets.log_lines(text));
+        Self { lines: lines.unwrap_or_default(), secrets }
     }
 
     pub fn redact(&self, text: &str) -> String {
-        self.secrets.redact(text)
+        self.secrets.as_ref().map(|secrets| secrets.redact(text)).unwrap_or_default()
+    }
+
+    pub fn is_withheld(&self) -> bool {
+        self.secrets.is_none()
     }
 
     fn alarming(&self) -> Option<usize> {
@@ -85,14 +97,18 @@ impl Log {
     }
 }
 
-fn secrets_of(case: &mut Case, container: Container) -> Secrets {
-    let names = view::<Spec>(&container.pod["spec"]).unwrap_or_default().secrets;
-    Secrets::of(names.iter().filter_map(|name| case.if_allowed(|case| case.get(SECRETS, name))?))
+fn secrets_of(case: &mut Case, container: Container) -> Option<Secrets> {
+    let mut spec = container.pod["spec"].clone();
+    // Containers never see these.
+    spec.remove("imagePullSecrets");
+    let names = view::<Spec>(&spec)?.secrets;
+    let found: Vec<_> = names.iter().map(|name| case.if_allowed(|case| case.get(SECRETS, name))).collect();
+    Some(Secrets::of(found.into_iter().collect::<Option<Vec<_>>>()?.into_iter().flatten()))
 }
 
 #[test]
 fn the_error_is_picked_over_the_stack_trace_that_follows_it() {
     let lines = ["listening", "warn: retry failed", "Error: no DATABASE_URL", "    at connect (error.js:1)", "bye"];
-    let log = Log { lines: lines.map(String::from).into(), secrets: Secrets::default() };
+    let log = Log { lines: lines.map(String::from).into(), secrets: None };
     assert_eq!(log.telling_line(), Some("Error: no DATABASE_URL"));
 }

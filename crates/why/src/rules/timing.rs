@@ -60,8 +60,14 @@ fn recorded<'a>(facts: &'a Facts, report: &Report, about: Named) -> Option<&'a [
     let times = || report.hops.iter().filter_map(|step| step.at);
     let until = times().max()?.checked_add(LAG).ok()?;
     let since = times().min().max(until.checked_sub(LONGEST_ROLLOUT).ok());
-    let query =
-        Query { namespace: report.namespace.as_str().into(), about, since, until: Some(until), limit: MOST_ENTRIES };
+    let query = Query {
+        namespace: report.namespace.as_str().into(),
+        about,
+        since,
+        until: Some(until),
+        without_events: true,
+        limit: MOST_ENTRIES,
+    };
     match facts.answer(Question::History(query))? {
         Ok(Answer::History(entries)) => Some(entries),
         _ => None,
