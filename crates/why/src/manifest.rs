@@ -90,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_mistake_is_reported_with_its_line_in_the_file() {
-        let error = parse("apiVersion: v1\nkind: A\n---\nkind: B\n\tname: x\n").unwrap_err().to_string();
+        let error = parse("apiVersion: v1\nkind: A\n---\nkind: B\nname: x: y\n").unwrap_err().to_string();
         assert!(error.contains("line 5"), "{error}");
         assert!(parse("apiVersion: v1\nkind: A\n---\nkind: B\n").unwrap_err().to_string().contains("line 3"));
     }
