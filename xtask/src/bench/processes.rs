@@ -27,10 +27,14 @@ pub fn mebibytes() -> f64 {
     of_cluster().filter_map(kibibytes).sum::<f64>() / 1024.0
 }
 
-/// Of the threads now alive.
+/// It counts threads that have ended, which `/proc` does only in hundredths of a second.
 pub fn cpu_time() -> Duration {
-    let threads =
-        of_cluster().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten());
-    let statistics = threads.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
-    Duration::from_nanos(statistics.filter_map(|line| line.split(' ').next()?.parse::<u64>().ok()).sum())
+    let of_process = |pid| {
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: each call writes only to the value that it is lent.
+        let is_read =
+            unsafe { libc::clock_getcpuclockid(pid, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
+        is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    };
+    of_cluster().filter_map(of_process).sum()
 }
