@@ -109,3 +109,10 @@ cases:
   then: [kubectl wait pod/web --for=condition=Ready, kubectl delete pod/web --wait=false]
   cause: sigterm-ignored
   says: after SIGTERM
+- name: job-whose-pods-are-gone
+  kind: Job
+  workload: {backoffLimit: 1}
+  pod: {restartPolicy: OnFailure}
+  app: {command: ["false"]}
+  cause: job-failed
+  says: BackoffLimitExceeded

@@ -102,3 +102,10 @@ cases:
   target: svc/web
   cause: held-by-finalizer
   says: example.com/clean-up
+- name: stateful-set-waits-for-a-broken-pod
+  kind: StatefulSet
+  app: {image: "localhost:5000/nginx:0.0"}
+  then: ["kubectl wait --for=create pod/web-0", "kubectl set image sts/web app=localhost:5000/nginx:1.27"]
+  cause: rollout-blocked
+  says: web-0
+  mends: true

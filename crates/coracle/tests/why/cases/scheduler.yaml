@@ -94,3 +94,13 @@ cases:
   pod: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}
   cause: volume-zone
   says: west
+- name: claim-for-one-pod-only
+  objects:
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: data}
+    spec: {accessModes: [ReadWriteOncePod], resources: {requests: {storage: 1Mi}}}
+  workload: {replicas: 2}
+  pod: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}
+  cause: claim-unusable
+  says: ReadWriteOncePod
