@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use coracle_client::{Request, Verb, ignore_not_found};
+use coracle_model::pod::NAME_STAYS_FREE;
 use coracle_model::resource::PODS;
 use coracle_schema::Format;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
@@ -51,7 +52,7 @@ pub fn start(node: &Arc<Node>) -> anyhow::Result<()> {
             );
             tokio::select! {
                 Some(Ok(_)) = edited => {}
-                () = mirrors.notified() => {}
+                () = mirrors.notified() => tokio::time::sleep(NAME_STAYS_FREE).await,
                 () = tokio::time::sleep(RETRY), if !matches!(outcome, Ok(true)) => {}
             }
         }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use coracle_model::Time;
-use coracle_model::pod::{Phase, Pod};
+use coracle_model::pod::{NAME_STAYS_FREE, Phase, Pod};
 use coracle_model::resource::STATEFUL_SETS;
 
 use super::members::{ClaimNamed, Member};
@@ -14,10 +13,6 @@ use crate::plan::{Plan, Write};
 use crate::workload::count;
 use crate::workload::history::{History, REVISION_LABEL, Revision};
 use crate::workload::pods::{Availability, BURST, replaceable_at};
-
-/// After a pod has gone. `kubectl delete pod` reads the pod and then lists it, and waits for ever if its successor
-/// appears in between.
-const NAME_STAYS_FREE: Duration = Duration::from_millis(50);
 
 pub struct Observed<'a> {
     pub set: &'a StatefulSet,

@@ -25,7 +25,10 @@ fn the_node_keeps_itself_registered_and_runs_static_pods() {
     pods.expect("static-testhost", ".status.phase}{.metadata.deletionTimestamp", "Running");
     pods.write("manifests/pod.json", manifest("two").to_string());
     pods.wait_for("kubectl logs static-testhost", "two");
-    pods.kubectl("delete pod static-testhost");
+    let uid = "kubectl get pod static-testhost -o jsonpath={.metadata.uid}";
+    let deleted = pods.sh(uid);
+    pods.kubectl("delete pod static-testhost --wait=false");
+    pods.wait_until(uid, |successor| successor != deleted);
     pods.wait_for("kubectl logs static-testhost", "two");
     pods.sh("rm manifests/pod.json");
     pods.wait_for("kubectl get pods -o name", "");

@@ -7,6 +7,7 @@ mod status;
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -16,6 +17,10 @@ pub use status::{ContainerStatus, Phase, PodCondition, Terminated};
 
 use crate::resources::Resources;
 use crate::{Meta, Str, Time};
+
+/// How long after a pod has gone its name is left unused. `kubectl delete pod` lists the pod and looks at that list
+/// 100 ms later, and waits for ever if a successor has appeared by then.
+pub const NAME_STAYS_FREE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "decode::WirePod")]
