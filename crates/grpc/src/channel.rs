@@ -1,0 +1,59 @@
+//! The calling side.
+
+use std::path::Path;
+
+use futures::Stream;
+use http::uri::PathAndQuery;
+use hyper_util::rt::TokioIo;
+use tokio::net::UnixStream;
+use tonic::client::Grpc;
+use tonic::transport::{self, Endpoint};
+use tonic::{Request, Status, Streaming};
+use tonic_prost::ProstCodec;
+
+use crate::Message;
+
+const LARGEST_REPLY: usize = 256 << 20;
+
+/// A connection that is made at the first call, and made again after it breaks.
+#[derive(Clone)]
+pub struct Channel(Grpc<transport::Channel>);
+
+impl Channel {
+    pub fn unix(socket: &Path) -> Self {
+        let socket = socket.to_owned();
+        let connect = tower::service_fn(move |_| {
+            let socket = socket.clone();
+            async move { UnixStream::connect(socket).await.map(TokioIo::new) }
+        });
+        Self::from(Endpoint::from_static("http://localhost").connect_with_connector_lazy(connect))
+    }
+
+    /// `method` is a path such as `/runtime.v1.RuntimeService/Version`.
+    pub async fn call<R: Message>(&self, method: &'static str, request: impl Message) -> Result<R, Status> {
+        let path = PathAndQuery::from_static(method);
+        Ok(self.ready().await?.unary(Request::new(request), path, ProstCodec::default()).await?.into_inner())
+    }
+
+    /// A call that streams either way. For one request, pass a stream of one.
+    pub async fn stream<R: Message>(
+        &self,
+        method: &'static str,
+        requests: impl Stream<Item = impl Message> + Send + 'static,
+    ) -> Result<Streaming<R>, Status> {
+        let path = PathAndQuery::from_static(method);
+        Ok(self.ready().await?.streaming(Request::new(requests), path, ProstCodec::default()).await?.into_inner())
+    }
+
+    async fn ready(&self) -> Result<Grpc<transport::Channel>, Status> {
+        let mut grpc = self.0.clone();
+        grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
+        Ok(grpc)
+    }
+}
+
+impl From<transport::Channel> for Channel {
+    fn from(channel: transport::Channel) -> Self {
+        Self(Grpc::new(channel).max_decoding_message_size(LARGEST_REPLY))
+    }
+}

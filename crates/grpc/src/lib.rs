@@ -1,0 +1,14 @@
+//! gRPC calls by method path, for etcd and the node's plug-ins. Each user declares the `prost` messages that it needs,
+//! so no build step reads `.proto` files.
+
+mod channel;
+mod server;
+
+pub use channel::Channel;
+pub use server::{Call, Reply, serve};
+pub use tonic::{Code, Status, Streaming};
+
+/// What a call sends or returns.
+pub trait Message: prost::Message + Default + 'static {}
+
+impl<T: prost::Message + Default + 'static> Message for T {}
