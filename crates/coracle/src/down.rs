@@ -1,5 +1,6 @@
 //! `coracle down`: stops a cluster and removes what it made on the host.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -23,17 +24,25 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let path = options.location.path()?;
-    let Some(folder) = Folder::find(&path)? else {
+    if !stop(&path, options.purge)? {
         eprintln!("There is no cluster in {}.", path.display());
-        return Ok(());
-    };
+    }
+    Ok(())
+}
+
+/// False if there is no cluster at `path`.
+pub fn stop(path: &Path, purge: bool) -> Result<bool> {
+    let Some(folder) = Folder::find(path)? else { return Ok(false) };
     signal_daemon(&folder, Signal::TERM)?;
     if !folder.try_hold(GRACE)? {
         signal_daemon(&folder, Signal::KILL)?;
         folder.hold()?;
     }
     clear_host(&folder)?;
-    if options.purge { folder.purge() } else { Ok(()) }
+    if purge {
+        folder.purge()?;
+    }
+    Ok(true)
 }
 
 fn signal_daemon(folder: &Folder, signal: Signal) -> Result<()> {

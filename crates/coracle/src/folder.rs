@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use coracle_model::names::is_dns_label;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
@@ -15,25 +16,68 @@ use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
 /// All that a cluster puts in its folder. A purge removes these and nothing else.
 const FOLDERS: [&str; 7] = ["pki", "store", "history", "runtime", "images", "node", "volumes"];
 const KUBECONFIG: &str = "kubeconfig";
-const SETTINGS: &str = "settings.json";
+pub const SETTINGS: &str = "settings.json";
+const LOG: &str = "daemon.log";
 const LOCK: &str = "lock";
+
+pub const DATA_DIR_VARIABLE: &str = "CORACLE_DATA_DIR";
+const DEFAULT_NAME: &str = "default";
 
 #[derive(Args, Clone, Default)]
 pub struct Location {
-    /// The folder that holds the cluster [default: ~/.local/share/coracle/default]
-    #[arg(long, value_name = "DIR", env = "CORACLE_DATA_DIR", global = true)]
-    data_dir: Option<PathBuf>,
+    /// The cluster's name, which stands for the folder ~/.local/share/coracle/NAME [default: default]
+    #[arg(long, global = true, value_parser = cluster_name, conflicts_with = "data_dir")]
+    pub name: Option<String>,
+    /// The folder that holds the cluster, in place of a name [env: CORACLE_DATA_DIR]
+    #[arg(long, value_name = "DIR", global = true)]
+    pub data_dir: Option<PathBuf>,
+}
+
+fn cluster_name(text: &str) -> Result<String, &'static str> {
+    is_dns_label(text).then(|| text.into()).ok_or("use up to 63 lowercase letters, digits and inner dashes")
 }
 
 impl Location {
-    pub fn path(&self) -> Result<PathBuf> {
-        if let Some(path) = &self.data_dir {
-            return Ok(path.clone());
-        }
-        let chosen = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let data_home = chosen.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
-        Ok(data_home.context("found no home folder: pass --data-dir")?.join("coracle/default"))
+    fn given_folder(&self) -> Option<PathBuf> {
+        let from_environment = std::env::var_os(DATA_DIR_VARIABLE).filter(|path| !path.is_empty());
+        self.data_dir.clone().or(from_environment.filter(|_| self.name.is_none()).map(PathBuf::from))
     }
+
+    /// `None` if the cluster is given by its folder.
+    pub fn name(&self) -> Option<&str> {
+        self.given_folder().is_none().then(|| self.name.as_deref().unwrap_or(DEFAULT_NAME))
+    }
+
+    pub fn path(&self) -> Result<PathBuf> {
+        let named = || Some(data_home()?.join(self.name()?));
+        self.given_folder().or_else(named).context("found no home folder: pass --data-dir")
+    }
+
+    /// The folder of a cluster that was started before.
+    pub fn existing(&self) -> Result<Folder> {
+        let path = self.path()?;
+        Folder::find(&path)?.with_context(|| {
+            format!("no cluster is in {}: pass --name or --data-dir, or run `coracle up`", path.display())
+        })
+    }
+}
+
+/// Our folder under one of the XDG base folders.
+pub fn xdg_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
+    let chosen = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(in_home)))?.join("coracle"))
+}
+
+fn data_home() -> Option<PathBuf> {
+    xdg_folder("XDG_DATA_HOME", ".local/share")
+}
+
+/// The folders of this user's named clusters, in the order of their names.
+pub fn named_clusters() -> Vec<PathBuf> {
+    let entries = data_home().and_then(|home| fs::read_dir(home).ok()).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).filter(|path| path.join(SETTINGS).exists()).collect();
+    paths.sort();
+    paths
 }
 
 pub struct Folder {
@@ -47,7 +91,8 @@ impl Folder {
     /// Makes the folder if it is missing. Only its owner can enter the parts inside.
     pub fn create(path: &Path) -> Result<Self> {
         let has_files = |name: &&str| fs::read_dir(path.join(name)).is_ok_and(|mut entries| entries.next().is_some());
-        let taken = FOLDERS.into_iter().find(has_files).or(path.join(SETTINGS).exists().then_some(SETTINGS));
+        let has_file = |name: &&str| path.join(name).exists();
+        let taken = FOLDERS.into_iter().find(has_files).or([SETTINGS, LOG].into_iter().find(has_file));
         if let Some(name) = taken.filter(|_| !holds_cluster(path).unwrap_or_default()) {
             bail!(
                 "{} is not Coracle's, and a cluster there would overwrite or delete it: choose another --data-dir",
@@ -89,6 +134,11 @@ impl Folder {
         self.path.join(SETTINGS)
     }
 
+    /// Where a daemon in the background writes its log.
+    pub fn log(&self) -> PathBuf {
+        self.path.join(LOG)
+    }
+
     /// Marks what the cluster makes on the host. It comes from the path, so that a copied folder is another cluster.
     pub fn cluster_name(&self) -> String {
         format!("{:08x}", crc32fast::hash(self.path.as_os_str().as_encoded_bytes()))
@@ -128,7 +178,7 @@ impl Folder {
 
     pub fn purge(self) -> Result<()> {
         // What marks a cluster goes last, so that a purge that fails can be repeated.
-        for name in [KUBECONFIG, SETTINGS].into_iter().chain(FOLDERS.into_iter().rev()).chain([LOCK]) {
+        for name in [KUBECONFIG, SETTINGS, LOG].into_iter().chain(FOLDERS.into_iter().rev()).chain([LOCK]) {
             let path = self.path.join(name);
             let removed = if FOLDERS.contains(&name) { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
             ignoring(io::ErrorKind::NotFound, removed).with_context(|| format!("removing {}", path.display()))?;

@@ -46,8 +46,8 @@ enum Action {
         #[arg(default_value = "-")]
         file: PathBuf,
         /// The name to give the archive's one image, in place of its own
-        #[arg(long)]
-        name: Option<ImageName>,
+        #[arg(long, value_name = "IMAGE")]
+        tag: Option<ImageName>,
     },
     /// List the images that are present
     #[command(alias = "ls")]
@@ -63,13 +63,9 @@ enum Action {
 
 pub fn run(Options { location, action }: Options) -> Result<()> {
     let path = location.path()?;
-    let existing = || -> Result<ImageStore> {
-        let folder =
-            Folder::find(&path)?.with_context(|| format!("no cluster is in {}: pass --data-dir", path.display()))?;
-        Ok(ImageStore::open(folder.path())?)
-    };
+    let existing = || anyhow::Ok(ImageStore::open(location.existing()?.path())?);
     let lines = match action {
-        Action::Import { file, name } => import(&path, &file, name.as_ref())?,
+        Action::Import { file, tag } => import(&path, &file, tag.as_ref())?,
         Action::List => table(&existing()?.list()?),
         Action::Remove { images } => {
             let store = existing()?;

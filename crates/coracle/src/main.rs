@@ -1,5 +1,6 @@
 //! The binary: flags and wiring.
 
+mod arguments;
 mod connection;
 mod demo;
 mod down;
@@ -7,11 +8,11 @@ mod folder;
 mod hello;
 mod image;
 mod memory;
+mod run;
+mod throwaway;
 mod up;
 mod why;
 
-use std::ffi::OsString;
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -35,6 +36,8 @@ enum Command {
     Up(Box<up::Options>),
     /// Stop a cluster and remove all that it made on this machine
     Down(down::Options),
+    /// Run a command with a throwaway cluster, and pass its exit status on
+    Run(Box<run::Options>),
     /// Name the hop where a rollout stopped, the cause and the fix, on any cluster
     Why(Box<why::Options>),
     /// Take a Deployment to a served request on a throwaway cluster, then break it and ask why
@@ -48,7 +51,7 @@ enum Command {
 
 fn main() -> ExitCode {
     coracle_runtime::supervise_if_asked();
-    let cli = Cli::parse_from(arguments());
+    let cli = Cli::parse_from(arguments::all());
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
     log.with_max_level(cli.log_level).init();
     run(cli.command).unwrap_or_else(|error| {
@@ -57,21 +60,13 @@ fn main() -> ExitCode {
     })
 }
 
-/// Linked as `kubectl-why`, the program is kubectl's plug-in `why`.
-fn arguments() -> Vec<OsString> {
-    let mut arguments: Vec<_> = std::env::args_os().collect();
-    if arguments.first().is_some_and(|program| Path::new(program).ends_with("kubectl-why")) {
-        arguments.splice(..1, ["kubectl".into(), "why".into()]);
-    }
-    arguments
-}
-
 fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Up(options) => up::run(*options)?,
         Command::Down(options) => down::run(&options)?,
         Command::Why(options) => return Ok(why::run(*options)),
-        Command::Demo => demo::run()?,
+        Command::Run(options) => return Ok(run::run(&options)),
+        Command::Demo => return demo::run(),
         Command::Image(options) => image::run(options)?,
         Command::Hello(options) => return hello::run(options),
     }

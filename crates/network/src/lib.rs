@@ -26,7 +26,7 @@ mod services;
 pub use config::{Config, Feature};
 pub use error::Error;
 pub use frontend::Protocol;
-pub use host::tear_down;
+pub use host::{can_route, tear_down};
 pub use network::Network;
 pub use pods::{Attachment, HostPort, PodNetwork, SimulatedNetwork};
 pub use ranges::{CLUSTER_DOMAIN, DEFAULT_POD_RANGE, DEFAULT_SERVICE_RANGE, Ranges};

@@ -3,24 +3,23 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use coracle_client::{Client, Kubeconfig, PatchKind};
+use coracle_client::{Access, Client, PatchKind};
 use coracle_model::ObjectKey;
 use coracle_model::resource::DEPLOYMENTS;
 use coracle_why::{Cluster, Inquiry, Subject, Target, Verdict};
 use serde_json::json;
 
 use super::{NAME, NAMESPACE, PATIENCE};
-use crate::folder::Folder;
 use crate::up::say;
 
-pub async fn break_and_explain(client: &Client, folder: &Folder) -> Result<()> {
+pub async fn break_and_explain(client: &Client, access: Access) -> Result<()> {
     say(format!("\nNow an update with a slip in it, a memory limit of 64m:\n\n$ coracle why deploy/{NAME}"));
     let container = json!({"name": NAME, "resources": {"limits": {"memory": "64m"}}});
     let slip = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
     let key = ObjectKey::new(NAMESPACE, NAME);
     client.patch(DEPLOYMENTS, &key, PatchKind::Strategic, slip).await.context("updating the Deployment")?;
 
-    let cluster = Cluster::new(Kubeconfig::load(Some(&folder.kubeconfig()))?.access(None, None, None)?, PATIENCE)?;
+    let cluster = Cluster::new(access, PATIENCE)?;
     let inquiry = Inquiry {
         subject: Subject::Target(Target { resource: DEPLOYMENTS, name: Some(NAME.into()) }),
         namespace: NAMESPACE.into(),

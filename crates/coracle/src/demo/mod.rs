@@ -4,19 +4,18 @@ mod breakage;
 mod hops;
 
 use std::net::SocketAddr;
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use clap::Parser;
 use coracle_client::Client;
 use coracle_model::resource::{DEPLOYMENTS, SERVICES};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::down;
-use crate::folder::Folder;
-use crate::up::{self, say};
+use crate::throwaway;
+use crate::up::say;
 
 const NAME: &str = "hello";
 const NAMESPACE: &str = "default";
@@ -24,28 +23,21 @@ const REPLICAS: usize = 3;
 const PORT: u16 = 8080;
 const PATIENCE: Duration = Duration::from_secs(120);
 
-pub fn run() -> Result<()> {
+pub fn run() -> Result<ExitCode> {
     let began = Instant::now();
     // So that the demo cannot meet the machine's routes, ports or other clusters.
     coracle_runtime::enter_empty_network().context("making a network namespace, which needs root: use sudo")?;
-    let scratch = tempfile::Builder::new()
-        .prefix("coracle-demo.")
-        .tempdir_in(crate::folder::scratch_parent())
-        .context("making a data folder")?;
-    let folder = Folder::create(scratch.path())?;
-    let options = up::Options::parse_from(["up", "--node-name", "demo"]);
-    let outcome = up::with_cluster(&folder, &options, async |cluster| {
+    let status = throwaway::with(["--node-name", "demo"], async |cluster| {
         say(format!("A throwaway cluster is ready in {} ms.\n", began.elapsed().as_millis()));
+        let client = cluster.client()?;
         let show = async {
-            serve(&cluster.admin).await?;
-            breakage::break_and_explain(&cluster.admin, &folder).await
+            serve(&client).await?;
+            breakage::break_and_explain(&client, cluster.access()?).await
         };
-        tokio::time::timeout(PATIENCE, show).await.context("waiting for the rollout")?
-    });
-    let cleared = down::clear_host(&folder).and_then(|()| folder.purge());
-    outcome.and(cleared)?;
+        tokio::time::timeout(PATIENCE, show).await.context("waiting for the rollout")?.map(|()| ExitCode::SUCCESS)
+    })?;
     say("\nAll of it is gone again. `coracle up` starts a cluster that stays.");
-    Ok(())
+    Ok(status)
 }
 
 async fn serve(client: &Client) -> Result<()> {

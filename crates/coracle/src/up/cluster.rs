@@ -41,7 +41,7 @@ pub struct Cluster {
 impl Prepared {
     pub fn new(folder: &Folder, options: &Options) -> Result<Self> {
         let stored = Settings::stored(folder)?;
-        let mut settings = Settings::choose(options, stored.as_ref())?;
+        let mut settings = Settings::choose(folder, options, stored.as_ref())?;
         let ranges = Ranges::new(settings.pod_cidr, settings.service_cidr)?;
         let mut listeners = vec![endpoint::listen((options.bind_address, settings.port).into())?];
         let listening = listeners[0].local_addr().context("reading the API's port")?;
@@ -117,13 +117,12 @@ impl Prepared {
         };
         tokio::try_join!(auth.start(admin.clone(), &loops.caches), workloads)?;
         starting.pass();
-        cluster.write_kubeconfig(folder)?;
         Ok(cluster)
     }
 }
 
 impl Cluster {
-    fn write_kubeconfig(&self, folder: &Folder) -> Result<()> {
+    pub fn write_kubeconfig(&self, folder: &Folder) -> Result<()> {
         write_private(&folder.kubeconfig(), endpoint::kubeconfig(self.server, &self.pki, &self.pki.admin()?).as_bytes())
     }
 

@@ -1,11 +1,13 @@
 //! `coracle up`: starts a cluster's parts in order, and runs them until a signal comes.
 
+pub mod background;
 mod cluster;
 mod endpoint;
 mod loops;
 mod machine;
 mod options;
 mod settings;
+mod vacancy;
 
 use std::io::{ErrorKind, Write};
 use std::time::{Duration, Instant};
@@ -13,9 +15,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use cluster::Cluster;
+pub use background::Start;
+use cluster::Cluster;
 pub use options::Options;
 
+use self::background::Role;
 use crate::down::clear_host;
 use crate::folder::{Folder, ignoring};
 
@@ -37,13 +41,28 @@ enum Pods {
 pub fn run(options: Options) -> Result<()> {
     let began = Instant::now();
     let folder = Folder::create(&options.location.path()?)?;
-    with_cluster(&folder, &options, async |cluster| {
+    let announce = |folder: &Folder| {
         let (millis, kubeconfig) = (began.elapsed().as_millis(), folder.kubeconfig());
         say(format!("Ready in {millis} ms. To use it:\n  export KUBECONFIG={}", kubeconfig.display()));
+    };
+    let role = options.start.role;
+    if options.start.detach && role.is_none() {
+        return background::detach(&folder).map(|()| announce(&folder));
+    }
+    role.map(|_| background::leave_terminal()).transpose()?;
+    let outcome = with_cluster(&folder, &options, async |cluster| {
+        cluster.write_kubeconfig(&folder)?;
+        announce(&folder);
         tokio::time::sleep(SETTLING).await;
         crate::memory::let_go_of_start_up_code();
         cluster.keep_kubeconfig_fresh(&folder).await
-    })
+    });
+    // A failed start leaves its log for the parent to read.
+    if role == Some(Role::Throwaway) && (outcome.is_ok() || background::is_orphan()) {
+        folder.purge().and(outcome)
+    } else {
+        outcome
+    }
 }
 
 /// Prints a line. A reader that has left, as `head` does, must not end a cluster before it has cleaned up.
@@ -53,7 +72,7 @@ pub fn say(line: impl std::fmt::Display) {
 
 /// Starts the cluster in `folder` and runs `work` once it is ready, until that ends or a signal comes. It must be
 /// called before the process has threads.
-pub fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
+fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
     folder.hold()?;
     // Scripts wait for this file, so an old one must not be taken for the sign that the cluster is ready.
     ignoring(ErrorKind::NotFound, std::fs::remove_file(folder.kubeconfig())).context("removing the old kubeconfig")?;
@@ -67,7 +86,8 @@ pub fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&
             .on_thread_park(crate::memory::give_back)
             .build();
         let runtime = runtime.context("starting threads")?;
-        let outcome = runtime.block_on(until_signal(async { work(&prepared.start(folder, options).await?).await }));
+        let outcome =
+            runtime.block_on(until_signal(options, async { work(&prepared.start(folder, options).await?).await }));
         runtime.shutdown_timeout(WIND_DOWN);
         outcome
     });
@@ -86,13 +106,15 @@ fn reserve_descriptors() -> Result<()> {
     rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest).map(drop).context("reserving file descriptors")
 }
 
-async fn until_signal(work: impl Future<Output = Result<()>>) -> Result<Pods> {
+async fn until_signal(options: &Options, work: impl Future<Output = Result<()>>) -> Result<Pods> {
     let mut interrupt = signal(SignalKind::interrupt()).context("handling Ctrl-C")?;
     let mut terminate = signal(SignalKind::terminate()).context("handling SIGTERM")?;
+    let is_throwaway = options.start.role == Some(Role::Throwaway);
     tokio::select! {
         ended = work => ended.map(|()| Pods::Stop),
         _ = interrupt.recv() => Ok(Pods::Stop),
-        _ = terminate.recv() => Ok(Pods::Keep),
+        _ = terminate.recv() => Ok(if is_throwaway { Pods::Stop } else { Pods::Keep }),
+        left = background::parent_left(), if is_throwaway => left.map(|()| Pods::Stop),
     }
 }
 

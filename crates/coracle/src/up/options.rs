@@ -8,12 +8,19 @@ use ipnet::Ipv4Net;
 
 use crate::folder::Location;
 
+const CONTROLLERS: &str = "controllers";
+const NODE: &str = "node";
+/// Upstream's controller manager has nothing in its place.
+const OWN_CONTROLLER: &str = "local-storage";
+
 #[derive(Parser)]
 #[group(id = "up")]
 pub struct Options {
     #[command(flatten)]
     pub location: Location,
-    /// The API's port; 0 picks a free one. Later starts remember it [default: 6443]
+    #[command(flatten)]
+    pub start: super::Start,
+    /// The API's port; 0 picks any free one. Later starts remember it [default: the first free one from 6443]
     #[arg(long)]
     pub port: Option<u16>,
     /// Where the API listens, besides the pod network
@@ -31,17 +38,17 @@ pub struct Options {
     /// The name of this machine's Node, fixed at the first start [default: the host name]
     #[arg(long, value_name = "NAME")]
     pub node_name: Option<String>,
-    /// The pods' addresses, fixed at the first start [default: 10.244.0.0/16]
+    /// The pods' addresses, fixed at the first start [default: 10.244.0.0/16, or the next free range]
     #[arg(long, value_name = "RANGE")]
     pub pod_cidr: Option<Ipv4Net>,
-    /// The Services' addresses, fixed at the first start [default: 10.96.0.0/16]
+    /// The Services' addresses, fixed at the first start [default: 10.96.0.0/16, or the next free range]
     #[arg(long, value_name = "RANGE", alias = "service-cluster-ip-range")]
     pub service_cidr: Option<Ipv4Net>,
     /// Let other machines reach node ports, host ports, load balancers and Ingress
     #[arg(long)]
     pub expose: bool,
-    /// Loops not to run
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = PossibleValuesParser::new(super::loops::names()))]
+    /// Loops not to run. `controllers` is all that kube-controller-manager has, and `node` is --no-local-node
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = PossibleValuesParser::new([CONTROLLERS, NODE].into_iter().chain(super::loops::names())))]
     pub disable: Vec<String>,
     #[command(flatten, next_help_heading = "Node")]
     pub node: coracle_node::Flags,
@@ -59,10 +66,11 @@ pub struct Options {
 
 impl Options {
     pub fn has_local_node(&self) -> bool {
-        !self.api_only && !self.no_local_node
+        !self.api_only && !self.no_local_node && !self.disables(NODE)
     }
 
     pub fn disables(&self, name: &str) -> bool {
-        self.disable.iter().any(|disabled| disabled == name)
+        let is_controller = name != OWN_CONTROLLER && coracle_controllers::LOOPS.iter().any(|row| row.name == name);
+        self.disable.iter().any(|disabled| disabled == name || (disabled == CONTROLLERS && is_controller))
     }
 }

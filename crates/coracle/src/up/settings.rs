@@ -2,17 +2,15 @@
 
 use std::fmt::Display;
 use std::io::ErrorKind;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use coracle_model::names::is_dns_subdomain;
-use coracle_network::{DEFAULT_POD_RANGE, DEFAULT_SERVICE_RANGE};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use super::Options;
+use super::{Options, vacancy};
 use crate::folder::{Folder, write_private};
-
-const DEFAULT_PORT: u16 = 6443;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,16 +23,19 @@ pub struct Settings {
 
 impl Settings {
     pub fn stored(folder: &Folder) -> Result<Option<Self>> {
-        let path = folder.settings();
-        let parsed = match std::fs::read(&path) {
+        Self::read(&folder.settings())
+    }
+
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        let parsed = match std::fs::read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.and_then(|json| Ok(serde_json::from_slice(&json)?)),
         };
         parsed.map(Some).with_context(|| format!("reading {}", path.display()))
     }
 
-    /// The flags, over what was stored, over the defaults.
-    pub fn choose(options: &Options, stored: Option<&Self>) -> Result<Self> {
+    /// The flags, over what was stored, over what is free.
+    pub fn choose(folder: &Folder, options: &Options, stored: Option<&Self>) -> Result<Self> {
         let node_name = fixed("--node-name", options.node_name.clone(), stored.map(|stored| stored.node_name.clone()))?;
         let node_name = node_name.unwrap_or_else(host_name);
         ensure!(
@@ -42,13 +43,15 @@ impl Settings {
             "{node_name:?} cannot name a Node: pass a lowercase DNS name as --node-name"
         );
         let range = |flag, given: Option<Ipv4Net>, stored| fixed(flag, given.map(|range| range.trunc()), stored);
+        let pods = range("--pod-cidr", options.pod_cidr, stored.map(|stored| stored.pod_cidr))?;
+        let services = range("--service-cidr", options.service_cidr, stored.map(|stored| stored.service_cidr))?;
+        let (pod_cidr, service_cidr) = vacancy::ranges(folder, options, pods, services)?;
+        let port = options.port.or(stored.map(|stored| stored.port));
         Ok(Self {
-            port: options.port.or(stored.map(|stored| stored.port)).unwrap_or(DEFAULT_PORT),
+            port: port.unwrap_or_else(|| vacancy::port(options.bind_address)),
             node_name,
-            pod_cidr: range("--pod-cidr", options.pod_cidr, stored.map(|stored| stored.pod_cidr))?
-                .unwrap_or(DEFAULT_POD_RANGE),
-            service_cidr: range("--service-cidr", options.service_cidr, stored.map(|stored| stored.service_cidr))?
-                .unwrap_or(DEFAULT_SERVICE_RANGE),
+            pod_cidr,
+            service_cidr,
         })
     }
 

@@ -25,7 +25,7 @@ fn imported_images_run_and_can_be_removed_once_unused() {
     let host = host();
     assert_eq!(host.sh("coracle image import saved.tar"), "Imported docker.io/shop/web:2");
     let cluster = Cluster::start_on(host, &[]);
-    cluster.sh("gzip -1 <oci.tar | coracle image import --name tool; coracle image import --name tool:2 - <oci.tar");
+    cluster.sh("gzip -1 <oci.tar | coracle image import --tag tool; coracle image import --tag tool:2 - <oci.tar");
     assert_eq!(
         cluster.sh(NAMES),
         "NAME\ndocker.io/library/tool:2\ndocker.io/library/tool:latest\ndocker.io/shop/web:2"
@@ -51,7 +51,7 @@ fn a_bad_archive_is_explained_and_leaves_nothing() {
     let host = host();
     let damage = "mkdir files; tar -C files -xf saved.tar; sed -i s/1.28/1.29/ $(ls -S files/*.tar | tail -n1)";
     for (script, reason) in [
-        ("coracle image import oci.tar", "give it a name with --name"),
+        ("coracle image import oci.tar", "give it a name with --tag"),
         ("head -c 1000000 saved.tar | coracle image import", "not a whole archive"),
         ("echo hello | coracle image import", "not a whole archive"),
         ("tar -C /etc -c passwd | coracle image import", "neither manifest.json nor index.json"),

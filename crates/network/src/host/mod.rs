@@ -19,7 +19,7 @@ use crate::frontend::Frontend;
 use crate::kernel::netlink::{Family, Notifications, Request, Socket, Sockets};
 use crate::kernel::nft::{Transaction, Word};
 use crate::kernel::{Blocking, Namespace, as_unsupported, if_present};
-use crate::{Config, Error};
+use crate::{Config, Error, Ranges};
 
 /// Addresses outside the cluster's ranges that lead from the host to a ClusterIP.
 pub type External = BTreeMap<Frontend, SocketAddrV4>;
@@ -119,6 +119,15 @@ impl State {
         }
         forwarding::switch_on(&self.names, &mut self.sockets, &mut self.switched)?;
         docker::let_through(&self.names, &mut self.sockets.filter)
+    }
+}
+
+/// Whether the named cluster could route `ranges` without meeting a route of the host.
+pub fn can_route(name: &str, ranges: &Ranges) -> Result<bool, Error> {
+    let mut socket = Socket::open(Family::Route).map_err(as_unsupported).doing("open netlink")?;
+    match uplink::check_routes(ranges, &Names::of(name).link, &mut socket) {
+        Err(Error::Collision { .. }) => Ok(false),
+        checked => checked.map(|()| true),
     }
 }
 

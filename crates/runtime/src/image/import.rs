@@ -86,7 +86,7 @@ impl ImageStore {
         let names: Result<Vec<ImageName>, _> = listed.names.iter().map(|name| name.parse()).collect();
         let names = names.map_err(corrupt)?;
         if names.is_empty() {
-            return Err(corrupt("the archive does not name its image: give it a name with --name"));
+            return Err(corrupt("the archive does not name its image: give it a name with --tag"));
         }
         let Configuration { run, layers } = Configuration::of(&listed.config)?;
         if let Some(digest) = layers.iter().find(|digest| !contents.layers.contains_key(*digest)) {

@@ -1,0 +1,103 @@
+//! Runs `coracle up` as a child with no terminal: detached, or for as long as its parent lives.
+//!
+//! The child's standard output is a socket. A line on it says that the cluster is ready, and its end tells a
+//! throwaway cluster that the parent has gone, however that came about.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command};
+
+use anyhow::{Context, Result, anyhow};
+use clap::{Args, ValueEnum};
+use rustix::net::{RecvFlags, recv};
+use tokio::io::AsyncReadExt;
+
+use crate::folder::Folder;
+
+const ROLE_FLAG: &str = "--started-as";
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Role {
+    Detached,
+    Throwaway,
+}
+
+#[derive(Args)]
+pub struct Start {
+    /// Return once the cluster is ready, and leave it running in the background
+    #[arg(short, long)]
+    pub detach: bool,
+    #[arg(long = "started-as", hide = true)]
+    pub role: Option<Role>,
+}
+
+pub struct Daemon {
+    pub process: Child,
+    lifeline: tokio::net::UnixStream,
+    /// Placed where this start's lines begin.
+    log: File,
+}
+
+impl Daemon {
+    /// `flags` are those of `coracle up`, and lead to `folder`.
+    pub fn spawn(folder: &Folder, role: Role, flags: &[OsString]) -> Result<Self> {
+        let spawn = || -> io::Result<Self> {
+            let written = File::options().create(true).append(true).open(folder.log())?;
+            let mut log = File::open(folder.log())?;
+            log.seek(SeekFrom::End(0))?;
+            let (ours, theirs) = UnixStream::pair()?;
+            ours.set_nonblocking(true)?;
+            let mut command = Command::new(std::env::current_exe()?);
+            command.args(["up", ROLE_FLAG, if role == Role::Detached { "detached" } else { "throwaway" }]).args(flags);
+            let process = command.stdout(OwnedFd::from(theirs)).stderr(written).spawn()?;
+            Ok(Self { process, lifeline: tokio::net::UnixStream::from_std(ours)?, log })
+        };
+        spawn().context("starting the daemon")
+    }
+
+    /// Fails with the daemon's own words if it ends first.
+    pub async fn ready(&mut self) -> Result<()> {
+        if self.lifeline.read_u8().await.is_ok() {
+            return Ok(());
+        }
+        let status = self.process.wait().context("waiting for the daemon")?;
+        let mut log = String::new();
+        self.log.read_to_string(&mut log).context("reading the daemon's log")?;
+        let own_words = log.strip_prefix("coracle: ").or_else(|| Some(log.split_once("\ncoracle: ")?.1));
+        let words = own_words.map_or_else(|| format!("the daemon ended with {status}\n{log}"), String::from);
+        Err(anyhow!("{}", words.trim_end()))
+    }
+}
+
+/// Starts a daemon with this command's own flags, and returns once its cluster is ready.
+#[tokio::main(flavor = "current_thread")]
+pub async fn detach(folder: &Folder) -> Result<()> {
+    Daemon::spawn(folder, Role::Detached, &crate::arguments::flags_of("up")?)?.ready().await
+}
+
+/// So that neither Ctrl-C nor the end of the terminal reaches the daemon, and it holds no pipe of its parent's open.
+pub fn leave_terminal() -> Result<()> {
+    let leave = || -> io::Result<()> {
+        rustix::process::setsid()?;
+        Ok(rustix::stdio::dup2_stdin(File::open("/dev/null")?)?)
+    };
+    leave().context("leaving the terminal")
+}
+
+pub async fn parent_left() -> Result<()> {
+    let wait = async {
+        let lifeline = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
+        lifeline.set_nonblocking(true)?;
+        // The parent sends nothing, so any outcome of a read is the end.
+        let _ = tokio::net::UnixStream::from_std(lifeline)?.read_u8().await;
+        io::Result::Ok(())
+    };
+    wait.await.context("watching the parent process")
+}
+
+pub fn is_orphan() -> bool {
+    recv(io::stdout(), &mut [0], RecvFlags::DONTWAIT) != Err(rustix::io::Errno::AGAIN)
+}
