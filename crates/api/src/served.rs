@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use coracle_kinds::Kind;
+use coracle_model::json::Read;
 use coracle_model::{Labels, Resource, Status, Str, resource};
 use coracle_schema::Schema;
 use coracle_store::{Collection, Draft, Header, Object, Store};
@@ -12,7 +13,6 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::encoded::{self, Encoded};
-use crate::fields::text;
 use crate::paths::metrics::Requests;
 
 /// How many objects are converted at a time, which bounds the memory of a long list.
@@ -124,7 +124,7 @@ impl Served {
             }
             None => object,
         };
-        let node = if self.is(resource::PODS) { text(&stored["spec"]["nodeName"]) } else { "" };
+        let node = if self.is(resource::PODS) { stored["spec"]["nodeName"].text() } else { "" };
         Ok(Draft { node: node.into(), header: Some(self.header_of(stored)), ..encoded::draft(stored, managed) })
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use coracle_auth::Credential;
 use coracle_client::{Access, Client, Https, PatchKind, Request, Verb, ignore_not_found};
+use coracle_model::json::Read;
 use coracle_model::service::SERVICE_NAME_LABEL;
 use coracle_model::{Status, Time, User, resource};
 use coracle_store::{Key, Revision, Scope};
@@ -18,7 +19,7 @@ use super::front_proxy::{FrontProxy, identity};
 use super::{Backend, Remote, Unavailable};
 use crate::connect::proxy::service_endpoints;
 use crate::connect::upstream::Tls;
-use crate::fields::{items, meta, text};
+use crate::fields::meta;
 use crate::{Api, connect, encoded};
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
@@ -98,13 +99,13 @@ fn install(api: &Api, mut remotes: Vec<Remote>) {
 
 async fn service_change(api: &Api, backend: &Value, after: Revision) {
     let Ok(services) = api.registry.load().row(resource::SERVICES).cloned() else { return };
-    let key = Key::new(text(&backend["namespace"]), text(&backend["name"]));
+    let key = Key::new(backend["namespace"].text(), backend["name"].text());
     services.collection.watch(Scope::Key(key), after).next(1).await.ok();
 }
 
 async fn endpoints_change(api: &Api, backend: &Value, after: Revision) {
     let Ok(slices) = api.registry.load().row(resource::ENDPOINT_SLICES).cloned() else { return };
-    let mut watcher = slices.collection.watch(Scope::Namespace(text(&backend["namespace"]).into()), after);
+    let mut watcher = slices.collection.watch(Scope::Namespace(backend["namespace"].text().into()), after);
     while let Ok(changes) = watcher.next(1).await {
         let mut owners = changes.iter().map(|change| slices.header(&change.object).labels.get(SERVICE_NAME_LABEL));
         if owners.any(|owner| owner == backend["name"].as_str()) {
@@ -117,8 +118,8 @@ async fn check(api: &Api, service: &Value, credential: &Credential) -> Remote {
     let spec = &service["spec"];
     let priority = |field: &str| spec[field].as_i64().unwrap_or(0);
     Remote {
-        group: text(&spec["group"]).into(),
-        version: text(&spec["version"]).into(),
+        group: spec["group"].text().into(),
+        version: spec["version"].text().into(),
         priority: (priority("groupPriorityMinimum"), priority("versionPriority")),
         backend: find_backend(api, spec, credential).await,
     }
@@ -126,9 +127,9 @@ async fn check(api: &Api, service: &Value, credential: &Credential) -> Remote {
 
 async fn find_backend(api: &Api, spec: &Value, credential: &Credential) -> Result<Backend, Unavailable> {
     let (namespace, name, port) =
-        (text(&spec["service"]["namespace"]), text(&spec["service"]["name"]), &spec["service"]["port"]);
+        (spec["service"]["namespace"].text(), spec["service"]["name"].text(), &spec["service"]["port"]);
     let unavailable = |reason, message| Unavailable { reason, message };
-    if is_built_in(api, text(&spec["group"]), text(&spec["version"])) {
+    if is_built_in(api, spec["group"].text(), spec["version"].text()) {
         return Err(unavailable("BuiltIn", "a built-in API cannot be handed to another server".into()));
     }
     let endpoints = match external_name(api, namespace, name) {
@@ -160,7 +161,7 @@ async fn find_backend(api: &Api, spec: &Value, credential: &Credential) -> Resul
 fn external_name(api: &Api, namespace: &str, name: &str) -> Option<String> {
     let stored = api.registry.load().row(resource::SERVICES).ok()?.collection.get(&Key::new(namespace, name))?;
     let spec = &encoded::parse(&stored.json).ok()?["spec"];
-    (spec["type"] == "ExternalName").then(|| text(&spec["externalName"]).into())
+    (spec["type"] == "ExternalName").then(|| spec["externalName"].text().into())
 }
 
 async fn discover(spec: &Value, host: String, address: SocketAddr, credential: &Credential) -> Result<Backend, Status> {
@@ -176,7 +177,7 @@ async fn discover(spec: &Value, host: String, address: SocketAddr, credential: &
         ..Access::default()
     };
     let tls = Tls { config: Arc::new(access.tls().map_err(|cause| refuse(&cause))?), name };
-    let path = format!("/apis/{}/{}", text(&spec["group"]), text(&spec["version"]));
+    let path = format!("/apis/{}/{}", spec["group"].text(), spec["version"].text());
     let mut request = http::Request::get(path).body(coracle_client::full_body("")).map_err(Status::internal)?;
     *request.headers_mut() = identity(&User::new("system:kube-aggregator", &[User::MASTERS]))?;
     let response = connect::upstream::send(address, Some(tls.clone()), None, request).await?;
@@ -190,7 +191,7 @@ fn report(service: &Value, remote: &Remote) -> Option<Request> {
         Ok(_) => ("True", "Passed", "all checks passed"),
         Err(unavailable) => ("False", unavailable.reason, unavailable.message.as_str()),
     };
-    let known = items(&service["status"]["conditions"]).iter().find(|condition| condition["type"] == "Available");
+    let known = service["status"]["conditions"].items().iter().find(|condition| condition["type"] == "Available");
     let since = known
         .filter(|known| known["status"] == status)
         .map_or(json!(Time::now()), |known| known["lastTransitionTime"].clone());

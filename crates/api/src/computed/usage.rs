@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use coracle_client::full_body;
 use coracle_kinds::{Column, Findings, Kind, Rules, Write};
+use coracle_model::json::Read;
 use coracle_model::{Quantity, Resource, Status, Str, Time, resource};
 use coracle_store::{Key, Object, Scope};
 use futures::{StreamExt, stream};
@@ -13,7 +14,6 @@ use serde_json::{Value, json};
 
 use crate::Api;
 use crate::call::Call;
-use crate::fields::{items, text};
 use crate::served::Served;
 use crate::verbs::selection::Selection;
 
@@ -30,8 +30,8 @@ impl Rules for Usage {
 
     fn cells(&self, object: &Value, _: Time) -> Vec<Value> {
         let total = |name: &str| {
-            let parts = items(&object["containers"]).iter().chain([object]);
-            parts.filter_map(|part| text(&part["usage"][name]).parse::<Quantity>().ok()).reduce(|sum, more| sum + more)
+            let parts = object["containers"].items().iter().chain([object]);
+            parts.filter_map(|part| part["usage"][name].text().parse::<Quantity>().ok()).reduce(|sum, more| sum + more)
         };
         vec![object["metadata"]["name"].clone(), json!(total("cpu")), json!(total("memory")), object["window"].clone()]
     }
@@ -69,9 +69,9 @@ pub(super) async fn measure(call: Call<'_>, selection: &Selection) -> Result<Vec
     let mut summaries = stream::iter(nodes).map(|node| summary(call.api, node)).buffer_unordered(NODES_AT_ONCE);
     while let Some((node, summary)) = summaries.next().await {
         if of_pods {
-            let key = |pod: &Value| Key::new(text(&pod["podRef"]["namespace"]), text(&pod["podRef"]["name"]));
+            let key = |pod: &Value| Key::new(pod["podRef"]["namespace"].text(), pod["podRef"]["name"].text());
             let pods =
-                items(&summary["pods"]).iter().filter_map(|pod| Some(((node.clone(), key(pod)), pod_usage(pod)?)));
+                summary["pods"].items().iter().filter_map(|pod| Some(((node.clone(), key(pod)), pod_usage(pod)?)));
             measured.extend(pods);
         } else if let Some(usage) = usage(&summary["node"]) {
             let fields = json!({"usage": usage, "timestamp": timestamp(&summary["node"])});
@@ -108,7 +108,7 @@ async fn summary(api: &Api, node: Str) -> (Str, Value) {
 }
 
 fn pod_usage(pod: &Value) -> Option<Value> {
-    let containers = items(&pod["containers"]);
+    let containers = pod["containers"].items();
     let describe = |container: &Value| Some(json!({"name": container["name"], "usage": usage(container)?}));
     let described = containers.iter().map(describe).collect::<Option<Vec<_>>>()?;
     Some(json!({"timestamp": timestamp(containers.first()?), "containers": described}))
@@ -122,5 +122,5 @@ fn usage(stats: &Value) -> Option<Value> {
 }
 
 fn timestamp(stats: &Value) -> Time {
-    text(&stats["cpu"]["time"]).parse().unwrap_or_else(|_| Time::now())
+    stats["cpu"]["time"].text().parse().unwrap_or_else(|_| Time::now())
 }

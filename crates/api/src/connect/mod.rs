@@ -10,13 +10,13 @@ use std::sync::Arc;
 use coracle_admission::Operation;
 use coracle_client::{Body, NodeGateway, Verb};
 use coracle_model::Status;
+use coracle_model::json::Edit;
 use futures::FutureExt;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 
 use crate::call::Call;
-use crate::fields::map;
 use crate::registry::no_such_resource;
 use crate::server::Upload;
 use crate::server::handler::Exchange;
@@ -53,7 +53,7 @@ pub(crate) fn passed_on(exchange: &Exchange<'_>, upload: &mut Upload) -> Request
 /// Shows admission the options of a connection, as an object of the subresource's kind.
 async fn admit(call: Call<'_>, mut options: Value) -> Result<(), Status> {
     let kind = call.kind().subresource(call.subresource).and_then(|known| known.body).map(|(_, _, kind)| kind);
-    let fields = map(&mut options);
+    let fields = options.map_mut();
     fields.retain(|_, value| !value.is_null() && *value != false);
     fields.extend([("apiVersion".into(), "v1".into()), ("kind".into(), kind.into())]);
     call.admission(Operation::Connect, None).pass(&mut options).await

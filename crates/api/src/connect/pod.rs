@@ -1,13 +1,13 @@
 //! A pod's logs, exec, attach and port forwarding: checks the request and hands it to the pod's node.
 
 use coracle_client::{Body, full_body};
+use coracle_model::json::Read;
 use coracle_model::{FieldError, Status, Time, nearest};
 use http::{Request, Response};
 use serde_json::{Value, json};
 
 use super::{admit, gateway, set_target};
 use crate::call::Call;
-use crate::fields::{items, text};
 use crate::server::respond;
 use crate::verbs::save::Live;
 
@@ -22,7 +22,7 @@ pub(super) async fn serve(call: Call<'_>, mut request: Request<Body>) -> Result<
         action => (format!("/{action}/{place}/{}", container(call, &pod)?), command_query(call).await?),
     };
     set_target(&mut request, &path, &form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish())?;
-    match text(&pod["spec"]["nodeName"]) {
+    match pod["spec"]["nodeName"].text() {
         "" if call.subresource == "log" => Ok(respond::response(204, "text/plain", full_body(""))),
         "" => Err(Status::bad_request(format!("pod {} does not have a host assigned", call.name))),
         node => gateway(call.api)?.serve(node, request).await,
@@ -31,7 +31,7 @@ pub(super) async fn serve(call: Call<'_>, mut request: Request<Body>) -> Result<
 
 fn container<'a>(call: Call<'a>, pod: &'a Value) -> Result<&'a str, Status> {
     let names =
-        |list: &str| items(&pod["spec"][list]).iter().map(|container| text(&container["name"])).collect::<Vec<_>>();
+        |list: &str| pod["spec"][list].items().iter().map(|container| container["name"].text()).collect::<Vec<_>>();
     let (main, name) = (names("containers"), call.name);
     let all = [&main[..], &names("initContainers"), &names("ephemeralContainers")].concat();
     match (call.params.text("container"), &main[..]) {

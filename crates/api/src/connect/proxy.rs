@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, LazyLock};
 
 use coracle_client::{Body, full_body, tls};
+use coracle_model::json::Read;
 use coracle_model::service::{EndpointSlice, SERVICE_NAME_LABEL, Service, ServicePort, backends};
 use coracle_model::{Status, resource};
 use coracle_store::{Key, Scope};
@@ -14,7 +15,6 @@ use serde_json::{Value, json};
 use super::upstream::{self, Tls};
 use super::{admit, gateway, is_routable, set_target};
 use crate::call::Call;
-use crate::fields::{items, text};
 use crate::server::handler::Exchange;
 use crate::server::respond::{self, header_text};
 use crate::verbs::save::Live;
@@ -81,14 +81,14 @@ pub(super) async fn serve(
 }
 
 fn pod_ip(pod: &Value) -> Option<IpAddr> {
-    text(&pod["status"]["podIP"]).parse().ok().filter(|address| is_routable(*address))
+    pod["status"]["podIP"].text().parse().ok().filter(|address| is_routable(*address))
 }
 
 /// `port` is a number, the name of a container's port, or empty for the first of those.
 fn pod_address(pod: &Value, port: &str) -> Result<SocketAddr, Status> {
     let address =
         pod_ip(pod).ok_or_else(|| Status::bad_request("address not allowed: the pod has no routable address"))?;
-    let mut declared = items(&pod["spec"]["containers"]).iter().flat_map(|container| items(&container["ports"]));
+    let mut declared = pod["spec"]["containers"].items().iter().flat_map(|container| container["ports"].items());
     let declared = declared.find(|known| port.is_empty() || known["name"] == port);
     let number = declared.and_then(|known| known["containerPort"].as_u64()?.try_into().ok());
     let number = number.or(port.parse().ok()).or(port.is_empty().then_some(80));

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use coracle_model::json::{Edit, Read};
 use coracle_model::{Status, Str};
 use serde_json::{Value, json};
 
 use super::Page;
 use crate::Api;
-use crate::fields::{items, map, text};
 use crate::registry::{Registry, no_such_resource};
 use crate::render::accept::ranked;
 use crate::served::Served;
@@ -42,7 +42,7 @@ pub(super) async fn get(api: &Api, registry: &Registry, segments: &[&str], accep
             let group =
                 groups(api, registry).into_iter().find(|group| group.name == name).ok_or_else(no_such_resource)?;
             let mut group = describe_group(&group);
-            map(&mut group).extend([("kind".into(), "APIGroup".into()), ("apiVersion".into(), "v1".into())]);
+            group.map_mut().extend([("kind".into(), "APIGroup".into()), ("apiVersion".into(), "v1".into())]);
             group
         }
         ["api", version] => resource_list(api, registry, "", version)?,
@@ -77,7 +77,7 @@ fn resource_list(api: &Api, registry: &Registry, group: &str, version: &str) -> 
         return remote.resources().cloned();
     }
     let mut resources: Vec<_> = registry.rows_in(group, version).flat_map(describe_resource).collect();
-    resources.sort_by(|a, b| text(&a["name"]).cmp(text(&b["name"])));
+    resources.sort_by(|a, b| a["name"].text().cmp(b["name"].text()));
     if resources.is_empty() {
         return Err(no_such_resource());
     }
@@ -93,7 +93,7 @@ pub(super) fn describe_resource(row: &Arc<Served>) -> Vec<Value> {
         "kind": resource.kind, "verbs": kind.verbs,
     });
     let lists: [(_, &Vec<Str>); 2] = [("shortNames", &kind.short_names), ("categories", &kind.categories)];
-    map(&mut main).extend(
+    main.map_mut().extend(
         lists.into_iter().filter(|(_, names)| !names.is_empty()).map(|(key, names)| (key.into(), json!(names))),
     );
     let parts = kind.subresources.iter().map(|part| {
@@ -103,7 +103,7 @@ pub(super) fn describe_resource(row: &Arc<Served>) -> Vec<Value> {
             "kind": body, "verbs": part.verbs,
         });
         let named = [("group", group), ("version", version)].into_iter().filter(|(_, value)| !value.is_empty());
-        map(&mut described).extend(named.map(|(key, value)| (key.into(), value.into())));
+        described.map_mut().extend(named.map(|(key, value)| (key.into(), value.into())));
         described
     });
     [main].into_iter().chain(parts).collect()
@@ -113,7 +113,7 @@ fn aggregate(api: &Api, registry: &Registry, core: bool) -> Value {
     let describe = |group: &Group| {
         let version = |version: &Str| match resource_list(api, registry, &group.name, version) {
             Ok(list) => {
-                json!({"version": version, "resources": nest(items(&list["resources"])), "freshness": "Current"})
+                json!({"version": version, "resources": nest(list["resources"].items()), "freshness": "Current"})
             }
             Err(_) => json!({"version": version, "freshness": "Stale"}),
         };
@@ -127,22 +127,22 @@ fn aggregate(api: &Api, registry: &Registry, core: bool) -> Value {
 
 /// The entries of an APIResourceList in aggregated form, with each subresource under its resource.
 fn nest(resources: &[Value]) -> Vec<Value> {
-    let response = |entry: &Value| json!({"group": text(&entry["group"]), "version": text(&entry["version"]), "kind": entry["kind"]});
+    let response = |entry: &Value| json!({"group": entry["group"].text(), "version": entry["version"].text(), "kind": entry["kind"]});
     let describe = |entry: &Value| {
-        let prefix = format!("{}/", text(&entry["name"]));
+        let prefix = format!("{}/", entry["name"].text());
         let parts = resources.iter().filter_map(|part| {
-            let name = text(&part["name"]).strip_prefix(&prefix)?;
+            let name = part["name"].text().strip_prefix(&prefix)?;
             Some(json!({"subresource": name, "responseKind": response(part), "verbs": part["verbs"]}))
         });
         let parts: Vec<_> = parts.collect();
         let mut described = json!({
-            "resource": entry["name"], "responseKind": response(entry), "singularResource": text(&entry["singularName"]),
+            "resource": entry["name"], "responseKind": response(entry), "singularResource": entry["singularName"].text(),
             "scope": if entry["namespaced"] == true { "Namespaced" } else { "Cluster" },
             "verbs": entry["verbs"], "shortNames": entry["shortNames"], "categories": entry["categories"],
             "subresources": (!parts.is_empty()).then_some(parts),
         });
-        map(&mut described).retain(|_, value| !value.is_null());
+        described.map_mut().retain(|_, value| !value.is_null());
         described
     };
-    resources.iter().filter(|entry| !text(&entry["name"]).contains('/')).map(describe).collect()
+    resources.iter().filter(|entry| !entry["name"].text().contains('/')).map(describe).collect()
 }

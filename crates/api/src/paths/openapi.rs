@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use coracle_model::Status;
+use coracle_model::json::Read;
 use coracle_schema::openapi::{self, Endpoint};
 use serde_json::{Map, json};
 
 use super::discovery::describe_resource;
 use super::{Page, tag_of};
-use crate::fields::{items, text};
 use crate::registry::{Registry, no_such_resource};
 use crate::render::accept::{JSON, ranked};
 use crate::served::Served;
@@ -72,7 +72,7 @@ async fn document(
 fn endpoints(row: &Arc<Served>) -> Vec<Endpoint> {
     let resource = row.resource();
     let endpoint = |entry: serde_json::Value| {
-        let api_version = match (text(&entry["group"]), text(&entry["version"])) {
+        let api_version = match (entry["group"].text(), entry["version"].text()) {
             (_, "") => row.api_version.to_string(),
             ("", version) => version.into(),
             (group, version) => format!("{group}/{version}"),
@@ -80,12 +80,12 @@ fn endpoints(row: &Arc<Served>) -> Vec<Endpoint> {
         Endpoint {
             group: resource.group.to_string(),
             version: resource.version.to_string(),
-            name: text(&entry["name"]).into(),
+            name: entry["name"].text().into(),
             namespaced: resource.namespaced,
             custom: row.schema.clone().filter(|schema| !schema.is_builtin() && api_version == row.api_version),
             api_version,
-            kind: text(&entry["kind"]).into(),
-            verbs: items(&entry["verbs"]).iter().map(|verb| text(verb).into()).collect(),
+            kind: entry["kind"].text().into(),
+            verbs: entry["verbs"].items().iter().map(|verb| verb.text().into()).collect(),
         }
     };
     describe_resource(row).into_iter().map(endpoint).collect()

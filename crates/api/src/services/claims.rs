@@ -3,13 +3,13 @@
 use std::net::IpAddr;
 
 use bytes::Bytes;
+use coracle_model::json::Read;
 use coracle_model::{FieldError, Status, resource};
 use coracle_store::{Collection, Draft, Key, Write};
 use serde_json::{Value, json};
 
 use super::family;
 use crate::call::Call;
-use crate::fields::{items, text};
 use crate::verbs::create::stamp;
 use crate::{Api, encoded};
 
@@ -52,8 +52,8 @@ impl Claims {
 pub(super) fn held(service: &Value) -> Vec<(String, Claim)> {
     let spec = &service["spec"];
     let address =
-        text(&spec["clusterIP"]).parse().ok().map(|address| ("spec.clusterIPs".into(), Claim::Address(address)));
-    let ports = items(&spec["ports"]).iter().enumerate().filter_map(|(index, port)| {
+        spec["clusterIP"].text().parse().ok().map(|address| ("spec.clusterIPs".into(), Claim::Address(address)));
+    let ports = spec["ports"].items().iter().enumerate().filter_map(|(index, port)| {
         Some((format!("spec.ports[{index}].nodePort"), Claim::Port(port["nodePort"].as_i64()?)))
     });
     let check = spec["healthCheckNodePort"].as_i64().map(|port| ("spec.healthCheckNodePort".into(), Claim::Port(port)));

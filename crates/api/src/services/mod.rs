@@ -6,6 +6,7 @@ mod claims;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
+use coracle_model::json::{Edit, Read};
 use coracle_model::{FieldError, Status};
 use ipnet::IpNet;
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 pub(crate) use claims::{claims, is_taken};
 
 use crate::call::Call;
-use crate::fields::{items, map, section, text};
+use crate::fields::section;
 use claims::{Claim, Claims};
 
 /// Fills in the families, the address and the node ports that the Service needs and does not name. Returns the
@@ -25,7 +26,7 @@ pub(crate) fn allocate(call: Call<'_>, service: &mut Value) -> Result<Vec<Claim>
     let named: foldhash::HashSet<_> = claims::held(service).into_iter().map(|(_, claim)| claim).collect();
     let (claims, range) = (Claims::new(call.api)?, call.api.config.service_cidr);
     set_families(service, range).map_err(|error| call.kind().refusal(call.name, &[error]))?;
-    if text(&service["spec"]["clusterIP"]).is_empty() {
+    if service["spec"]["clusterIP"].text().is_empty() {
         let offsets = usable_offsets(range);
         let kept = (offsets.end() / 16 + 1).clamp(16, 256);
         let offset = pick(offsets, kept, |offset| claims.is_free(Claim::Address(address_at(range, offset))));
@@ -48,13 +49,13 @@ fn set_families(service: &mut Value, range: IpNet) -> Result<(), FieldError> {
     let (spec, ours) = (&service["spec"], family(range.addr()));
     let manual = spec["clusterIP"] == "None" && spec["selector"].as_object().is_none_or(|labels| labels.is_empty());
     let policy = spec["ipFamilyPolicy"].as_str().unwrap_or(if manual { "RequireDualStack" } else { "SingleStack" });
-    let mut families: Vec<_> = items(&spec["ipFamilies"]).iter().map(text).collect();
-    if policy == "SingleStack" && (families.len() > 1 || items(&spec["clusterIPs"]).len() > 1) {
+    let mut families: Vec<_> = spec["ipFamilies"].texts().collect();
+    if policy == "SingleStack" && (families.len() > 1 || spec["clusterIPs"].items().len() > 1) {
         let rule = "must be 'RequireDualStack' or 'PreferDualStack' when multiple IP families are specified";
         return Err(FieldError::invalid("spec.ipFamilyPolicy", policy, rule));
     }
-    let named = items(&spec["clusterIPs"]).iter().skip(families.len());
-    for address in named.filter_map(|address| text(address).parse().ok()) {
+    let named = spec["clusterIPs"].items().iter().skip(families.len());
+    for address in named.filter_map(|address| address.text().parse().ok()) {
         families.push(family(address));
     }
     if families.is_empty() {
@@ -101,7 +102,7 @@ fn set_node_ports(service: &mut Value, claims: &Claims, range: &RangeInclusive<u
         for port in ports.iter_mut().filter(|port| port["nodePort"].is_null()) {
             let node_port = by_port.get(&port["port"].as_i64()).cloned().map_or_else(&mut take_free_port, Ok)?;
             by_port.insert(port["port"].as_i64(), node_port.clone());
-            map(port).insert("nodePort".into(), node_port);
+            port.map_mut().insert("nodePort".into(), node_port);
         }
     }
     if needs_check {

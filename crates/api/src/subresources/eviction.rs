@@ -1,5 +1,6 @@
 //! `pods/eviction`: deletes a pod if its disruption budget allows. The budget and the pod change in one transaction.
 
+use coracle_model::json::{Edit, Read};
 use coracle_model::{Cause, Labels, Selector, Status, Time, resource};
 use coracle_store::{Scope, Write};
 use serde::Deserialize;
@@ -7,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::call::{Answer, Call};
 use crate::encoded;
-use crate::fields::{has_true_condition, map, meta, section, set_condition, text};
+use crate::fields::{has_true_condition, meta, section, set_condition};
 use crate::served::Served;
 use crate::verbs::delete;
 use crate::verbs::save::Live;
@@ -44,7 +45,7 @@ pub(super) async fn evict(call: Call<'_>, eviction: &Value) -> Result<Answer, St
 
 /// The budget that the loss of this pod counts against, if any.
 fn budget_to_charge(budgets: &Served, pod: &Value) -> Result<Option<Live>, Status> {
-    let is_running = !matches!(text(&pod["status"]["phase"]), "Pending" | "Succeeded" | "Failed");
+    let is_running = !matches!(pod["status"]["phase"].text(), "Pending" | "Succeeded" | "Failed");
     if !is_running || !meta(pod, "deletionTimestamp").is_empty() {
         return Ok(None);
     }
@@ -90,7 +91,7 @@ fn charge(budget: &mut Value, pod: &str) -> Result<(), Status> {
     }
     let status = section(budget, "status");
     status.insert("disruptionsAllowed".into(), (allowed - 1).into());
-    map(status.entry("disruptedPods").or_insert(Value::Null)).insert(pod.into(), json!(Time::now()));
+    status.entry("disruptedPods").or_insert(Value::Null).map_mut().insert(pod.into(), json!(Time::now()));
     if allowed == 1 {
         let condition = json!({
             "type": "DisruptionAllowed", "status": "False", "reason": "InsufficientPods", "message": "",

@@ -3,13 +3,13 @@
 use coracle_admission::Operation;
 use coracle_kinds::ScalePaths;
 use coracle_model::Status;
+use coracle_model::json::Edit as _;
 use coracle_schema::managed::Applied;
 use coracle_schema::patch::PatchType;
 use serde_json::{Value, json};
 
 use crate::call::{Answer, Call, Content};
 use crate::encoded;
-use crate::fields::map;
 use crate::registry::no_such_resource;
 use crate::verbs::save::{Live, apply, save, settle, track};
 use crate::verbs::update::{Edit, check_replacement, patched, pin};
@@ -60,7 +60,7 @@ pub(crate) async fn update(call: Call<'_>, edit: Edit) -> Result<Answer, Status>
 /// What to apply to the parent for an apply to its scale.
 fn replicas_only(call: Call<'_>, paths: &ScalePaths, replicas: i64) -> Value {
     let mut config = paths.spec_replicas.rsplit('.').fold(json!(replicas), |inner, key| json!({key: inner}));
-    let fields = map(&mut config);
+    let fields = config.map_mut();
     fields.insert("apiVersion".into(), json!(call.served.api_version));
     fields.insert("kind".into(), json!(call.resource().kind));
     fields.insert("metadata".into(), json!({"name": call.name}));

@@ -1,12 +1,13 @@
 //! Reads the body and the options of a write, and holds the body to the URL that it was sent to.
 
 use coracle_client::{PatchKind, Verb};
+use coracle_model::json::{Edit, Read};
 use coracle_model::{FieldError, Status, Str};
 use coracle_schema::{Decoded, Error, FieldValidation, Finding, Schema};
 use serde_json::Value;
 
 use crate::call::{Call, Payload};
-use crate::fields::{map, meta, set_meta, take_meta, text};
+use crate::fields::{meta, set_meta, take_meta};
 use crate::params::{check_dry_run, judge_options};
 use crate::registry::no_such_resource;
 
@@ -66,14 +67,14 @@ impl BodyType {
 
     /// Unlike a built-in object, a custom one must say what it is.
     fn check_custom_type(&self, call: Call<'_>, object: &Value) -> Result<(), Status> {
-        if let Some(field) = ["kind", "apiVersion"].into_iter().find(|field| text(&object[field]).is_empty()) {
+        if let Some(field) = ["kind", "apiVersion"].into_iter().find(|field| object[field].text().is_empty()) {
             return Err(Status::bad_request(format!(
                 "the object provided is unrecognized (must be of type {}): Object '{}' is missing",
                 self.kind,
                 field.replace("kind", "Kind")
             )));
         }
-        match text(&object["kind"]) {
+        match object["kind"].text() {
             sent if sent == self.kind => Ok(()),
             sent => {
                 let error = FieldError::invalid("kind", sent, format!("must be {}", self.kind));
@@ -86,11 +87,11 @@ impl BodyType {
     pub fn stamp(&self, object: &mut Value) -> Result<(), Status> {
         for (field, words, expected) in [("apiVersion", "API version", &self.api_version), ("kind", "kind", &self.kind)]
         {
-            match text(&object[field]) {
+            match object[field].text() {
                 sent if sent == expected => {}
                 // Clients still send the Eviction of policy/v1beta1, which is the same.
                 sent if sent.is_empty() || (self.kind == "Eviction" && sent == "policy/v1beta1") => {
-                    map(object).insert(field.into(), expected.as_str().into());
+                    object.map_mut().insert(field.into(), expected.as_str().into());
                 }
                 sent => {
                     return Err(Status::bad_request(format!(

@@ -1,6 +1,7 @@
 //! Delete: preconditions, grace periods, finalizers and the propagation policies.
 
 use coracle_admission::Operation;
+use coracle_model::json::{Edit, Read};
 use coracle_model::{Details, FieldError, Status, Time, resource};
 use coracle_schema::Schema;
 use coracle_store::{Object, Write};
@@ -11,7 +12,7 @@ use super::save::{Attempt, Live, remove, save};
 use super::{is_event, list};
 use crate::call::{Answer, Call, Content, Listing, Payload, success};
 use crate::encoded;
-use crate::fields::{items, map, meta, section, set_meta, take_meta, text};
+use crate::fields::{meta, section, set_meta, take_meta};
 use crate::params::{Params, check_dry_run, judge_options};
 
 const ORPHAN: &str = "orphan";
@@ -32,9 +33,9 @@ pub(crate) fn read_options(call: Call<'_>, payload: Option<Payload>) -> Result<V
         None => options_in_query(params)?,
     };
     if call.dry_run {
-        map(&mut options).insert("dryRun".into(), params.all("dryRun").collect());
+        options.map_mut().insert("dryRun".into(), params.all("dryRun").collect());
     }
-    map(&mut options).retain(|_, value| !value.is_null());
+    options.map_mut().retain(|_, value| !value.is_null());
     check_options(&options)?;
     if call.served.is(resource::JOBS) && options["propagationPolicy"].is_null() && options["orphanDependents"].is_null()
     {
@@ -59,7 +60,7 @@ fn options_in_query(params: &Params) -> Result<Value, Status> {
 
 pub(crate) fn check_options(options: &Value) -> Result<(), Status> {
     const POLICIES: [&str; 3] = ["Foreground", "Background", "Orphan"];
-    let mut errors = Vec::from_iter(check_dry_run(items(&options["dryRun"]).iter().map(text)));
+    let mut errors = Vec::from_iter(check_dry_run(options["dryRun"].texts()));
     if let Some(policy) = options["propagationPolicy"].as_str() {
         if !options["orphanDependents"].is_null() {
             let rule = "orphanDependents and deletionPropagation cannot be both set";
@@ -73,7 +74,7 @@ pub(crate) fn check_options(options: &Value) -> Result<(), Status> {
 }
 
 pub(crate) fn with_options<'a>(call: Call<'a>, options: &Value) -> Call<'a> {
-    Call { dry_run: call.dry_run || !items(&options["dryRun"]).is_empty(), ..call }
+    Call { dry_run: call.dry_run || !options["dryRun"].items().is_empty(), ..call }
 }
 
 pub(crate) async fn delete(call: Call<'_>, options: &Value) -> Result<Answer, Status> {
@@ -157,7 +158,7 @@ fn check_preconditions(call: Call<'_>, object: &Value, preconditions: &Value) ->
 /// Leaves the garbage collector the finalizer of the policy that was asked for. Without one, a finalizer that is
 /// already there stands.
 fn set_propagation(call: Call<'_>, object: &mut Value, options: &Value) {
-    let mut finalizers = items(&object["metadata"]["finalizers"]).to_vec();
+    let mut finalizers = object["metadata"]["finalizers"].items().to_vec();
     let is_policy = |finalizer: &Value| finalizer == ORPHAN || finalizer == FOREGROUND;
     let wanted = match (options["orphanDependents"].as_bool(), options["propagationPolicy"].as_str()) {
         (Some(true), _) | (None, Some("Orphan")) => Some(ORPHAN),
@@ -218,6 +219,6 @@ pub(crate) fn is_released(call: Call<'_>, object: &Value) -> bool {
     let metadata = &object["metadata"];
     metadata["deletionTimestamp"].is_string()
         && metadata["deletionGracePeriodSeconds"].as_i64().unwrap_or(0) <= 0
-        && items(&metadata["finalizers"]).is_empty()
-        && (!call.served.is(resource::NAMESPACES) || items(&object["spec"]["finalizers"]).is_empty())
+        && metadata["finalizers"].items().is_empty()
+        && (!call.served.is(resource::NAMESPACES) || object["spec"]["finalizers"].items().is_empty())
 }

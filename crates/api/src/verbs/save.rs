@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use coracle_kinds::{Part, Write};
+use coracle_model::json::Read;
 use coracle_model::{Status, Time, resource};
 use coracle_schema::managed::{self, Applied, Writer};
 use coracle_store::{self as store, CommitError, Draft, Object};
@@ -12,7 +13,7 @@ use serde_json::Value;
 use super::{delete, is_event};
 use crate::call::{Answer, Call, Content};
 use crate::encoded::{self, Encoded};
-use crate::fields::{items, meta};
+use crate::fields::meta;
 use crate::services;
 
 /// No larger than a request, so that whatever is stored can be sent back.
@@ -168,7 +169,7 @@ fn delete_endpoints(call: Call<'_>) -> Result<Option<store::Write>, Status> {
     let registry = call.api.registry.load();
     let collection = &registry.row(resource::ENDPOINTS)?.collection;
     let Some(stored) = collection.get(&call.key()) else { return Ok(None) };
-    let is_held = !items(&encoded::parse(&stored.json)?["metadata"]["finalizers"]).is_empty();
+    let is_held = !encoded::parse(&stored.json)?["metadata"]["finalizers"].items().is_empty();
     Ok((!is_held).then(|| store::Write::delete(collection, &stored, None)))
 }
 

@@ -2,6 +2,7 @@
 
 use coracle_admission::Operation;
 use coracle_client::{PatchKind, Verb};
+use coracle_model::json::Read;
 use coracle_model::{FieldError, Status};
 use coracle_schema::managed::{self, Applied};
 use coracle_schema::patch::{self, PatchType};
@@ -12,7 +13,7 @@ use super::create::create;
 use super::decode::{BodyType, check_options, judge_findings, place_and_name};
 use super::save::{Attempt, Live, apply, save, settle, track};
 use crate::call::{Answer, Call, Payload};
-use crate::fields::{items, meta, set_meta, text};
+use crate::fields::{meta, set_meta};
 
 pub(crate) enum Edit {
     Replace(Value),
@@ -43,7 +44,7 @@ impl Edit {
                 return Err(crate::server::unsupported_media_type(&served));
             }
             PatchKind::Apply => {
-                if text(&value["apiVersion"]).is_empty() || text(&value["kind"]).is_empty() {
+                if value["apiVersion"].text().is_empty() || value["kind"].text().is_empty() {
                     return Err(Status::bad_request("invalid object type: an apply must have apiVersion and kind"));
                 }
                 body.stamp(&mut value)?;
@@ -84,9 +85,9 @@ fn propose(call: Call<'_>, live: &Live, edit: &Edit) -> Result<Applied, Status> 
 }
 
 fn mentions_managers(patch: &Value) -> bool {
-    let pointers = items(patch).iter().flat_map(|operation| [&operation["path"], &operation["from"]]);
+    let pointers = patch.items().iter().flat_map(|operation| [&operation["path"], &operation["from"]]);
     patch["metadata"].get("managedFields").is_some()
-        || pointers.map(text).any(|pointer| pointer.starts_with("/metadata/managedFields"))
+        || pointers.map(Read::text).any(|pointer| pointer.starts_with("/metadata/managedFields"))
 }
 
 /// The normalized result of a patch.
