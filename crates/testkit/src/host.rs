@@ -1,31 +1,35 @@
 //! A test host: the calling thread, and all that it starts, in namespaces of their own with no way out.
 
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
-use rustix::thread::{UnshareFlags, unshare_unsafe};
+use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 use tempfile::TempDir;
 
 use crate::{Ran, eventually, patience};
 
 /// The default route leads nowhere. Mounts stay private, and names resolve to nothing outside.
-const SET_UP: &str = r"
+const SET_UP: &str = r#"
 mount --make-rprivate /
 mount --make-rshared /
 mount -t tmpfs tmpfs /run
-echo testhost >/proc/sys/kernel/hostname
-printf '127.0.0.1 localhost\n10.200.0.2 testhost\n' >/run/hosts
+echo $name >/proc/sys/kernel/hostname
+printf "127.0.0.1 localhost\n$address $name\n" >/run/hosts
 echo 'nameserver 127.0.0.1' >/run/resolv.conf
 mount --bind /run/hosts /etc/hosts
 mount --bind /run/resolv.conf /etc/resolv.conf
 ip -batch - <<END
 link set lo up
 link add eth0 type veth peer name void
-addr add 10.200.0.2/24 dev eth0
+addr add $address/24 dev eth0
 link set eth0 up
 link set void up
 route add default via 10.200.0.1
-END";
+END"#;
 
 /// The binary under test: `CORACLE`, or the one that cargo built for this test.
 pub fn binary() -> PathBuf {
@@ -33,7 +37,42 @@ pub fn binary() -> PathBuf {
     named.expect("run by cargo test in the coracle package, or set CORACLE").into()
 }
 
+/// Those of a host that the test's thread is not on. The network's comes first.
+#[derive(Clone)]
+pub(crate) struct Namespaces(Arc<[File; 3]>);
+
+impl Namespaces {
+    fn of_this_thread() -> Self {
+        let open = |kind| File::open(format!("/proc/thread-self/ns/{kind}")).expect("opening a namespace");
+        Self(Arc::new(["net", "uts", "mnt"].map(open)))
+    }
+
+    pub fn on_network<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        on_new_thread(|| {
+            move_into_link_name_space(self.0[0].as_fd(), None).expect("entering a network namespace");
+            work()
+        })
+    }
+
+    fn receive(&self, command: &mut Command, folder: &Path) {
+        let (namespaces, folder) = (self.clone(), std::ffi::CString::new(folder.as_os_str().as_encoded_bytes()));
+        let folder = folder.expect("a path");
+        let enter = move || {
+            namespaces.0.iter().try_for_each(|namespace| move_into_link_name_space(namespace.as_fd(), None))?;
+            Ok(rustix::process::chdir(&*folder)?)
+        };
+        // SAFETY: between fork and exec it only makes system calls, and allocates nothing.
+        unsafe { command.pre_exec(enter) };
+    }
+}
+
+fn on_new_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 pub struct Host {
+    address: String,
+    elsewhere: Option<Namespaces>,
     folder: TempDir,
     env: Vec<(String, String)>,
 }
@@ -44,14 +83,36 @@ impl Host {
 
     /// Moves the calling thread for good. Needs root.
     pub fn sealed() -> Self {
+        Self::on_this_thread(Self::NAME, Self::ADDRESS)
+    }
+
+    /// Leaves the calling thread where it is.
+    pub(crate) fn apart(name: &str, address: &str) -> (Self, Namespaces) {
+        let (host, namespaces) = on_new_thread(|| (Self::on_this_thread(name, address), Namespaces::of_this_thread()));
+        (Self { elsewhere: Some(namespaces.clone()), ..host }, namespaces)
+    }
+
+    fn on_this_thread(name: &str, address: &str) -> Self {
         let namespaces = UnshareFlags::NEWNET | UnshareFlags::NEWNS | UnshareFlags::NEWUTS;
         // SAFETY: only unsharing the table of file descriptors is unsafe, and these flags leave it shared.
         unsafe { unshare_unsafe(namespaces) }.expect("making namespaces; end-to-end tests need root");
         // /tmp is often in memory, where overlayfs lacks some features.
         let folder = tempfile::Builder::new().prefix("coracle-test.").tempdir_in("/var/tmp").expect("a scratch folder");
-        let host = Self { folder, env: Vec::new() };
-        host.sh(SET_UP);
+        let host = Self { address: address.into(), elsewhere: None, folder, env: Vec::new() };
+        host.sh(&format!("name={name} address={address}{SET_UP}"));
         host
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// Runs `work` on this host's network, where the sockets that it opens then stay.
+    pub fn inside<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        match &self.elsewhere {
+            Some(namespaces) => namespaces.on_network(work),
+            None => work(),
+        }
     }
 
     /// Sets a variable for every later command.
@@ -85,6 +146,9 @@ impl Host {
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir(self.folder());
         command.env("HOME", self.folder()).env("KUBECONFIG", self.kubeconfig()).env("CORACLE", binary());
         command.envs(self.env.iter().cloned());
+        if let Some(namespaces) = &self.elsewhere {
+            namespaces.receive(&mut command, self.folder());
+        }
         command
     }
 

@@ -5,6 +5,7 @@ mod host;
 mod image;
 mod registry;
 mod shell;
+mod switch;
 mod wait;
 mod webhook;
 
@@ -14,6 +15,7 @@ pub use image::{Image, Layer, Tar, digest};
 pub use registry::Registry;
 pub use rustix::process::Signal;
 pub use shell::Ran;
+pub use switch::Switch;
 pub use tar::EntryType;
 pub use wait::{eventually, patience, until};
 pub use webhook::Webhook;

@@ -41,7 +41,7 @@ impl Registry {
         until("the registry", || {
             let ended = registry.server.try_wait().expect("checking on the registry");
             assert_eq!(ended, None, "the registry ended:\n{}", registry.log());
-            TcpStream::connect(("127.0.0.1", port)).is_ok()
+            host.inside(|| TcpStream::connect(("127.0.0.1", port)).is_ok())
         });
         registry
     }
