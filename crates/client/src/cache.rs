@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use coracle_model::{Meta, ObjectKey, Operator, Requirement, Resource, Selector, Status, Str};
@@ -143,7 +144,10 @@ impl<V: View> Shared<V> {
         };
         contents.indexes.iter_mut().for_each(|index| index.update(old.as_ref(), new.as_ref()));
         drop(contents);
-        let mut tell = |old, new| subscribers.iter_mut().for_each(|subscriber| subscriber(old, new));
+        // One that panics misses this change, but the others must not.
+        let mut tell = |old, new| {
+            subscribers.iter_mut().for_each(|subscriber| _ = catch_unwind(AssertUnwindSafe(|| subscriber(old, new))));
+        };
         match (old.as_ref(), new.as_ref()) {
             (None, None) => {}
             (Some(old), Some(new)) if old.meta().uid != new.meta().uid => {

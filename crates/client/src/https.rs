@@ -1,7 +1,6 @@
 //! The transport to a cluster in another process.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context as _;
 use bytes::Bytes;
@@ -13,7 +12,6 @@ use http::{HeaderMap, Method};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::pem::PemObject;
@@ -23,15 +21,15 @@ use serde_json::value::RawValue;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
+use crate::dial::Connector;
 use crate::{Access, Change, Changes, Client, MetaOnly, Reply, Request, Transport, Verb, tls};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_WATCH_EVENT: usize = 16 << 20;
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
 #[derive(Clone)]
 pub struct Https {
-    http: hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    http: hyper_util::client::legacy::Client<HttpsConnector<Connector>, Full<Bytes>>,
     server: String,
     headers: HeaderMap,
 }
@@ -67,16 +65,12 @@ impl Access {
 
 impl Https {
     pub fn new(access: &Access) -> anyhow::Result<Self> {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let mut builder = HttpsConnectorBuilder::new().with_tls_config(access.tls()?).https_or_http();
         if let Some(name) = &access.server_name {
             let name = ServerName::try_from(name.clone()).context("reading tls-server-name")?;
             builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
-        let connector = builder.enable_all_versions().wrap_connector(tcp);
+        let connector = builder.enable_all_versions().wrap_connector(Connector::default());
         Ok(Self {
             http: hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector),
             server: access.server.trim_end_matches('/').into(),

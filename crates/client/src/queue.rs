@@ -173,6 +173,9 @@ impl<K: Clone + Debug + Ord + Hash + Send + Sync + 'static> Queue<K> {
     async fn dispatch(&self, context: &Context, workers: usize, reconcile: Reconcile<K>) {
         let (state, wake) = &*self.0;
         let mut running = JoinSet::new();
+        // An earlier run of the loop took its workers with it.
+        let unfinished = std::mem::take(&mut state.lock().running);
+        unfinished.into_iter().for_each(|key| state.lock().finish(key, None));
         loop {
             let deadline = {
                 let mut state = state.lock();

@@ -68,7 +68,8 @@ impl Recorder {
         {
             pending.unwritten.push((subject, series));
             if !std::mem::replace(&mut pending.has_writer, true) {
-                tokio::spawn(self.clone().write_all());
+                let recorder = self.clone();
+                tokio::spawn(crate::keep_alive("events", move || recorder.clone().write_all()));
             }
         }
     }

@@ -11,6 +11,8 @@ pub struct Config {
     pub name: String,
     /// The file that holds the cluster's network namespace.
     pub namespace: PathBuf,
+    /// Without root, the namespace that takes the host's place in all but its listeners.
+    pub stand_in: Option<PathBuf>,
     pub ranges: Ranges,
     /// The name of this machine's Node.
     pub node_name: String,

@@ -22,6 +22,7 @@ mod problems;
 mod ranges;
 mod router;
 mod services;
+mod stand_in;
 
 pub use config::{Config, Feature};
 pub use error::Error;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use coracle_client::Context;
+use coracle_client::{Context, keep_alive};
 use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture};
 
 use crate::error::Doing;
 use crate::host::Host;
@@ -13,6 +14,7 @@ use crate::kernel::{Namespace, as_unsupported};
 use crate::pods::{LinkedPods, Links};
 use crate::policy::Enforcer;
 use crate::ports::Ports;
+use crate::stand_in::{StandIn, on_node};
 use crate::{Config, Error, Feature, PodNetwork, dns, ingress, policy, router, services};
 
 pub struct Network {
@@ -32,7 +34,8 @@ impl Network {
             .enter(|| Sockets::open().map_err(as_unsupported))
             .doing("open netlink in the cluster's network namespace")?;
         namespace.enter(router::tune).doing("tune the cluster's network namespace")?;
-        let host = Host::connect(&config, &namespace, &mut inside.route)?;
+        let stand_in = StandIn::open(&config)?;
+        let host = on_node(stand_in.as_ref(), || Host::connect(&config, &namespace, &mut inside.route))??;
         router::set_up(&config.ranges, &mut inside)?;
         for (feature, table) in [(Feature::ServiceProxy, services::TABLE), (Feature::NetworkPolicy, policy::TABLE)] {
             if !config.has(feature) {
@@ -42,10 +45,15 @@ impl Network {
             }
         }
 
-        let ports = Arc::new(Ports::new(&config, namespace, host.link));
+        let ports = Arc::new(Ports::new(&config, namespace, stand_in, host.link));
         let enforcer = config.has(Feature::NetworkPolicy).then(|| Enforcer::new(&ports)).transpose()?;
         let pods = LinkedPods::adopt(Links::new(config.ranges, inside), &ports, enforcer.clone())?;
         Ok(Self { config, host: Arc::new(host), ports, pods: Arc::new(pods), enforcer })
+    }
+
+    /// Runs `call` on the network that has [`crate::Ranges::node`], which without root is not the host's.
+    pub fn on_node<T: Send>(&self, call: impl FnOnce() -> T + Send) -> Result<T, Error> {
+        on_node(self.ports.stand_in.as_ref(), call)
     }
 
     /// The node's side. `attach` waits until the loops run, since policies come before packets.
@@ -56,16 +64,28 @@ impl Network {
     /// Runs every enabled loop, until it is dropped. `context` is asked once for each, with its [`Feature::name`].
     pub fn run<F: Fn(&'static str) -> Context>(self, context: F) -> impl Future<Output = ()> + Send + use<F> {
         let Self { config, host, ports, enforcer, .. } = self;
-        let mut loops = vec![host.clone().keep().boxed()];
+        let mut loops = Vec::new();
+        // Nobody else changes a stand-in.
+        if ports.stand_in.is_none() {
+            let host = host.clone();
+            loops.push(keep_alive("host-network", move || host.clone().keep()).boxed());
+        }
         for feature in Feature::ALL.into_iter().filter(|feature| config.has(*feature)) {
-            let (context, ports) = (context(feature.name()), ports.clone());
-            loops.extend(match feature {
-                Feature::ServiceProxy => Some(services::proxy(context, config.clone(), host.clone(), ports).boxed()),
-                Feature::LoadBalancer => Some(services::assign_addresses(context, config.ranges).boxed()),
-                Feature::Dns => Some(dns::serve(context, ports).boxed()),
-                Feature::Ingress => Some(ingress::serve(context, ports).boxed()),
-                Feature::NetworkPolicy => enforcer.clone().map(|enforcer| enforcer.run(context).boxed()),
-            });
+            let context = context(feature.name());
+            let (config, host, ports, enforcer) = (config.clone(), host.clone(), ports.clone(), enforcer.clone());
+            let run = move || -> BoxFuture<'static, ()> {
+                let (context, ports) = (context.clone(), ports.clone());
+                match feature {
+                    Feature::ServiceProxy => services::proxy(context, config.clone(), host.clone(), ports).boxed(),
+                    Feature::LoadBalancer => services::assign_addresses(context, config.ranges).boxed(),
+                    Feature::Dns => dns::serve(context, ports).boxed(),
+                    Feature::Ingress => ingress::serve(context, ports).boxed(),
+                    Feature::NetworkPolicy => {
+                        OptionFuture::from(enforcer.clone().map(|enforcer| enforcer.run(context))).map(drop).boxed()
+                    }
+                }
+            };
+            loops.push(keep_alive(feature.name(), run).boxed());
         }
         async move {
             tokio::task::JoinSet::from_iter(loops).join_all().await;

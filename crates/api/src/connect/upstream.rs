@@ -14,7 +14,6 @@ use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use crate::server::respond::header_text;
@@ -78,7 +77,8 @@ pub(crate) async fn send(
 }
 
 async fn connect(address: SocketAddr, tls: Option<Tls>) -> Result<Box<dyn Duplex>, Status> {
-    let socket = TcpStream::connect(address).await.map_err(|cause| match cause.kind() {
+    let socket = coracle_client::dial::connect(&address.ip().to_string(), address.port()).await;
+    let socket = socket.map_err(|cause| match cause.kind() {
         // The words that tools match.
         ErrorKind::ConnectionRefused => unreachable(format_args!("dial tcp {address}: connect: connection refused")),
         _ => unreachable(format_args!("dial tcp {address}: connect: {cause}")),

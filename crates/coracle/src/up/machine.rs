@@ -28,6 +28,7 @@ impl Machine {
         let network = Network::set_up(coracle_network::Config {
             name: folder.cluster_name(),
             namespace: host.network_namespace().into(),
+            stand_in: None,
             ranges,
             node_name: settings.node_name.clone(),
             expose: options.expose,

@@ -57,7 +57,8 @@ impl Server {
             let Some((len, client)) = received.filter(|(_, client)| self.is_in_cluster(client.ip())) else { continue };
             let (server, socket, query) = (self.clone(), socket.clone(), buffer[..len].to_vec());
             let mut reply = Box::pin(async move {
-                if let Some(answer) = server.answer(&query, Protocol::Udp).await {
+                let answer = coracle_client::catch_panic("dns-query", server.answer(&query, Protocol::Udp)).await;
+                if let Some(answer) = answer.flatten() {
                     let _ = socket.try_send_to(&answer, client);
                 }
             });

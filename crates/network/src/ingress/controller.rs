@@ -180,7 +180,7 @@ impl Controller {
                 continue;
             }
             let tls = (port == HTTPS).then(|| server::acceptor(self.certificates.clone()));
-            let listen = |socket| server::listen(socket, self.proxy.clone(), tls);
+            let listen = |socket| server::listen(socket, self.proxy.clone(), tls.clone());
             match if address == own_address {
                 ports.in_cluster(frontend, listen)
             } else {

@@ -9,18 +9,27 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 pub struct Namespace {
     there: File,
-    home: File,
+    /// `None` without root: a thread that has left the host's network may not come back.
+    home: Option<File>,
 }
 
 impl Namespace {
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self { there: File::open(path)?, home: File::open("/proc/thread-self/ns/net")? })
+        let home = File::open("/proc/thread-self/ns/net")?;
+        Ok(Self { there: File::open(path)?, home: join(&home).is_ok().then_some(home) })
     }
 
-    /// Runs `call` with this thread inside the namespace. A socket stays in the namespace where it was made.
-    pub fn enter<T>(&self, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    /// Runs `call` on a thread inside the namespace. A socket stays in the namespace where it was made.
+    pub fn enter<T: Send>(&self, call: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+        let Some(home) = &self.home else {
+            return std::thread::scope(|scope| {
+                let thread =
+                    std::thread::Builder::new().spawn_scoped(scope, || join(&self.there).and_then(|()| call()))?;
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            });
+        };
         join(&self.there)?;
-        let _return = Return(&self.home);
+        let _return = Return(home);
         call()
     }
 

@@ -142,7 +142,9 @@ impl Socket {
     /// Hands each reply to `reply`, without its netlink header, and returns the first error.
     pub fn ask(&mut self, request: &Request, mut reply: impl FnMut(&[u8])) -> io::Result<()> {
         if request.0.len() > SMALL_REQUEST_LEN {
-            sockopt::set_socket_send_buffer_size_force(&self.0, request.0.len())?;
+            // Without root, `net.core.wmem_max` caps it.
+            sockopt::set_socket_send_buffer_size_force(&self.0, request.0.len())
+                .or_else(|_| sockopt::set_socket_send_buffer_size(&self.0, request.0.len()))?;
         }
         net::send(&self.0, &request.0, SendFlags::empty())?;
         let mut outcome = Ok(());

@@ -21,6 +21,7 @@ use crate::error::Doing;
 use crate::frontend::Frontend;
 use crate::kernel::Namespace;
 use crate::kernel::route::LOOPBACK;
+use crate::stand_in::StandIn;
 use crate::{Config, Error, Protocol, Ranges};
 
 /// For each listener, so that a flood on one leaves descriptors for the others and for the API.
@@ -33,6 +34,7 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_sec
 pub struct Ports {
     pub ranges: Ranges,
     pub namespace: Namespace,
+    pub stand_in: Option<StandIn>,
     pub right_of_way: RightOfWay,
     /// Policies judge only new connections, so those that are kept for reuse must go when the rules change.
     pub policies_changed: Arc<Notify>,
@@ -49,11 +51,11 @@ pub enum Origin {
 }
 
 /// A listener that is being served. Dropping it closes the port soon; connections that it accepted go on.
-pub struct Listening(AbortOnDropHandle<()>);
+pub struct Listening(Vec<AbortOnDropHandle<()>>);
 
 impl Listening {
     pub fn spawn(serve: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(AbortOnDropHandle::new(tokio::spawn(serve)))
+        Self(vec![AbortOnDropHandle::new(tokio::spawn(serve))])
     }
 
     /// Serves each connection in a task of its own, which keeps the permit for as long as the connection lasts.
@@ -79,17 +81,20 @@ impl Listening {
 
     /// Returns once the port is free.
     pub async fn close(self) {
-        self.0.abort();
-        let _cancelled = self.0.await;
+        for task in self.0 {
+            task.abort();
+            let _cancelled = task.await;
+        }
     }
 }
 
 impl Ports {
-    pub fn new(config: &Config, namespace: Namespace, host_link: u32) -> Self {
-        let only_from = (!config.expose).then_some(host_link);
+    pub fn new(config: &Config, namespace: Namespace, stand_in: Option<StandIn>, host_link: u32) -> Self {
+        let only_from = (!config.expose).then_some(if stand_in.is_some() { LOOPBACK } else { host_link });
         Self {
             ranges: config.ranges,
             namespace,
+            stand_in,
             right_of_way: RightOfWay::default(),
             policies_changed: Arc::default(),
             only_from,
@@ -97,13 +102,44 @@ impl Ports {
     }
 
     /// Binds a port of the host, and hands the socket to `serve`.
-    pub fn on_host<T>(&self, frontend: Frontend, serve: impl FnOnce(Socket) -> io::Result<T>) -> Result<T, Error> {
+    pub fn on_host(
+        &self,
+        frontend: Frontend,
+        serve: impl Fn(Socket) -> io::Result<Listening>,
+    ) -> Result<Listening, Error> {
+        let serve = |socket| serve(socket).doing(format!("listen on the host's {frontend}"));
+        let served: Vec<_> = self.bind_on_host(frontend)?.into_iter().map(serve).collect::<Result<_, _>>()?;
+        Ok(Listening(served.into_iter().flat_map(|listening| listening.0).collect()))
+    }
+
+    /// With a stand-in, pods find the port there, and the machine's own programs find it on the host.
+    pub fn bind_on_host(&self, frontend: Frontend) -> Result<Vec<Socket>, Error> {
+        let Some(stand_in) = &self.stand_in else { return Ok(vec![self.bind_here(frontend)?]) };
+        let (address, mut sockets) = (*frontend.address.ip(), Vec::new());
+        if address.is_unspecified() || stand_in.leads_to(address) {
+            let socket = stand_in.namespace.enter(|| bound(new_socket(frontend.protocol)?, frontend));
+            sockets.push(socket.doing(format!("listen on the node's {frontend}"))?);
+        }
+        if !stand_in.leads_to(address) {
+            sockets.push(match self.bind_here(frontend) {
+                Err(Error::System { cause, .. }) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                    let shifted = StandIn::shifted(frontend);
+                    self.bind_here(shifted)
+                        .inspect(|_| tracing::info!("only root may open {frontend}: using {shifted}"))?
+                }
+                socket => socket?,
+            });
+        }
+        Ok(sockets)
+    }
+
+    fn bind_here(&self, frontend: Frontend) -> Result<Socket, Error> {
         let bind = || {
             let socket = new_socket(frontend.protocol)?;
             if let Some(link) = self.only_from {
                 socket.attach_filter(&arrived_on([LOOPBACK, link]))?;
             }
-            serve(bound(socket, frontend)?)
+            bound(socket, frontend)
         };
         bind().doing(format!("listen on the host's {frontend}"))
     }

@@ -31,8 +31,8 @@ pub struct Relay {
 
 impl Ports {
     pub fn relay(self: &Arc<Self>, frontend: Frontend, relay: Relay) -> Result<Listening, Error> {
-        let ports = self.clone();
         self.on_host(frontend, |socket| {
+            let (ports, relay) = (self.clone(), relay.clone());
             if frontend.protocol == Protocol::Udp {
                 return Ok(Listening::spawn(ports.relay_datagrams(Datagrams::new(socket)?, relay)));
             }

@@ -255,7 +255,7 @@ impl Proxy {
                 let serve = |socket| health::serve(socket, key.clone(), self.slices.clone(), &self.config.node_name);
                 self.ports.on_host(port, serve).map(Some)
             }
-            Behind::Nothing => self.ports.on_host(port, |_only_to_see_that_it_is_free| Ok(None)),
+            Behind::Nothing => self.ports.bind_on_host(port).map(|_only_to_see_that_it_is_free| None),
         }
     }
 }

@@ -34,7 +34,7 @@ impl fmt::Display for Endpoint {
 
 impl Endpoint {
     pub async fn connect(&self) -> Result<TcpStream, String> {
-        let connected = TcpStream::connect((self.host.as_str(), self.port)).await;
+        let connected = coracle_client::dial::connect(&self.host, self.port).await;
         connected.map_err(|error| match error.raw_os_error() {
             Some(_) => format!("dial tcp {self}: connect: {}", error.kind()),
             None => format!("dial tcp {self}: {error}"),
