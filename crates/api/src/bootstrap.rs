@@ -1,5 +1,6 @@
 //! The objects that every cluster has. Each is made at start, and made again whenever it is deleted or made wrong.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,7 +37,11 @@ impl Seed {
             }
             ignore_not_found(client.delete_with(self.resource, &self.key, json!({})).await)?;
         }
-        client.create(self.resource, &self.key.namespace, self.object.clone()).await?;
+        match client.create(self.resource, &self.key.namespace, self.object.clone()).await {
+            // Another server got there first.
+            Err(status) if status.is_already_exists() => return Ok(()),
+            created => created?,
+        };
         if let Some(status) = self.object.get("status") {
             let patch = coracle_client::Verb::Patch(coracle_client::PatchKind::Merge);
             let request = coracle_client::Request::new(patch, self.resource, &self.key.namespace, &self.key.name);
@@ -72,8 +77,9 @@ pub(crate) async fn start(api: &Arc<Api>) -> Result<(), Status> {
 
 fn seeds(api: &Api) -> Vec<Seed> {
     let (range, advertise) = (api.config.service_cidr, api.config.advertise);
-    let (address, port) = (advertise.ip(), advertise.port());
-    let ports = json!([{"name": "https", "protocol": "TCP", "port": port}]);
+    let (port, is_alone) = (advertise.port(), !api.store.is_shared());
+    // Several servers would each put back their own port.
+    let pinned: &[_] = if is_alone { &["/spec/clusterIP", "/spec/ports/0/targetPort"] } else { &["/spec/clusterIP"] };
     let namespace = |name| Seed::new(resource::NAMESPACES, name, &[], json!({}));
     let priority = |name, value: i32, description| {
         Seed::new(resource::PRIORITY_CLASSES, name, &[], json!({"value": value, "description": description}))
@@ -89,22 +95,12 @@ fn seeds(api: &Api) -> Vec<Seed> {
         "metadata": {"labels": {"component": "apiserver", "provider": "kubernetes"}},
         "spec": {"clusterIP": services::address_at(range, 1), "ports": [{"name": "https", "port": 443, "targetPort": port}]},
     });
-    let endpoints = json!({
-        "metadata": {"labels": {"endpointslice.kubernetes.io/skip-mirror": "true"}},
-        "subsets": [{"addresses": [{"ip": address}], "ports": ports}],
-    });
-    let slice = json!({
-        "metadata": {"labels": {"kubernetes.io/service-name": "kubernetes"}},
-        "addressType": if address.is_ipv4() { "IPv4" } else { "IPv6" },
-        "endpoints": [{"addresses": [address], "conditions": {"ready": true}}],
-        "ports": ports,
-    });
     let mut seeds = Vec::from(["default", "kube-system", "kube-public", "kube-node-lease"].map(namespace));
     seeds.extend([
         priority("system-node-critical", 2_000_001_000, "For system pods that their node cannot do without."),
         priority("system-cluster-critical", 2_000_000_000, "For system pods that the cluster needs on some node."),
         Seed::new(resource::SERVICE_CIDRS, "kubernetes", &["/spec/cidrs"], service_cidr),
-        Seed::new(resource::SERVICES, "kubernetes", &["/spec/clusterIP", "/spec/ports/0/targetPort"], service),
+        Seed::new(resource::SERVICES, "kubernetes", pinned, service),
     ]);
     seeds.extend(api.registry.load().group_versions().into_iter().map(|(group, version)| {
         let service = json!({
@@ -114,9 +110,26 @@ fn seeds(api: &Api) -> Vec<Seed> {
         Seed::new(resource::API_SERVICES, &format!("{version}.{group}"), &[], service)
     }));
     // No pod can reach a server on loopback, and such an endpoint is not valid.
-    if crate::connect::is_routable(address) {
-        seeds.push(Seed::new(resource::ENDPOINTS, "kubernetes", &["/subsets"], endpoints));
-        seeds.push(Seed::new(resource::ENDPOINT_SLICES, "kubernetes", &["/endpoints", "/ports"], slice));
+    if is_alone && crate::connect::is_routable(advertise.ip()) {
+        let lists = endpoints(&[advertise.ip()], port);
+        seeds.extend(lists.map(|(resource, pinned, object)| Seed::new(resource, "kubernetes", pinned, object)));
     }
     seeds
+}
+
+/// The two objects that lead the `kubernetes` Service to the servers, each with pointers to the parts that do so.
+pub(crate) fn endpoints(addresses: &[IpAddr], port: u16) -> [(&'static Resource, &'static [&'static str], Value); 2] {
+    let ports = json!([{"name": "https", "protocol": "TCP", "port": port}]);
+    let each = |entry: fn(&IpAddr) -> Value| addresses.iter().map(entry).collect::<Value>();
+    let endpoints = json!({
+        "metadata": {"labels": {"endpointslice.kubernetes.io/skip-mirror": "true"}},
+        "subsets": [{"addresses": each(|address| json!({"ip": address})), "ports": ports}],
+    });
+    let slice = json!({
+        "metadata": {"labels": {"kubernetes.io/service-name": "kubernetes"}},
+        "addressType": if addresses.iter().all(IpAddr::is_ipv4) { "IPv4" } else { "IPv6" },
+        "endpoints": each(|address| json!({"addresses": [address], "conditions": {"ready": true}})),
+        "ports": ports,
+    });
+    [(resource::ENDPOINTS, &["/subsets"], endpoints), (resource::ENDPOINT_SLICES, &["/endpoints", "/ports"], slice)]
 }

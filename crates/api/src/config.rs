@@ -13,6 +13,8 @@ use ipnet::IpNet;
 
 pub struct Config {
     pub store_dir: PathBuf,
+    /// Takes the place of `store_dir`.
+    pub etcd: Option<coracle_store::Etcd>,
     pub auth: Arc<Auth>,
     /// Where Services get their addresses. The first goes to the `kubernetes` Service.
     pub service_cidr: IpNet,

@@ -53,6 +53,9 @@ impl InProcess {
     async fn admit(&self, request: &Request, verb: Verb) -> Result<Admitted, Status> {
         let Request { resource, namespace, name, subresource, .. } = request;
         let params = Params::from(request.params.clone());
+        if self.api.store.is_shared() {
+            Box::pin(self.api.catch_up_for(verb, &params)).await?;
+        }
         Target::new(resource, namespace, name, subresource).authorize(&self.api, &self.user, verb, &params).await?;
         Ok(match self.api.remote(&resource.group, &resource.version) {
             Some(remote) => Admitted::Remote(Box::new(remote.transport(&self.user)?)),

@@ -21,6 +21,7 @@ mod render;
 mod served;
 mod server;
 mod services;
+mod shared;
 mod subresources;
 mod verbs;
 
@@ -68,7 +69,10 @@ pub struct Api {
 impl Api {
     /// Opens the store and makes the system namespaces and the other objects that every cluster has.
     pub async fn start(config: Config) -> Result<Arc<Self>, StartError> {
-        let store = Store::open(&config.store_dir, Limits::default())?;
+        let store = match &config.etcd {
+            Some(etcd) => Store::connect(etcd, Limits::default()).await?,
+            None => Store::open(&config.store_dir, Limits::default())?,
+        };
         let closed = CancellationToken::new();
         let api = Arc::new(Self {
             registry: ArcSwap::from_pointee(Registry::builtin(&store, &closed)),
@@ -89,6 +93,7 @@ impl Api {
         let admission = Admission::new(context, &api.config.options.admission()).map_err(StartError::Admission)?;
         api.admission.get_or_init(|| admission);
         custom::start(&api)?;
+        shared::start(&api).await?;
         tokio::spawn(api.closed.clone().run_until_cancelled_owned(aggregation::keep_current(api.clone())));
         Ok(api)
     }

@@ -1,19 +1,38 @@
 //! The calling side.
 
+use std::error::Error;
 use std::path::Path;
+use std::time::Duration;
 
 use futures::Stream;
 use http::uri::PathAndQuery;
 use hyper_util::rt::TokioIo;
 use tokio::net::UnixStream;
 use tonic::client::Grpc;
-use tonic::transport::{self, Endpoint};
+use tonic::transport::{self, Certificate, ClientTlsConfig, Endpoint, Identity};
 use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use crate::Message;
 
 const LARGEST_REPLY: usize = 256 << 20;
+/// Go's servers drop a client that pings more often than every five seconds.
+const PING: Duration = Duration::from_secs(10);
+
+/// All in PEM.
+#[derive(Clone)]
+pub struct Tls {
+    pub authority: String,
+    /// The client's certificate and its key.
+    pub identity: Option<(String, String)>,
+}
+
+/// The message of a failure, and what lies at the root of it.
+pub fn cause(status: &Status) -> String {
+    let root = std::iter::successors(status.source(), |error| (*error).source()).last().map(ToString::to_string);
+    let root = root.filter(|root| !status.message().contains(root));
+    root.map_or_else(|| status.message().into(), |root| format!("{}: {root}", status.message()))
+}
 
 /// A connection that is made at the first call, and made again after it breaks.
 #[derive(Clone)]
@@ -27,6 +46,20 @@ impl Channel {
             async move { UnixStream::connect(socket).await.map(TokioIo::new) }
         });
         Self::from(Endpoint::from_static("http://localhost").connect_with_connector_lazy(connect))
+    }
+
+    /// A peer that goes silent breaks the connection, which ends its streams.
+    pub fn tcp(url: &str, tls: Option<&Tls>) -> Result<Self, Status> {
+        let endpoint = Endpoint::from_shared(url.to_owned()).and_then(|endpoint| {
+            let Some(Tls { authority, identity }) = tls else { return Ok(endpoint) };
+            let trusting = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority));
+            let identity = identity.iter().map(|(certificate, key)| Identity::from_pem(certificate, key));
+            endpoint.tls_config(identity.fold(trusting, ClientTlsConfig::identity))
+        });
+        let endpoint = endpoint.map_err(|error| Status::from_error(error.into()))?;
+        Ok(Self::from(
+            endpoint.connect_timeout(PING).http2_keep_alive_interval(PING).keep_alive_timeout(PING).connect_lazy(),
+        ))
     }
 
     /// `method` is a path such as `/runtime.v1.RuntimeService/Version`.

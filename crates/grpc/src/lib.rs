@@ -4,7 +4,7 @@
 mod channel;
 mod server;
 
-pub use channel::Channel;
+pub use channel::{Channel, Tls, cause};
 pub use server::{Call, Reply, serve};
 pub use tonic::{Code, Status, Streaming};
 

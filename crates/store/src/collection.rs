@@ -170,8 +170,11 @@ impl Collection {
         Arc::as_ptr(&self.0) as usize
     }
 
-    pub(crate) fn load(&self, objects: BTreeMap<Key, Arc<Object>>) {
-        self.0.state.write().objects = objects;
+    /// Replaces the objects with those at `revision`, and forgets all that came before.
+    pub(crate) fn reset(&self, objects: BTreeMap<Key, Arc<Object>>, revision: Revision) {
+        let mut state = self.0.state.write();
+        (state.objects, state.history, state.forgotten) = (objects, VecDeque::new(), revision);
+        state.watchers.mark_all(revision);
     }
 
     /// Shows a durable change. Changes come in the order of their revisions, over all collections.

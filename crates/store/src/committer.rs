@@ -1,22 +1,23 @@
 //! The one thread that writes: it compares, logs and syncs a batch of transactions, and then shows them.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender};
 use std::thread::JoinHandle;
-use std::time::{Instant, SystemTime};
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 
 use crate::log::{Frame, Log, Rewritten};
-use crate::retention::{Expiries, History};
-use crate::{Action, Catalog, Change, Collection, CommitError, Key, Limits, Object, Revision, Scope, Write};
+use crate::memory::{Memory, now_ms};
+use crate::{Action, Change, Collection, CommitError, Key, Object, Revision, Scope, Write};
 
 /// A batch takes no more transactions once it is this large.
 const BATCH_BYTES: usize = 4 << 20;
 const EXPIRIES_PER_BATCH: usize = 2000;
+/// Nothing tells when a full disk has room again.
+const DISK_RETRY: Duration = Duration::from_secs(1);
 
 type Outcome = Result<Arc<Object>, CommitError>;
 
@@ -93,42 +94,35 @@ impl Batch {
 
 pub(crate) struct Committer {
     log: Log,
-    catalog: Arc<Catalog>,
-    limits: Limits,
+    memory: Memory,
     queue: Sender<Message>,
     batch: Batch,
-    history: History,
-    expiries: Expiries,
-    live_bytes: u64,
+    /// The disk refused the last frame.
+    is_failing: bool,
     rewriter: Option<JoinHandle<()>>,
     /// After a rewrite fails, the log grows to this length before the next one.
     rewrite_after: u64,
 }
 
 impl Committer {
-    pub(crate) fn new(log: Log, catalog: Arc<Catalog>, limits: Limits, queue: Sender<Message>) -> Self {
-        let (batch, history, expiries) = Default::default();
-        Self { log, catalog, limits, queue, batch, history, expiries, live_bytes: 0, rewriter: None, rewrite_after: 0 }
+    pub(crate) fn new(log: Log, memory: Memory, queue: Sender<Message>) -> Self {
+        Self { log, memory, queue, batch: Batch::default(), is_failing: false, rewriter: None, rewrite_after: 0 }
     }
 
-    pub(crate) fn load(&mut self, collection: &Collection, objects: BTreeMap<Key, Arc<Object>>) {
-        for object in objects.values() {
-            self.live_bytes += object.size() as u64;
-            self.expiries.add(collection, object);
-        }
-        collection.load(objects);
+    fn revision(&self) -> Revision {
+        self.memory.catalog.revision.load(Ordering::Acquire)
     }
 
     pub(crate) fn run(mut self, messages: &Receiver<Message>) {
         let mut open = true;
         while open {
-            let first = match self.expiries.wait(now_ms()) {
+            let first = match self.memory.wait().into_iter().chain(self.is_failing.then_some(DISK_RETRY)).min() {
                 Some(wait) => messages.recv_timeout(wait).ok(),
                 None => messages.recv().ok(),
             };
             let now_ms = now_ms();
-            self.batch.revision = self.catalog.revision.load(Ordering::Acquire);
-            for write in self.expiries.due(now_ms, EXPIRIES_PER_BATCH) {
+            self.batch.revision = self.revision();
+            for write in self.memory.expiries.due(now_ms, EXPIRIES_PER_BATCH) {
                 self.batch.stage(Transaction { write, companions: Vec::new(), reply: None }, now_ms);
             }
             for message in first.into_iter().chain(messages.try_iter()) {
@@ -151,15 +145,16 @@ impl Committer {
 
     fn commit(&mut self) {
         let mut written = Ok(());
-        if !self.batch.changes.is_empty() {
+        // While the disk fails, an empty frame finds out whether it has recovered.
+        if !self.batch.changes.is_empty() || (self.is_failing && self.batch.replies.is_empty()) {
             let appended = self.log.append(&mut self.batch.frame, self.batch.revision);
             written = appended.map_err(|cause| CommitError::Disk(Arc::new(cause)));
-            *self.catalog.last_failure.lock() = written.clone().err();
+            self.is_failing = written.is_err();
+            self.memory.catalog.report(&written);
         }
         self.batch.latest.clear();
-        match &written {
-            Ok(()) => self.show(),
-            Err(cause) => tracing::error!("{cause}"),
+        if written.is_ok() {
+            self.memory.show(self.batch.changes.drain(..));
         }
         self.batch.changes.clear();
         // A conflict is reported only now, so that whoever tries again reads the write that won.
@@ -168,34 +163,14 @@ impl Committer {
         }
     }
 
-    fn show(&mut self) {
-        let now = Instant::now();
-        // Trimming first gives watchers a chance to read a batch that is larger than the history.
-        self.history.trim(&self.limits, now);
-        let mut wake = Vec::new();
-        for (collection, change) in self.batch.changes.drain(..) {
-            if let Some(previous) = &change.previous {
-                self.live_bytes -= previous.size() as u64;
-                self.expiries.remove(previous);
-            }
-            if !change.deleted {
-                self.live_bytes += change.object.size() as u64;
-                self.expiries.add(&collection, &change.object);
-            }
-            self.history.remember(&collection, &change, now);
-            collection.apply(change, &mut wake);
-        }
-        wake.iter().for_each(|cursor| cursor.woken.notify_one());
-    }
-
     /// Another thread writes the live objects to a new file, so that commits go on meanwhile.
     fn start_rewrite_if_due(&mut self) {
-        let due_at = self.rewrite_after.max(2 * self.live_bytes + self.limits.log_slack_bytes);
+        let due_at = self.rewrite_after.max(2 * self.memory.live_bytes + self.memory.limits.log_slack_bytes);
         if self.rewriter.is_some() || self.log.len() < due_at {
             return;
         }
-        let live = self.catalog.all().into_iter().map(|all| (all.name().into(), all.list(&Scope::All).objects));
-        let rewrite = self.log.rewrite(live.collect(), self.catalog.revision.load(Ordering::Acquire));
+        let live = self.memory.catalog.all().into_iter().map(|all| (all.name().into(), all.list(&Scope::All).objects));
+        let rewrite = self.log.rewrite(live.collect(), self.revision());
         let queue = self.queue.clone();
         let thread = std::thread::Builder::new().name("store-rewrite".into());
         match thread.spawn(move || drop(queue.send(Message::Rewritten(rewrite.run())))) {
@@ -209,7 +184,7 @@ impl Committer {
         self.rewrite_after = 0;
         if let Err(cause) = self.log.adopt(rewritten) {
             tracing::warn!("cannot compact the store: {cause}");
-            self.rewrite_after = self.log.len() + self.limits.log_slack_bytes;
+            self.rewrite_after = self.log.len() + self.memory.limits.log_slack_bytes;
         }
     }
 
@@ -218,12 +193,8 @@ impl Committer {
             tracing::error!("the store's compaction panicked");
         }
         // An empty frame after the last write shows that any damage to that write is not a torn tail.
-        if let Err(cause) = self.log.append(&mut Frame::default(), self.catalog.revision.load(Ordering::Acquire)) {
+        if let Err(cause) = self.log.append(&mut Frame::default(), self.revision()) {
             tracing::warn!("cannot close the store cleanly: {cause}");
         }
     }
-}
-
-fn now_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
 }

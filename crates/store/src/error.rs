@@ -16,6 +16,34 @@ pub enum OpenError {
     Damaged { path: PathBuf, offset: u64 },
     #[error("the store {} has format {found}, but this release reads format {known}; use a newer one", path.display())]
     Format { path: PathBuf, found: u32, known: u32 },
+    #[error("{} is not a snapshot, or it is damaged or cut short", path.display())]
+    NotASnapshot { path: PathBuf },
+    #[error(transparent)]
+    Etcd(#[from] EtcdError),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EtcdError {
+    #[error("calling etcd at {url}: {cause}")]
+    Call { url: String, cause: String },
+    #[error("no member of etcd was named")]
+    NoMembers,
+    #[error("etcd holds no cluster under this prefix")]
+    NoCluster,
+    #[error("etcd already holds a cluster under this prefix, which was left as it is; choose another prefix")]
+    Taken,
+    #[error("a restore into etcd has not finished; wait for it, or run it again")]
+    Restoring,
+    #[error("etcd's key {key} is damaged and was left as it is")]
+    Damaged { key: String },
+    #[error("the cluster in etcd has format {found}, but this release reads format {known}; use a newer one")]
+    Format { found: u32, known: u32 },
+    #[error("{object} is larger than the {limit} bytes that an object may have in etcd")]
+    TooLarge { object: String, limit: usize },
+    #[error("this server has not caught up with etcd")]
+    Behind,
+    #[error("etcd has lost writes that this server has seen, as when it is emptied or restored; restart the server")]
+    WentBack,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -25,6 +53,13 @@ pub enum CommitError {
     Conflict { collection: Str, key: Key },
     #[error("cannot write to the store: {0}")]
     Disk(Arc<io::Error>),
+    /// Nothing was written.
+    #[error(transparent)]
+    Etcd(#[from] EtcdError),
+    #[error("the write may or may not have been stored: {0}")]
+    Unknown(EtcdError),
+    #[error("the write is too large for etcd: {0}")]
+    TooLarge(String),
     #[error("the store is closed")]
     Closed,
 }

@@ -1,18 +1,21 @@
-//! Revisions, compare-and-swap and watch history, durable in an embedded log. Knows no kind.
+//! Revisions, compare-and-swap and watch history, durable in an embedded log or in etcd. Knows no kind.
 //!
-//! Every object is in memory, and readers never touch the disk. Writers queue for one committer, which syncs each batch
-//! once and only then shows it. The contract is one that etcd can keep: a transaction compares revisions and then puts
-//! or deletes, an object learns its revision after the commit, and old revisions can be read only for a while.
+//! Every object is in memory, and readers touch neither the disk nor etcd. A write is shown only once it is durable. A
+//! transaction compares revisions and then puts or deletes, an object learns its revision after the commit, and old
+//! revisions can be read only for a while.
 
 mod collection;
 mod committer;
 mod error;
+mod etcd;
 mod log;
+mod memory;
 mod object;
 mod retention;
+mod snapshot;
 mod watch;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -23,11 +26,15 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 pub use collection::{Change, Collection, Page, Scope};
-pub use error::{CommitError, Expired, OpenError};
+pub use coracle_grpc::Tls;
+pub use error::{CommitError, EtcdError, Expired, OpenError};
+pub use etcd::Etcd;
 pub use object::{Draft, Header, Key, Object};
+pub use snapshot::Snapshot;
 pub use watch::Watcher;
 
 use committer::{Committer, Message, Transaction};
+use memory::Memory;
 
 /// Counts the store's changes. Each write gets its own.
 pub type Revision = u64;
@@ -88,41 +95,80 @@ struct Catalog {
     collections: Mutex<foldhash::HashMap<Str, Collection>>,
     revision: Arc<AtomicU64>,
     /// The revision at start, before which no history is known.
-    opened_at: Revision,
+    opened_at: AtomicU64,
     last_failure: Mutex<Option<CommitError>>,
 }
 
 impl Catalog {
     fn collection(&self, name: &str) -> Collection {
-        let new = || Collection::new(name, self.revision.clone(), self.opened_at);
+        let new = || Collection::new(name, self.revision.clone(), self.opened_at.load(Ordering::Acquire));
         self.collections.lock().entry(name.into()).or_insert_with(new).clone()
     }
 
     fn all(&self) -> Vec<Collection> {
         self.collections.lock().values().cloned().collect()
     }
+
+    /// Notes whether the back end works, and logs when that changes.
+    fn report(&self, outcome: &Result<(), CommitError>) {
+        let earlier = std::mem::replace(&mut *self.last_failure.lock(), outcome.clone().err());
+        match (earlier, outcome) {
+            (None, Err(cause)) => tracing::error!("{cause}"),
+            (Some(_), Ok(())) => tracing::info!("the store works again"),
+            _ => {}
+        }
+    }
 }
 
 pub struct Store {
     catalog: Arc<Catalog>,
-    queue: mpsc::Sender<Message>,
-    committer: Mutex<Option<JoinHandle<()>>>,
+    back_end: BackEnd,
+}
+
+enum BackEnd {
+    Embedded { queue: mpsc::Sender<Message>, committer: Mutex<Option<JoinHandle<()>>> },
+    Etcd(Arc<etcd::Link>),
 }
 
 impl Store {
     /// Opens the store in `dir`, or makes it. The caller makes sure that no other process has it open.
     pub fn open(dir: &Path, limits: Limits) -> Result<Self, OpenError> {
         let (log, contents) = log::Log::open(dir)?;
-        let revision = Arc::new(AtomicU64::new(contents.revision));
-        let catalog = Arc::new(Catalog { revision, opened_at: contents.revision, ..Catalog::default() });
-        let (queue, messages) = mpsc::channel();
-        let mut committer = Committer::new(log, catalog.clone(), limits, queue.clone());
-        for (name, objects) in contents.collections {
-            committer.load(&catalog.collection(&name), objects);
-        }
+        let ((queue, messages), memory) = (mpsc::channel(), Memory::new(contents, limits));
+        let catalog = memory.catalog.clone();
+        let committer = Committer::new(log, memory, queue.clone());
         let thread = std::thread::Builder::new().name("store".into()).spawn(move || committer.run(&messages));
         let thread = thread.map_err(|cause| OpenError::Io { path: dir.into(), cause })?;
-        Ok(Self { catalog, queue, committer: Mutex::new(Some(thread)) })
+        Ok(Self { catalog, back_end: BackEnd::Embedded { queue, committer: Mutex::new(Some(thread)) } })
+    }
+
+    /// The one file of the store in `dir`.
+    pub fn file_in(dir: &Path) -> PathBuf {
+        dir.join(log::LOG)
+    }
+
+    /// Opens a store that [`Etcd::found`] or a restore has made. Any number of processes may have it open.
+    pub async fn connect(etcd: &Etcd, limits: Limits) -> Result<Self, OpenError> {
+        let (link, catalog) = etcd::Link::connect(etcd, limits).await?;
+        Ok(Self { catalog, back_end: BackEnd::Etcd(link) })
+    }
+
+    /// Whether other processes may write to it.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.back_end, BackEnd::Etcd(_))
+    }
+
+    /// The most bytes that a draft may have in all, if the back end has a limit.
+    pub fn largest_object(&self) -> Option<usize> {
+        self.is_shared().then_some(etcd::LARGEST_OBJECT)
+    }
+
+    /// Reads that follow see every write that any process had acknowledged before this call.
+    pub async fn catch_up(&self) -> Result<(), CommitError> {
+        match &self.back_end {
+            BackEnd::Embedded { .. } => Ok(()),
+            BackEnd::Etcd(link) => Box::pin(link.catch_up()).await,
+        }
     }
 
     /// The objects of one kind. It exists from the first time that it is named.
@@ -130,32 +176,44 @@ impl Store {
         self.catalog.collection(name)
     }
 
-    /// Reads that follow see every write up to this one, which includes all that have been acknowledged.
+    /// Reads that follow see every write up to this one, which includes all that this process has acknowledged.
     pub fn revision(&self) -> Revision {
         self.catalog.revision.load(Ordering::Acquire)
     }
 
     /// Makes `companions` and then `write` durable and visible, all or none, and returns what `write` left or deleted.
     /// A transaction names each key at most once.
-    pub async fn commit(&self, write: Write, companions: Vec<Write>) -> Result<Arc<Object>, CommitError> {
+    pub async fn commit(&self, write: Write, mut companions: Vec<Write>) -> Result<Arc<Object>, CommitError> {
+        let queue = match &self.back_end {
+            BackEnd::Embedded { queue, .. } => queue,
+            BackEnd::Etcd(link) => {
+                companions.push(write);
+                return Box::pin(link.commit(companions)).await;
+            }
+        };
         let (reply, outcome) = oneshot::channel();
         let transaction = Transaction { write, companions, reply: Some(reply) };
-        self.queue.send(Message::Commit(Box::new(transaction))).map_err(|_| CommitError::Closed)?;
+        queue.send(Message::Commit(Box::new(transaction))).map_err(|_| CommitError::Closed)?;
         outcome.await.map_err(|_| CommitError::Closed)?
     }
 
-    /// Why the latest write to the disk failed, if it did.
+    /// Why the disk or etcd does not work, if it does not.
     pub fn last_failure(&self) -> Option<CommitError> {
         self.catalog.last_failure.lock().clone()
     }
 
     /// Finishes the queued writes and refuses later ones. Reads still work.
     pub fn close(&self) {
-        if let Some(committer) = self.committer.lock().take()
-            && self.queue.send(Message::Close).is_ok()
-            && committer.join().is_err()
-        {
-            tracing::error!("the store's committer panicked");
+        match &self.back_end {
+            BackEnd::Embedded { queue, committer } => {
+                if let Some(committer) = committer.lock().take()
+                    && queue.send(Message::Close).is_ok()
+                    && committer.join().is_err()
+                {
+                    tracing::error!("the store's committer panicked");
+                }
+            }
+            BackEnd::Etcd(link) => link.close(),
         }
     }
 }

@@ -20,6 +20,14 @@ pub(crate) struct Cursor {
 pub(crate) struct Watchers(foldhash::HashMap<Scope, Vec<Arc<Cursor>>>);
 
 impl Watchers {
+    /// Tells every watcher that anything may have changed by `revision`.
+    pub(crate) fn mark_all(&self, revision: Revision) {
+        for cursor in self.0.values().flatten() {
+            cursor.unread.fetch_min(revision, Ordering::Relaxed);
+            cursor.woken.notify_one();
+        }
+    }
+
     /// Notes the change on the cursors that it concerns, and adds those that were caught up to `wake`.
     pub(crate) fn mark(&self, change: &Change, wake: &mut Vec<Arc<Cursor>>) {
         if self.0.is_empty() {

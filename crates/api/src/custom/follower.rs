@@ -121,6 +121,8 @@ impl Follower {
         }
         let waiting = self.known.iter().filter(|(name, known)| known.is_waiting && !names.contains(*name));
         let waiting: Vec<_> = waiting.filter_map(|(name, _)| self.read(name)).collect();
+        // Every server then gives a contested name to the same one, however the changes were batched.
+        seekers.sort_by_key(|(_, since)| *since);
         for (definition, since) in waiting.into_iter().chain(seekers) {
             writes.extend(self.reconcile(&definition, since, &mut replaced));
         }

@@ -12,14 +12,17 @@ use std::time::Duration;
 
 use coracle_model::json::{Edit, Read};
 use coracle_model::{Status, Time, resource};
-use coracle_store::Revision;
+use coracle_store::{Key, Revision, Scope};
 use serde_json::{Value, json};
 use tokio::sync::{RwLock, RwLockReadGuard, watch};
 
 pub(crate) use self::follower::start;
+use crate::Api;
 use crate::call::Call;
 use crate::fields::set_condition;
 use crate::in_process::OWN_USER;
+use crate::served::Served;
+use crate::verbs::delete::is_marked;
 
 const FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
 const RETRY: Duration = Duration::from_secs(5);
@@ -30,12 +33,39 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub(crate) struct InForce(watch::Sender<Revision>);
 
+impl InForce {
+    async fn reach(&self, revision: Revision) {
+        tokio::time::timeout(LONGEST_WAIT, self.0.subscribe().wait_for(|reached| *reached >= revision)).await.ok();
+    }
+}
+
 /// Holds the answer to a write of a definition until that is in force, so that the next request can rely on it.
 pub(crate) async fn wait_until_served(call: Call<'_>, revision: Revision) {
     if call.served.is(resource::CUSTOM_RESOURCE_DEFINITIONS) && call.user.name != OWN_USER {
-        let mut in_force = call.api.definitions.0.subscribe();
-        tokio::time::timeout(LONGEST_WAIT, in_force.wait_for(|reached| *reached >= revision)).await.ok();
+        call.api.definitions.reach(revision).await;
     }
+}
+
+/// Waits until every definition that the store shows is in force, whichever server wrote it.
+pub(crate) async fn catch_up(api: &Api) {
+    let Ok(row) = api.registry.load().row(resource::CUSTOM_RESOURCE_DEFINITIONS).cloned() else { return };
+    let in_force = *api.definitions.0.borrow();
+    let pending = row.collection.watch(Scope::All, in_force).take(usize::MAX).unwrap_or_default();
+    if let Some(latest) = pending.last() {
+        api.definitions.reach(latest.object.revision).await;
+    }
+}
+
+/// Another server's [`Intake`] does not wait for this one's creates. If the definition is not marked once the object is
+/// stored, then whoever empties it later will see the object.
+pub(crate) fn outlives_definition(call: Call<'_>) -> bool {
+    let is_going = |row: &Arc<Served>| {
+        row.collection.get(&Key::new("", &call.resource().to_string())).is_none_or(|stored| is_marked(&stored))
+    };
+    call.served.intake.is_some()
+        && call.api.store.is_shared()
+        && !call.dry_run
+        && call.api.registry.load().row(resource::CUSTOM_RESOURCE_DEFINITIONS).is_ok_and(is_going)
 }
 
 /// Lets new objects in until their definition is deleted. It holds whether it is closed.

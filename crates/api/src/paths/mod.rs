@@ -64,8 +64,11 @@ pub(crate) async fn authorize(api: &Api, user: &User, verb: &str, path: &str) ->
 }
 
 pub(crate) async fn get(api: &Arc<Api>, path: &str, params: &Params, accept: &str) -> Result<Page, Status> {
-    let registry = api.registry.load_full();
     let segments: Vec<_> = path.trim_matches('/').split('/').collect();
+    if api.store.is_shared() && matches!(segments[..], ["apis" | "openapi", ..]) {
+        api.catch_up_with_kinds(coracle_client::Verb::Get, &Params::default()).await?;
+    }
+    let registry = api.registry.load_full();
     match segments[..] {
         ["api" | "apis", ..] => discovery::get(api, &registry, &segments, accept).await,
         ["openapi", "v2"] => openapi::v2(&registry, accept).await,

@@ -77,6 +77,9 @@ async fn answer(connection: &Connection, head: &Parts, upload: &mut Upload) -> R
     if verb == Verb::List && history::is_asked_for(&target) {
         return Box::pin(history::list(api, &user, target.namespace, &params)).await;
     }
+    if api.store.is_shared() {
+        Box::pin(api.catch_up_with_kinds(verb, &params)).await?;
+    }
     target.authorize(api, &user, verb, &params).await?;
     if let Some(remote) = api.remote(target.group, target.version) {
         return Box::pin(remote.serve(&user, connection.remote, connect::passed_on(&exchange, upload))).await;

@@ -68,7 +68,7 @@ pub(crate) async fn create(call: Call<'_>, Applied { mut object, managed }: Appl
         call.admission(Operation::Create, None).managed_by(&managed, &[]).validate(&object).await?;
         match (save(call, None, &object, managed.clone(), claims).await?, &unallocated) {
             (None, Some(unallocated)) => object = unallocated.clone(),
-            (Some(answer), _) if outlives_namespace(call) => {
+            (Some(answer), _) if outlives_namespace(call) || crate::custom::outlives_definition(call) => {
                 return Box::pin(discard(call)).await.map(|()| Some(answer));
             }
             (outcome, _) => return Ok(outcome),

@@ -129,8 +129,12 @@ async fn commit(
     let (collection, code) = (&call.served.collection, if live.is_some() { 200 } else { 201 });
     let mut draft = call.served.draft(object, managed.clone()).await?;
     let room = if meta(object, "deletionTimestamp").is_empty() { 0 } else { ROOM_FOR_DELETION };
-    if draft.json.len().max(managed.len()) > LARGEST_OBJECT + room {
-        return Err(Status::too_large(format_args!("an object may not be more than {LARGEST_OBJECT} bytes")));
+    let (size, limit) = match call.api.store.largest_object() {
+        Some(limit) => (draft.json.len() + managed.len(), limit - 2 * ROOM_FOR_DELETION),
+        None => (draft.json.len().max(managed.len()), LARGEST_OBJECT),
+    };
+    if size > limit + room {
+        return Err(Status::too_large(format_args!("an object may not be more than {limit} bytes")));
     }
     draft.time_to_live = is_event(call).then_some(call.api.config.options.event_ttl);
     let (write, companions) = match live {
@@ -159,8 +163,7 @@ async fn commit(
             Ok(Some(Answer { code, revision: stored.revision, content }))
         }
         Err(CommitError::Conflict { .. }) => Ok(None),
-        Err(cause @ CommitError::Closed) => Err(Status::unavailable(cause.to_string())),
-        Err(cause @ CommitError::Disk(_)) => Err(Status::internal(cause)),
+        Err(cause) => Err(crate::shared::refusal(cause)),
     }
 }
 

@@ -64,6 +64,7 @@ impl Prepared {
         let Self { settings, ranges, auth, listeners, server, machine } = self;
         let api = Api::start(coracle_api::Config {
             store_dir: folder.path().join("store"),
+            etcd: None,
             auth: auth.clone(),
             service_cidr: ranges.services().into(),
             advertise: (ranges.node(), settings.port).into(),

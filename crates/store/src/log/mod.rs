@@ -13,11 +13,12 @@ use coracle_model::Str;
 
 pub(crate) use frame::Frame;
 
+use crate::memory::Contents;
 use crate::{Object, OpenError, Revision};
 
 const SIGNATURE: &[u8] = b"coracle\n";
 const FORMAT: u32 = 1;
-const LOG: &str = "objects.log";
+pub(crate) const LOG: &str = "objects.log";
 const NEXT_LOG: &str = "objects.log.new";
 
 /// Small frames are written over zeros that are already on disk: syncing them then changes no file metadata, which
@@ -25,6 +26,9 @@ const NEXT_LOG: &str = "objects.log.new";
 static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
 const SMALL_FRAME: usize = 16 << 10;
 const REWRITE_FRAME: usize = 256 << 10;
+
+/// The objects of each collection.
+pub(crate) type Live = Vec<(Str, Vec<Arc<Object>>)>;
 
 pub(crate) struct Log {
     dir: PathBuf,
@@ -38,7 +42,7 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub(crate) fn open(dir: &Path) -> Result<(Self, replay::Contents), OpenError> {
+    pub(crate) fn open(dir: &Path) -> Result<(Self, Contents), OpenError> {
         let path = dir.join(LOG);
         let failed = |cause| OpenError::Io { path: path.clone(), cause };
         let file = match File::options().read(true).write(true).open(&path) {
@@ -46,11 +50,11 @@ impl Log {
             opened => opened,
         };
         let file = file.map_err(failed)?;
-        let contents = replay::replay(&file, &path)?;
-        if contents.torn {
+        let replay::Replayed { contents, end, torn } = replay::replay(&file, &path)?;
+        if torn {
             tracing::warn!("dropped an unfinished write at the end of {}; it was never acknowledged", path.display());
         }
-        let mut log = Self { dir: dir.into(), file, end: contents.end, zeroed: contents.end, unsettled: true };
+        let mut log = Self { dir: dir.into(), file, end, zeroed: end, unsettled: true };
         // A killed process may have left its last frame written but not synced.
         log.settle().map_err(failed)?;
         log.remove_next();
@@ -108,7 +112,7 @@ impl Log {
     }
 
     /// Plans a new log that holds only `live`, which must be the state at this log's end.
-    pub(crate) fn rewrite(&self, live: Vec<(Str, Vec<Arc<Object>>)>, revision: Revision) -> Rewrite {
+    pub(crate) fn rewrite(&self, live: Live, revision: Revision) -> Rewrite {
         Rewrite { dir: self.dir.clone(), live, revision, covers: self.end }
     }
 
@@ -137,7 +141,7 @@ impl Log {
 
 pub(crate) struct Rewrite {
     dir: PathBuf,
-    live: Vec<(Str, Vec<Arc<Object>>)>,
+    live: Live,
     revision: Revision,
     /// The length of the old log that `live` stands for.
     covers: u64,
@@ -153,21 +157,39 @@ impl Rewrite {
         let mut options = File::options();
         options.read(true).write(true).create(true).truncate(true).mode(0o600);
         let mut file = options.open(self.dir.join(NEXT_LOG))?;
-        file.write_all(&[SIGNATURE, &FORMAT.to_le_bytes()].concat())?;
-        let mut frame = Frame::default();
-        let mut flush = |frame: &mut Frame| frame.flush(self.revision, |bytes| file.write_all(bytes));
-        for (collection, objects) in self.live {
-            for object in objects {
-                frame.put(&collection, &object);
-                if frame.len() >= REWRITE_FRAME {
-                    flush(&mut frame)?;
-                }
-            }
-        }
-        flush(&mut frame)?;
-        // An empty frame comes last, so that damage to the objects never reads as a torn tail.
-        flush(&mut frame)?;
-        file.sync_all()?;
+        write(&mut file, self.live, self.revision)?;
         Ok(Rewritten { file, covers: self.covers })
     }
+}
+
+/// Writes and syncs a whole log.
+pub(crate) fn write(file: &mut File, live: Live, revision: Revision) -> io::Result<()> {
+    file.write_all(&[SIGNATURE, &FORMAT.to_le_bytes()].concat())?;
+    let mut frame = Frame::default();
+    let mut flush = |frame: &mut Frame| frame.flush(revision, |bytes| file.write_all(bytes));
+    for (collection, objects) in live {
+        for object in objects {
+            frame.put(&collection, &object);
+            if frame.len() >= REWRITE_FRAME {
+                flush(&mut frame)?;
+            }
+        }
+    }
+    flush(&mut frame)?;
+    // An empty frame comes last, so that damage to the objects never reads as a torn tail.
+    flush(&mut frame)?;
+    file.sync_all()
+}
+
+/// Reads a log without changing it.
+pub(crate) fn read(path: &Path) -> Result<Contents, OpenError> {
+    let file = File::open(path).map_err(|cause| OpenError::Io { path: path.into(), cause })?;
+    Ok(replay::replay(&file, path)?.contents)
+}
+
+/// Puts a log that holds `live` in the place of the one in `dir`, if there is one.
+pub(crate) fn replace(dir: &Path, live: Live, revision: Revision) -> io::Result<()> {
+    Rewrite { dir: dir.into(), live, revision, covers: 0 }.run()?;
+    fs::rename(dir.join(NEXT_LOG), dir.join(LOG))?;
+    File::open(dir)?.sync_all()
 }

@@ -1,20 +1,16 @@
 //! Reads the log back at start, and tells a write that a crash tore from damage.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
-use coracle_model::Str;
-
 use super::{FORMAT, SIGNATURE, frame};
-use crate::{Key, Object, OpenError, Revision};
+use crate::OpenError;
+use crate::memory::Contents;
 
-#[derive(Default)]
-pub(crate) struct Contents {
-    pub(crate) collections: foldhash::HashMap<Str, BTreeMap<Key, Arc<Object>>>,
-    pub(crate) revision: Revision,
+pub(super) struct Replayed {
+    pub(super) contents: Contents,
     /// Where the last whole frame ends.
     pub(super) end: u64,
     /// Whether anything but zeros follows it.
@@ -35,7 +31,7 @@ impl Contents {
     }
 }
 
-pub(super) fn replay(file: &File, path: &Path) -> Result<Contents, OpenError> {
+pub(super) fn replay(file: &File, path: &Path) -> Result<Replayed, OpenError> {
     let failed = |cause| OpenError::Io { path: path.into(), cause };
     let damaged = |offset| OpenError::Damaged { path: path.into(), offset };
     let mut reader = BufReader::with_capacity(64 << 10, file);
@@ -50,27 +46,30 @@ pub(super) fn replay(file: &File, path: &Path) -> Result<Contents, OpenError> {
         None => return Err(damaged(0)),
     }
 
-    let mut contents = Contents { end: bytes.len() as u64, ..Contents::default() };
+    let (mut contents, mut end) = (Contents::default(), bytes.len() as u64);
     loop {
         bytes.clear();
         read(&mut bytes, frame::HEADER_LEN).map_err(failed)?;
         let Some(length) = frame::length(&bytes) else { break };
         read(&mut bytes, length - frame::HEADER_LEN).map_err(failed)?;
         let Some((revision, records)) = frame::verify(&bytes) else { break };
-        contents.apply(records).ok_or_else(|| damaged(contents.end))?;
+        contents.apply(records).ok_or_else(|| damaged(end))?;
         contents.revision = revision;
-        contents.end += length as u64;
+        end += length as u64;
     }
 
     // A frame is written only once the one before it is synced, so a crash cannot tear any but the last. A file is
     // named only once its first frame is synced.
-    bytes.clear();
-    reader.seek(SeekFrom::Start(contents.end)).and_then(|_| reader.read_to_end(&mut bytes)).map_err(failed)?;
-    let mut later_frames =
-        memchr::memmem::find_iter(&bytes, &frame::MAGIC).filter_map(|at| frame::verify(&bytes[at..]));
-    if later_frames.next().is_some() || contents.revision == 0 {
-        return Err(damaged(contents.end));
+    let mut rest = || {
+        let mut rest = Vec::new();
+        reader.seek(SeekFrom::Start(end)).and_then(|_| reader.read_to_end(&mut rest)).map(|_| rest).map_err(failed)
+    };
+    let tail = rest()?;
+    let has_later_frames =
+        memchr::memmem::find_iter(&tail, &frame::MAGIC).any(|at| frame::verify(&tail[at..]).is_some());
+    // If another process is appending, then the frame that seemed broken is whole by now.
+    if contents.revision == 0 || (has_later_frames && frame::verify(&rest()?).is_none()) {
+        return Err(damaged(end));
     }
-    contents.torn = bytes.iter().any(|byte| *byte != 0);
-    Ok(contents)
+    Ok(Replayed { contents, end, torn: tail.iter().any(|byte| *byte != 0) })
 }
