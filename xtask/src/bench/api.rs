@@ -11,21 +11,28 @@ use coracle_model::resource::{CUSTOM_RESOURCE_DEFINITIONS, PODS, ROLE_BINDINGS, 
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::report::{Figures, Unit};
+use super::report::{Figures, Unit, grouped};
 use super::target::{Target, poll};
 
 const OBJECTS: usize = 10_000;
 const GETS: usize = 30_000;
-const WIDGETS: &Resource = &Resource::known("bench.example.com", "v1", "widgets", "Widget", true);
+pub const WIDGETS: &Resource = &Resource::known("bench.example.com", "v1", "widgets", "Widget", true);
 
 pub fn pods(target: &Target, figures: &mut Figures) -> Result<()> {
     if let Some((_, took)) = target.start {
         figures.time("API ready, with no loops and no node", took);
     }
+    load(target, figures, PODS, pod_spec(target), OBJECTS)
+}
+
+pub fn ten_times_the_pods(target: &Target, figures: &mut Figures) -> Result<()> {
+    load(target, figures, PODS, pod_spec(target), 10 * OBJECTS)
+}
+
+pub fn pod_spec(target: &Target) -> Value {
     let resources = json!({"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"memory": "128Mi"}});
-    let container =
-        json!({"name": "web", "image": target.image, "ports": [{"containerPort": 8080}], "resources": resources});
-    load(target, figures, PODS, json!({"containers": [container]}))
+    let ports = json!([{"containerPort": 8080}]);
+    json!({"containers": [{"name": "web", "image": target.image, "ports": ports, "resources": resources}]})
 }
 
 pub fn custom_resources(target: &Target, figures: &mut Figures) -> Result<()> {
@@ -39,6 +46,12 @@ pub fn custom_resources(target: &Target, figures: &mut Figures) -> Result<()> {
         },
         "x-kubernetes-validations": [{"rule": "self.least <= self.most"}],
     });
+    define_widgets(target, spec)?;
+    load(target, figures, WIDGETS, json!({"image": target.image, "most": 5}), OBJECTS)
+}
+
+/// `spec` is the schema of a widget's spec.
+pub fn define_widgets(target: &Target, spec: Value) -> Result<()> {
     let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
     let definition = json!({
         "metadata": {"name": WIDGETS.to_string()},
@@ -49,12 +62,11 @@ pub fn custom_resources(target: &Target, figures: &mut Figures) -> Result<()> {
     });
     target.create(CUSTOM_RESOURCE_DEFINITIONS, "", definition)?;
     let is_served = || target.block_on(target.client.list::<IgnoredAny>(WIDGETS, &Scope::default())).is_ok();
-    poll("the custom resource", Duration::from_millis(10), || Ok(is_served()))?;
-    load(target, figures, WIDGETS, json!({"image": target.image, "most": 5}))
+    poll("the custom resource", Duration::from_millis(10), || Ok(is_served()))
 }
 
-fn load(target: &Target, figures: &mut Figures, resource: &Resource, spec: Value) -> Result<()> {
-    let Resource { kind, plural, .. } = resource;
+fn load(target: &Target, figures: &mut Figures, resource: &Resource, spec: Value, objects: usize) -> Result<()> {
+    let (Resource { kind, plural, .. }, count) = (resource, grouped(objects));
     let namespace = target.namespace()?;
     let token = token_for(target, resource, &namespace)?;
     let metadata = json!({"generateName": "web-", "labels": {"app": "web"}});
@@ -70,24 +82,24 @@ fn load(target: &Target, figures: &mut Figures, resource: &Resource, spec: Value
         command
     };
     let creates =
-        rate(h2load(OBJECTS - 1).args(["-H", "content-type: application/json", &url, "-d"]).arg(body.path()))?;
-    figures.add(&format!("{kind} creates over HTTP/2"), Unit::PerSecond, creates);
+        rate(h2load(objects - 1).args(["-H", "content-type: application/json", &url, "-d"]).arg(body.path()))?;
+    figures.add(&format!("{kind} creates over HTTP/2, up to {count}"), Unit::PerSecond, creates);
     let gets = rate(h2load(GETS).arg(format!("{url}/{}", first["metadata"]["name"].as_str().unwrap_or_default())))?;
-    figures.add(&format!("{kind} gets over HTTP/2"), Unit::PerSecond, gets);
+    figures.add(&format!("{kind} gets over HTTP/2, among {count}"), Unit::PerSecond, gets);
 
     for _ in 0..3 {
         let began = Instant::now();
         rate(Command::new("h2load").args(["-n1", "-H", &format!("authorization: Bearer {token}"), &url]))?;
-        figures.time(&format!("List 10,000 {plural}"), began.elapsed());
+        figures.time(&format!("List {count} {plural}"), began.elapsed());
     }
-    target.measure_memory(figures, &format!("Memory with 10,000 {plural}"));
+    target.measure_memory(figures, &format!("Memory with {count} {plural}"));
     let listed = target.block_on(target.client.list::<IgnoredAny>(resource, &Scope::namespace(&namespace)))?.len();
-    ensure!(listed == OBJECTS, "listed {listed} {plural} of {OBJECTS}");
+    ensure!(listed == objects, "listed {listed} {plural} of {objects}");
     Ok(())
 }
 
 /// A token for the namespace's default ServiceAccount, which a Role lets use `resource`.
-fn token_for(target: &Target, resource: &Resource, namespace: &str) -> Result<String> {
+pub fn token_for(target: &Target, resource: &Resource, namespace: &str) -> Result<String> {
     let rule =
         json!({"apiGroups": [resource.group], "resources": [resource.plural], "verbs": ["create", "get", "list"]});
     target.create(ROLES, namespace, json!({"metadata": {"name": "bench"}, "rules": [rule]}))?;

@@ -1,49 +1,39 @@
 //! `cargo xtask bench`: runs each workload on Coracle and on upstream, and prints medians and ratios.
 
 mod api;
+mod churn;
+mod clients;
+mod deletion;
 mod endpoints;
+mod formats;
+mod growth;
 mod idle;
 mod ingress;
 mod processes;
+mod pull;
 mod report;
 mod rollout;
 mod scheduling;
 mod seal;
+mod streams;
+mod table;
 mod target;
 mod upstream;
+mod watchers;
+mod why;
+mod wire;
+mod writes;
 
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
 use report::{Figure, Figures};
+use table::{WORKLOADS, Workload};
 use target::{Shape, Target};
-
-struct Workload {
-    name: &'static str,
-    shape: Shape,
-    run: fn(&Target, &mut Figures) -> Result<()>,
-    /// Those that take long on upstream run only when they are named.
-    by_default: bool,
-}
-
-const fn workload(name: &'static str, shape: Shape, run: fn(&Target, &mut Figures) -> Result<()>) -> Workload {
-    Workload { name, shape, run, by_default: true }
-}
-
-const WORKLOADS: &[Workload] = &[
-    workload("idle", Shape::Whole, idle::run),
-    workload("rollout", Shape::Whole, rollout::three_pods),
-    workload("hundred-pods", Shape::Whole, rollout::hundred_pods),
-    workload("endpoint-change", Shape::Whole, endpoints::one_change),
-    workload("ingress", Shape::Whole, ingress::against_nginx),
-    workload("api", Shape::ApiOnly, api::pods),
-    workload("custom-resources", Shape::ApiOnly, api::custom_resources),
-    workload("scheduling", Shape::NoNode, scheduling::ten_thousand),
-    Workload { by_default: false, ..workload("scheduling-spread", Shape::NoNode, scheduling::spread) },
-    Workload { by_default: false, ..workload("scheduling-large", Shape::NoNode, scheduling::large) },
-];
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Side {
@@ -77,6 +67,12 @@ pub struct Options {
 }
 
 pub fn run(mut options: Options) -> Result<()> {
+    // Unoptimised, the load generator would be what is measured.
+    if cfg!(debug_assertions) {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["run", "--quiet", "--release", "--package", "xtask", "--"]).args(std::env::args_os().skip(1));
+        return Err(cargo.exec()).context("running cargo");
+    }
     let is_named = |workload: &&Workload| options.workloads.iter().any(|name| name == workload.name);
     let chosen =
         WORKLOADS.iter().filter(|workload| is_named(workload) || (options.workloads.is_empty() && workload.by_default));
@@ -84,7 +80,7 @@ pub fn run(mut options: Options) -> Result<()> {
     let (mut ours, mut theirs) = (Figures::default(), Figures::default());
 
     if let Some(kubeconfig) = &options.kubeconfig {
-        let target = Target::running(kubeconfig, &options.image)?;
+        let target = Target { coracle: options.coracle.clone(), ..Target::running(kubeconfig, &options.image)? };
         chosen.iter().try_for_each(|workload| (workload.run)(&target, &mut ours))?;
         print!("{}", report::table(&ours, &theirs));
         return Ok(());
@@ -102,7 +98,7 @@ pub fn run(mut options: Options) -> Result<()> {
         for trial in 1..=options.trials {
             eprintln!("{}: trial {trial} of {}", workload.name, options.trials);
             ours.extend(spawn_trial("coracle", workload, &options)?);
-            if options.upstream.is_some() {
+            if options.upstream.is_some() && workload.on_upstream {
                 theirs.extend(spawn_trial("upstream", workload, &options)?);
             }
         }
@@ -128,7 +124,7 @@ fn run_trial(side: Side, workload: &Workload, options: &Options) -> Result<()> {
     let host = seal::enter();
     let _registry = (workload.shape == Shape::Whole).then(|| upstream::registry(&host));
     let target = match side {
-        Side::Coracle => Target::coracle(&host, workload.shape, &options.image)?,
+        Side::Coracle => Target::coracle(&host, workload, &options.image)?,
         Side::Upstream => upstream::start(
             &host,
             options.upstream.as_deref().context("no --upstream")?,
@@ -136,6 +132,7 @@ fn run_trial(side: Side, workload: &Workload, options: &Options) -> Result<()> {
             &options.image,
         )?,
     };
+    let target = Target { host: Some(host), coracle: options.coracle.clone(), ..target };
     let mut figures = Figures::default();
     let outcome = (workload.run)(&target, &mut figures);
     seal::end_all_processes();

@@ -47,15 +47,21 @@ impl Figures {
     }
 }
 
+/// With a comma before each three digits.
+pub fn grouped(count: usize) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
+}
+
 fn amount(value: f64, unit: Unit) -> String {
-    let decimals = if value < 1.0 { 3 } else { usize::from(value < 100.0) };
+    let decimals = if value < 1.0 { 3 } else { 1 };
+    let number = if value < 100.0 { format!("{value:.decimals$}") } else { grouped(value.round() as usize) };
     let unit = match unit {
         Unit::Milliseconds => " ms",
         Unit::Mebibytes => " MiB",
         Unit::PercentOfCore => "% of a core",
         Unit::PerSecond => "/s",
     };
-    format!("{value:.decimals$}{unit}")
+    number + unit
 }
 
 /// A Markdown table. A ratio above 1 is in Coracle's favour.

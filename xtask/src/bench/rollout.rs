@@ -1,29 +1,29 @@
-//! From creating a Deployment and its Service to ready pods and an answer.
+//! Real pods: from creating a Deployment to an answer, rolling updates and Jobs.
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use coracle_client::{Cache, MetaOnly, Scope};
-use coracle_model::resource::{DEPLOYMENTS, PODS, SERVICES};
+use coracle_client::{Cache, MetaOnly, PatchKind, Scope};
+use coracle_model::resource::{DEPLOYMENTS, JOBS, PODS, SERVICES};
 use coracle_model::{Meta, ObjectKey};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::report::Figures;
+use super::report::{Figures, grouped};
 use super::target::{PATIENCE, Target, poll};
 
 const REPEATS: usize = 3;
 
 #[derive(Deserialize)]
-pub struct Deployment {
+pub struct WithStatus {
     metadata: Meta,
     #[serde(default)]
     pub status: Value,
 }
 
-coracle_client::view!(Deployment);
+coracle_client::view!(WithStatus);
 
 pub fn deployment(name: &str, replicas: usize, pod_spec: Value) -> Value {
     json!({
@@ -50,25 +50,67 @@ pub fn three_pods(target: &Target, figures: &mut Figures) -> Result<()> {
     Ok(())
 }
 
-pub fn hundred_pods(target: &Target, figures: &mut Figures) -> Result<()> {
+pub fn many_pods(target: &Target, figures: &mut Figures, pods: usize) -> Result<()> {
+    let (namespace, count) = (warm_namespace(target)?, grouped(pods));
+    figures.time(&format!("{count} pods ready"), roll_out(target, &namespace, pods, &Value::Null)?);
+    target.measure_memory(figures, &format!("Memory with {count} pods"));
+    figures.time(&format!("{count} pods deleted"), remove(target, &namespace)?);
+    Ok(())
+}
+
+pub fn rolling_updates(target: &Target, figures: &mut Figures) -> Result<()> {
     let namespace = warm_namespace(target)?;
-    figures.time("100 pods ready", roll_out(target, &namespace, 100, &Value::Null)?);
-    target.measure_memory(figures, "Memory with 100 pods");
-    figures.time("100 pods deleted", remove(target, &namespace)?);
+    for replicas in [3, 30] {
+        roll_out(target, &namespace, replicas, &json!({"httpGet": {"path": "/ready", "port": 8080}}))?;
+        let patch = json!({"spec": {"template": {"metadata": {"labels": {"release": "second"}}}}});
+        let began = Instant::now();
+        target.block_on(target.client.patch(
+            DEPLOYMENTS,
+            &ObjectKey::new(&namespace, "web"),
+            PatchKind::Merge,
+            patch,
+        ))?;
+        target.wait_for::<WithStatus>(DEPLOYMENTS, Scope::namespace(&namespace), |all| {
+            let is_whole = |status: &Value| {
+                ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|count| status[count] == replicas)
+            };
+            all.all().iter().any(|web| web.status["observedGeneration"] == 2 && is_whole(&web.status))
+        })?;
+        figures.time(&format!("A rolling update of {replicas} pods"), began.elapsed());
+        remove(target, &namespace)?;
+    }
+    Ok(())
+}
+
+pub fn jobs(target: &Target, figures: &mut Figures) -> Result<()> {
+    let namespace = warm_namespace(target)?;
+    let container = json!({"name": "work", "image": target.image, "command": ["true"]});
+    let template = json!({"spec": {"restartPolicy": "Never", "containers": [container]}});
+    for (name, completions) in [("A Job of one pod", 1), ("A Job of 40 pods, ten at a time", 40)] {
+        let key = ObjectKey::new(&namespace, &format!("job-{completions}"));
+        let spec = json!({"completions": completions, "parallelism": 10, "template": template});
+        let began = Instant::now();
+        target.create(JOBS, &namespace, json!({"metadata": {"name": key.name}, "spec": spec}))?;
+        target.wait_for::<WithStatus>(JOBS, Scope::object(&key), |all| {
+            all.get(&key)
+                .is_some_and(|job| job.status["completionTime"].is_string() && job.status["succeeded"] == completions)
+        })?;
+        figures.time(name, began.elapsed());
+    }
     Ok(())
 }
 
 /// A namespace in which one pod has run, so that the image is present.
-fn warm_namespace(target: &Target) -> Result<String> {
+pub fn warm_namespace(target: &Target) -> Result<String> {
     let namespace = target.namespace()?;
     roll_out(target, &namespace, 1, &Value::Null)?;
     remove(target, &namespace)?;
     Ok(namespace)
 }
 
-fn roll_out(target: &Target, namespace: &str, replicas: usize, probe: &Value) -> Result<Duration> {
+pub fn roll_out(target: &Target, namespace: &str, replicas: usize, probe: &Value) -> Result<Duration> {
     let deployments = target.block_on(async {
-        let cache = Cache::<Deployment>::start(&target.client, DEPLOYMENTS, Scope::namespace(namespace));
+        let cache = Cache::<WithStatus>::start(&target.client, DEPLOYMENTS, Scope::namespace(namespace));
         cache.try_synced().await.map(|()| cache)
     })?;
     let pod = json!({"containers": [{"name": "web", "image": target.image, "readinessProbe": probe}]});
@@ -78,7 +120,7 @@ fn roll_out(target: &Target, namespace: &str, replicas: usize, probe: &Value) ->
     target.create(DEPLOYMENTS, namespace, deployment("web", replicas, pod))?;
     let service = target.create(SERVICES, namespace, service)?;
     let is_ready =
-        |cache: &Cache<Deployment>| cache.named(namespace, "web").filter(|web| web.status["readyReplicas"] == replicas);
+        |cache: &Cache<WithStatus>| cache.named(namespace, "web").filter(|web| web.status["readyReplicas"] == replicas);
     target.block_on(async { tokio::time::timeout(PATIENCE, deployments.wait_for(is_ready)).await })?;
     let address = SocketAddr::new(service["spec"]["clusterIP"].as_str().context("no ClusterIP")?.parse()?, 8080);
     poll("an answer", Duration::from_millis(1), || Ok(ask(address).is_ok()))?;
@@ -102,10 +144,7 @@ fn remove(target: &Target, namespace: &str) -> Result<Duration> {
     for resource in [DEPLOYMENTS, SERVICES] {
         target.block_on(target.client.delete_with(resource, &ObjectKey::new(namespace, "web"), json!({})))?;
     }
-    target.block_on(async {
-        let pods = Cache::<MetaOnly>::start(&target.client, PODS, Scope::namespace(namespace));
-        tokio::time::timeout(PATIENCE, pods.wait_for(|pods| pods.is_empty().then_some(()))).await
-    })?;
+    target.wait_for::<MetaOnly>(PODS, Scope::namespace(namespace), Cache::is_empty)?;
     let took = began.elapsed();
     std::thread::sleep(Duration::from_secs(2));
     Ok(took)

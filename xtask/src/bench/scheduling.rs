@@ -9,11 +9,10 @@ use coracle_model::Time;
 use coracle_model::node::Node;
 use coracle_model::pod::Pod;
 use coracle_model::resource::{DEPLOYMENTS, NODES, PODS};
-use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
 use super::report::Figures;
-use super::rollout::{Deployment, deployment};
+use super::rollout::{WithStatus, deployment};
 use super::target::{Target, poll};
 
 const REPLICAS: usize = 200;
@@ -52,7 +51,7 @@ fn bind(
     }
     let pause = Duration::from_millis(deployments as u64);
     poll("every pod to exist", pause, || {
-        let all = target.block_on(target.client.list::<Deployment>(DEPLOYMENTS, &scope))?;
+        let all = target.block_on(target.client.list::<WithStatus>(DEPLOYMENTS, &scope))?;
         Ok(all.iter().all(|deployment| deployment.status["replicas"] == REPLICAS))
     })?;
     poll("every pod to be bound", pause, || {
@@ -86,18 +85,16 @@ fn pod_spec(target: &Target, app: &str, apart: bool) -> Value {
     spec
 }
 
-fn add_nodes(target: &Target, count: usize) -> Result<()> {
+pub fn add_nodes(target: &Target, count: usize) -> Result<()> {
     let node = |number: usize| {
         let (name, size) = (format!("node-{number}"), json!({"cpu": "4", "memory": "16Gi", "pods": "110"}));
         let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": Time::now(), "lastTransitionTime": Time::now()});
         json!({
-            "apiVersion": "v1", "kind": "Node",
             "metadata": {"name": name, "labels": {HOSTNAME: name, ZONE: format!("zone-{}", number % 3)}},
             "status": {"capacity": size, "allocatable": size, "conditions": [ready]},
         })
     };
-    let creates = futures::stream::iter(0..count).map(|number| target.client.create(NODES, "", node(number)));
-    target.block_on(creates.buffer_unordered(32).map_ok(drop).try_collect::<()>())?;
+    target.create_all(NODES, "", (0..count).map(node))?;
     poll("the nodes to lose their not-ready taint", Duration::from_millis(500), || {
         let nodes = target.block_on(target.client.list::<Node>(NODES, &Scope::default()))?;
         Ok(nodes.iter().all(|node| node.spec.taints.is_empty()))

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use coracle_testkit::Host;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait, waitpid};
 
 /// One cgroup in each hierarchy, which the trial sees as the root.
 pub struct Cgroups(Vec<PathBuf>);
@@ -52,6 +52,17 @@ pub fn enter() -> Host {
     host.sh(r#"findmnt -rn -t cgroup,cgroup2 -o TARGET,FSTYPE,FS-OPTIONS |
         while read -r folder type options; do umount "$folder"; mount -t "$type" -o "$options" none "$folder"; done"#);
     host
+}
+
+/// Kills the `coracle up` that the sealed child started.
+pub fn end_daemon() -> Result<()> {
+    let is_daemon = |pid: &i32| {
+        fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.split(|byte| *byte == 0).nth(1) == Some(b"up"))
+    };
+    let daemon =
+        super::processes::others().into_iter().find(is_daemon).and_then(Pid::from_raw).context("no daemon runs")?;
+    kill_process(daemon, Signal::KILL)?;
+    waitpid(Some(daemon), WaitOptions::empty()).map(drop).context("waiting for the daemon")
 }
 
 /// Called in the sealed child, whose `/proc` shows only what the trial started.
