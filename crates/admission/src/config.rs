@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use coracle_model::json::Read;
-use coracle_schema::Format;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -23,21 +22,15 @@ pub struct Settings {
 
 /// Pod Security is the one plugin with a configuration. That of any other is refused, since it would have no effect.
 pub(crate) fn read(path: &Path) -> Result<PodSecurity> {
-    let (file, mut security) = (document(path)?, PodSecurity::default());
+    let (file, mut security) = (coracle_files::read_one::<Value>(path)?, PodSecurity::default());
     ensure!(file["kind"] == "AdmissionConfiguration", "its kind is not AdmissionConfiguration");
     for plugin in file["plugins"].items() {
         ensure!(plugin["name"] == "PodSecurity", "only PodSecurity can be configured, and not {}", plugin["name"]);
         let configuration = match (&plugin["configuration"], plugin["path"].as_str()) {
-            (Value::Null, Some(beside)) => {
-                document(&path.with_file_name(beside)).with_context(|| format!("reading {beside}"))?
-            }
+            (Value::Null, Some(beside)) => coracle_files::read_one(&path.with_file_name(beside))?,
             (inline, _) => inline.clone(),
         };
         security = PodSecurity::deserialize(configuration).context("configuring PodSecurity")?;
     }
     Ok(security)
-}
-
-fn document(path: &Path) -> Result<Value> {
-    Ok(coracle_schema::parse(Format::Yaml, &std::fs::read(path)?)?.value)
 }

@@ -68,6 +68,6 @@ impl Auth {
 
     /// Offers HTTP/2 and 1.1, with a certificate for `hosts`, which are DNS names and IP addresses.
     pub fn tls(&self, hosts: &[String]) -> Result<Arc<rustls::ServerConfig>> {
-        tls::server_config(&self.pki, hosts)
+        tls::server_config(&self.pki, hosts, &self.options)
     }
 }

@@ -1,14 +1,10 @@
 //! The flags, named as kube-apiserver's are.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use jiff::SignedDuration;
-use serde::de::DeserializeOwned;
-
-use crate::pki::read_text;
+use coracle_model::duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, serde::Deserialize)]
 #[value(rename_all = "verbatim")]
@@ -29,6 +25,9 @@ pub enum Mode {
 #[group(id = "auth")]
 #[command(next_help_heading = "Authentication and authorization")]
 pub struct Options {
+    /// The files of a certificate and its key to serve, in place of one from the cluster's CA.
+    #[arg(skip)]
+    pub serving_files: Option<(PathBuf, PathBuf)>,
     /// Also accept client certificates from these CAs
     #[arg(long, value_name = "FILE")]
     pub client_ca_file: Option<PathBuf>,
@@ -142,16 +141,4 @@ pub struct Options {
     /// The version of SubjectAccessReview that it gets [default: v1beta1]
     #[arg(long, value_name = "VERSION", value_parser = ["v1", "v1beta1"])]
     pub authorization_webhook_version: Option<String>,
-}
-
-/// Reads `90s` or `1h30m`.
-pub(crate) fn duration(text: &str) -> Result<Duration, jiff::Error> {
-    if text == "0" { Ok(Duration::ZERO) } else { text.parse::<SignedDuration>()?.try_into() }
-}
-
-/// Reads a YAML or JSON configuration file.
-pub(crate) fn read_config<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let options = serde_saphyr::options! { with_snippet: false };
-    serde_saphyr::from_str_with_options(&read_text(path)?, options)
-        .with_context(|| format!("reading {}", path.display()))
 }

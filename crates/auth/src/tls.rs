@@ -17,10 +17,15 @@ use rustls::sign::CertifiedKey;
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
 use x509_parser::prelude::{X509Certificate, parse_x509_certificate};
 
-use crate::Pki;
+use crate::pki::read_text;
+use crate::{Options, Pki};
 
-pub(crate) fn server_config(pki: &Arc<Pki>, hosts: &[String]) -> Result<Arc<ServerConfig>> {
-    let certificate = Renewing { current: Mutex::new(issue(pki, hosts)?), pki: pki.clone(), hosts: hosts.to_vec() };
+pub(crate) fn server_config(pki: &Arc<Pki>, hosts: &[String], options: &Options) -> Result<Arc<ServerConfig>> {
+    let first = match &options.serving_files {
+        Some((certificate, key)) => (certified(&read_text(certificate)?, &read_text(key)?)?, Timestamp::MAX),
+        None => issue(pki, hosts)?,
+    };
+    let certificate = Renewing { current: Mutex::new(first), pki: pki.clone(), hosts: hosts.to_vec() };
     let verifier = Arc::new(AnyKeyHolder(tls::provider().signature_verification_algorithms));
     let mut config = tls::server().with_client_cert_verifier(verifier).with_cert_resolver(Arc::new(certificate));
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
@@ -30,9 +35,13 @@ pub(crate) fn server_config(pki: &Arc<Pki>, hosts: &[String]) -> Result<Arc<Serv
 fn issue(pki: &Pki, hosts: &[String]) -> Result<(Arc<CertifiedKey>, Timestamp)> {
     let usage = ExtendedKeyUsagePurpose::ServerAuth;
     let issued = pki.authority().issue("kube-apiserver", None, hosts, usage, Timestamp::now())?;
-    let chain = tls::certificates(issued.certificate_pem.as_bytes())?;
-    let key = PrivateKeyDer::from_pem_slice(issued.key_pem.as_bytes())?;
-    Ok((Arc::new(CertifiedKey::from_der(chain, key, &tls::provider())?), issued.renew_at))
+    Ok((certified(&issued.certificate_pem, &issued.key_pem)?, issued.renew_at))
+}
+
+fn certified(certificate_pem: &str, key_pem: &str) -> Result<Arc<CertifiedKey>> {
+    let chain = tls::certificates(certificate_pem.as_bytes())?;
+    let key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes())?;
+    Ok(Arc::new(CertifiedKey::from_der(chain, key, &tls::provider())?))
 }
 
 /// The serving certificate, replaced by the first handshake after it falls due. Its key never reaches the disk.

@@ -76,37 +76,35 @@ fn find<'a>(entries: &'a [Entry], what: &str, name: &str) -> Result<&'a Entry> {
 }
 
 impl Kubeconfig {
-    /// Reads `path`, or else the files in `KUBECONFIG`, or else `~/.kube/config`. The first to set a thing wins.
+    /// The files in `KUBECONFIG`, or else `~/.kube/config`.
+    pub fn default_paths() -> Vec<PathBuf> {
+        match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+            Some(list) => env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect(),
+            None => env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+        }
+    }
+
+    /// Reads `path`, or else the default paths. The first to set a thing wins.
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let paths: Vec<PathBuf> = match (path, env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
-            (Some(path), _) => vec![path.into()],
-            (None, Some(list)) => env::split_paths(&list).filter(|path| path.exists()).collect(),
-            (None, None) => {
-                env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists()).into_iter().collect()
-            }
-        };
+        let existing = || Self::default_paths().into_iter().filter(|path| path.exists()).collect();
+        let paths: Vec<PathBuf> = path.map_or_else(existing, |path| vec![path.into()]);
         ensure!(!paths.is_empty(), "found no kubeconfig: pass --kubeconfig, or set KUBECONFIG to a file that exists");
         let mut merged = Self::default();
         for path in paths {
-            let mut file = Self::read(&path).with_context(|| format!("reading the kubeconfig {}", path.display()))?;
-            for entry in file.clusters.iter_mut().chain(&mut file.users) {
-                entry.folder = path.parent().unwrap_or(&path).into();
+            for document in coracle_files::read(&path).context("reading the kubeconfig")? {
+                let mut file: Self = document.decode().context("reading the kubeconfig")?;
+                for entry in file.clusters.iter_mut().chain(&mut file.users) {
+                    entry.folder = path.parent().unwrap_or(&path).into();
+                }
+                if merged.current_context.is_empty() {
+                    merged.current_context = file.current_context;
+                }
+                merged.clusters.append(&mut file.clusters);
+                merged.users.append(&mut file.users);
+                merged.contexts.append(&mut file.contexts);
             }
-            if merged.current_context.is_empty() {
-                merged.current_context = file.current_context;
-            }
-            merged.clusters.append(&mut file.clusters);
-            merged.users.append(&mut file.users);
-            merged.contexts.append(&mut file.contexts);
         }
         Ok(merged)
-    }
-
-    fn read(path: &Path) -> Result<Self> {
-        // A snippet of the file in an error could show a credential.
-        let options = serde_saphyr::options! { with_snippet: false };
-        let parsed: Option<Self> = serde_saphyr::from_reader_with_options(fs::File::open(path)?, options)?;
-        Ok(parsed.unwrap_or_default())
     }
 
     /// Resolves a context, by default the current one, and runs its user's credential plugin if it has one.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use coracle_client::{Access, Kubeconfig};
+use coracle_model::duration;
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
@@ -43,11 +44,6 @@ pub struct Connection {
     /// How long each request may take; 0 means no limit
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     request_timeout: Duration,
-}
-
-/// `90s` or `1m30s`, or a bare number of seconds.
-pub fn duration(text: &str) -> Result<Duration> {
-    text.parse().map(Duration::from_secs).or_else(|_| Ok(text.parse::<jiff::SignedDuration>()?.try_into()?))
 }
 
 impl Connection {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use coracle_client::{Access, Kubeconfig};
 use coracle_model::names::is_dns_label;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
@@ -93,7 +94,7 @@ impl Folder {
         let has_files = |name: &&str| fs::read_dir(path.join(name)).is_ok_and(|mut entries| entries.next().is_some());
         let has_file = |name: &&str| path.join(name).exists();
         let taken = FOLDERS.into_iter().find(has_files).or([SETTINGS, LOG].into_iter().find(has_file));
-        if let Some(name) = taken.filter(|_| !holds_cluster(path).unwrap_or_default()) {
+        if let Some(name) = taken.filter(|_| !Self::exists(path)) {
             bail!(
                 "{} is not Coracle's, and a cluster there would overwrite or delete it: choose another --data-dir",
                 path.join(name).display()
@@ -103,6 +104,10 @@ impl Folder {
         let made = FOLDERS.iter().try_for_each(|name| make(path.join(name)));
         made.with_context(|| format!("making the data folder {} (choose another with --data-dir)", path.display()))?;
         Self::at(path)
+    }
+
+    pub fn exists(path: &Path) -> bool {
+        holds_cluster(path).unwrap_or_default()
     }
 
     /// `None` if no cluster was ever started there.
@@ -128,6 +133,11 @@ impl Folder {
 
     pub fn kubeconfig(&self) -> PathBuf {
         self.path.join(KUBECONFIG)
+    }
+
+    /// The administrator's.
+    pub fn access(&self) -> Result<Access> {
+        Kubeconfig::load(Some(&self.kubeconfig()))?.access(None, None, None)
     }
 
     pub fn settings(&self) -> PathBuf {

@@ -16,7 +16,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::connection::duration;
+use coracle_model::duration;
 
 #[derive(Args)]
 pub struct Options {

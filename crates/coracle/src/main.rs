@@ -1,14 +1,20 @@
 //! The binary: flags and wiring.
 
+mod apply;
 mod arguments;
+mod config_file;
 mod connection;
 mod demo;
 mod down;
+mod envtest;
 mod folder;
 mod hello;
+mod help;
 mod image;
+mod kubeconfig;
 mod memory;
 mod run;
+mod status;
 mod throwaway;
 mod up;
 mod why;
@@ -36,6 +42,13 @@ enum Command {
     Up(Box<up::Options>),
     /// Stop a cluster and remove all that it made on this machine
     Down(down::Options),
+    /// List this user's named clusters
+    #[command(alias = "ls")]
+    List,
+    /// Show whether a cluster is ready, and what runs in it
+    Status(folder::Location),
+    /// Print a cluster's kubeconfig, or merge it into yours
+    Kubeconfig(kubeconfig::Options),
     /// Run a command with a throwaway cluster, and pass its exit status on
     Run(Box<run::Options>),
     /// Name the hop where a rollout stopped, the cause and the fix, on any cluster
@@ -44,6 +57,16 @@ enum Command {
     Demo,
     /// Import, list and remove the node's images
     Image(image::Options),
+    /// Write a folder for KUBEBUILDER_ASSETS, with which controller-runtime's envtest starts Coracle
+    Envtest(envtest::Options),
+    /// Print the script that completes these commands in a shell
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
+    /// One of the programs in envtest's folder
+    #[command(hide = true)]
+    StandIn(envtest::StandIn),
     /// The web server of the image coracle.local/hello
     #[command(hide = true)]
     Hello(hello::Options),
@@ -51,7 +74,7 @@ enum Command {
 
 fn main() -> ExitCode {
     coracle_runtime::supervise_if_asked();
-    let cli = Cli::parse_from(arguments::all());
+    let cli = arguments::parse();
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
     log.with_max_level(cli.log_level).init();
     run(cli.command).unwrap_or_else(|error| {
@@ -65,6 +88,12 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Up(options) => up::run(*options)?,
         Command::Down(options) => down::run(&options)?,
         Command::Why(options) => return Ok(why::run(*options)),
+        Command::List => status::list()?,
+        Command::Status(location) => return status::show(&location),
+        Command::Kubeconfig(options) => kubeconfig::run(&options)?,
+        Command::Envtest(options) => envtest::write_folder(&options)?,
+        Command::StandIn(program) => envtest::stand_in(&program)?,
+        Command::Completions { shell } => help::print_completions(shell),
         Command::Run(options) => return Ok(run::run(&options)),
         Command::Demo => return demo::run(),
         Command::Image(options) => image::run(options)?,

@@ -44,7 +44,7 @@ fn with_cluster(Options { command, cluster }: &Options) -> Result<ExitCode> {
         "a throwaway cluster takes no --name, --data-dir or --detach: `coracle up` starts one that stays"
     );
     let (program, arguments) = command.split_first().context("name a command after --")?;
-    throwaway::with_signals(crate::arguments::flags_of("run")?, async |cluster, signals| {
+    throwaway::with_signals(crate::arguments::flags_of("run"), async |cluster, signals| {
         let mut child = match cluster.command(program).args(arguments).spawn() {
             Ok(child) => child,
             Err(error) => {

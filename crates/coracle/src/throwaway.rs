@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use coracle_client::{Access, Client, Https, Kubeconfig};
+use coracle_client::{Access, Client, Https};
 use futures::future::select_all;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
@@ -82,7 +82,7 @@ impl Throwaway {
     }
 
     pub fn access(&self) -> Result<Access> {
-        Kubeconfig::load(Some(&self.kubeconfig()))?.access(None, None, None)
+        self.folder.access()
     }
 
     /// An administrator's.

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use coracle_model::duration;
 use coracle_why::render::{self, Style};
 use coracle_why::{Cluster, HopState, Inquiry, Patience, Reports, Subject, Verdict};
 
-use crate::connection::{Connection, duration};
+use crate::connection::Connection;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Output {
@@ -77,7 +78,7 @@ pub fn style() -> Style {
 
 async fn answer(options: &Options) -> Result<ExitCode> {
     let subject = if !options.filename.is_empty() {
-        Subject::Manifests(coracle_why::read_manifests(&options.filename)?)
+        Subject::Manifests(crate::apply::read(&options.filename)?.into_iter().map(|manifest| manifest.object).collect())
     } else if options.target.is_empty() {
         Subject::Everything
     } else {

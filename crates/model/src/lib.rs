@@ -33,7 +33,7 @@ pub use quantity::{Quantity, QuantityError, QuantityFormat};
 pub use resource::Resource;
 pub use selector::{LabelSelector, Operator, Requirement, Selector, SelectorError};
 pub use status::{Cause, Details, Status};
-pub use time::{MicroTime, Time, human_duration, positive_duration};
+pub use time::{MicroTime, Time, duration, human_duration, positive_duration};
 pub use user::User;
 
 /// A string that keeps up to 24 bytes inline, as most names and labels are.

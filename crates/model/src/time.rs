@@ -112,10 +112,17 @@ impl Serialize for MicroTime {
     }
 }
 
-/// Reads a flag such as `90s` or `1h30m`.
+/// Reads a flag such as `90s`, `1h30m` or a bare number of seconds.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into()));
+    let with_units = || text.parse::<SignedDuration>().ok()?.try_into().ok();
+    seconds.or_else(with_units).ok_or("expected a duration, such as 90s or 1h30m")
+}
+
+/// Like [`duration`], for a value that needs its unit and cannot be zero.
 pub fn positive_duration(text: &str) -> Result<Duration, &'static str> {
-    let positive = text.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive);
-    positive.map(SignedDuration::unsigned_abs).ok_or("expected a positive duration, such as 90s or 1h30m")
+    let positive = duration(text).ok().filter(|length| !length.is_zero() && text.parse::<u32>().is_err());
+    positive.ok_or("expected a positive duration, such as 90s or 1h30m")
 }
 
 /// An age as kubectl's AGE column gives it, such as `90s`, `5m30s` or `12d`.

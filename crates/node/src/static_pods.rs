@@ -1,17 +1,17 @@
 //! Keeps a pod running for each manifest in a folder, through its mirror in the API.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use coracle_client::{Request, Verb, ignore_not_found};
+use coracle_model::Status;
 use coracle_model::pod::NAME_STAYS_FREE;
 use coracle_model::resource::PODS;
-use coracle_schema::Format;
+use coracle_schema::Manifest;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use serde_json::{Value, json};
 use tokio::io::Interest;
@@ -26,8 +26,8 @@ const FILE_ANNOTATION: &str = "coracle.local/manifest";
 const LARGEST_MANIFEST: u64 = 3 << 20;
 const RETRY: Duration = Duration::from_secs(10);
 
-/// Each file's mirror pod, or why it has none.
-type Manifests = BTreeMap<String, anyhow::Result<Value>>;
+/// Each file's mirror pods, or why it has none.
+type Manifests = BTreeMap<String, anyhow::Result<Vec<Manifest>>>;
 
 pub fn start(node: &Arc<Node>) -> anyhow::Result<()> {
     let folder = node.cluster.flags.static_pods.as_deref();
@@ -80,35 +80,46 @@ fn report(node: &Node, error: &anyhow::Error) {
 /// Returns whether the API took every pod.
 async fn reconcile(node: &Arc<Node>) -> anyhow::Result<bool> {
     let (Some(host), reader) = (&node.host, node.clone()) else { return Ok(true) };
-    let mut manifests = host.slow.run(move || read_folder(&reader)).await?;
+    let manifests = host.slow.run(move || read_folder(&reader)).await?;
     let mut mirrors = node.cluster.pods.all();
     mirrors.retain(|pod| pod.node_name == node.name() && is_mirror(pod));
+    let (mut running, mut changing) = (Vec::new(), Vec::new());
     for mirror in &mirrors {
         let annotation = |name| mirror.metadata.annotations.get(name).unwrap_or_default();
-        let is_wanted = match manifests.get(annotation(FILE_ANNOTATION)) {
-            Some(Ok(pod)) => pod["metadata"]["annotations"][MIRROR_ANNOTATION] == annotation(MIRROR_ANNOTATION),
+        let (file, hash) = (annotation(FILE_ANNOTATION), annotation(MIRROR_ANNOTATION));
+        let is_wanted = match manifests.get(file) {
+            Some(Ok(pods)) => pods.iter().any(|pod| hash_of(pod) == hash),
             broken_or_gone => broken_or_gone.is_some(),
         };
+        if is_wanted {
+            running.push((file, hash))
+        } else {
+            changing.push(file)
+        }
         if !is_wanted && !mirror.metadata.is_deleting() {
             ignore_not_found(node.client.delete(PODS, &mirror.metadata).await).context("deleting a mirror pod")?;
         }
     }
-    // A changed pod is made once its old mirror has gone.
-    let has_mirror =
-        |file: &str| mirrors.iter().any(|mirror| mirror.metadata.annotations.get(FILE_ANNOTATION) == Some(file));
-    manifests.retain(|file, manifest| manifest.is_err() || !has_mirror(file));
     let mut is_complete = true;
-    for (file, manifest) in manifests {
-        let created = match manifest {
-            Ok(pod) => create(node, pod).await.inspect_err(|_| is_complete = false),
-            Err(error) => Err(error),
-        };
-        created.context(file).unwrap_or_else(|error| report(node, &error));
+    // A changed pod is made once its old mirror has gone.
+    for (file, pods) in manifests.into_iter().filter(|(file, _)| !changing.contains(&file.as_str())) {
+        for pod in pods.inspect_err(|error| report(node, error)).unwrap_or_default() {
+            if !running.contains(&(&file, hash_of(&pod)))
+                && let Err(refusal) = create(node, pod.object.clone()).await
+            {
+                is_complete = false;
+                report(node, &pod.refused(&refusal).into());
+            }
+        }
     }
     Ok(is_complete)
 }
 
-async fn create(node: &Node, pod: Value) -> anyhow::Result<()> {
+fn hash_of(pod: &Manifest) -> &str {
+    pod.object["metadata"]["annotations"][MIRROR_ANNOTATION].as_str().unwrap_or_default()
+}
+
+async fn create(node: &Node, pod: Value) -> Result<(), Status> {
     let request = Request::new(Verb::Create, PODS, pod["metadata"]["namespace"].as_str().unwrap_or("default"), "");
     let revision = node.client.call(request.param("fieldValidation", "Strict").body(pod)).await?.revision;
     node.cluster.pods.reached(revision).await;
@@ -116,27 +127,23 @@ async fn create(node: &Node, pod: Value) -> anyhow::Result<()> {
 }
 
 fn read_folder(node: &Node) -> anyhow::Result<Manifests> {
-    let mut manifests = Manifests::new();
-    let Some(folder) = &node.cluster.flags.static_pods else { return Ok(manifests) };
+    let Some(folder) = &node.cluster.flags.static_pods else { return Ok(Manifests::new()) };
     let uid = node.view().context("the Node is missing")?.metadata.uid.clone();
-    for entry in std::fs::read_dir(folder).with_context(|| format!("reading {}", folder.display()))? {
-        let path = entry?.path();
-        let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        // Editors leave swap and backup files beside the real one.
-        let is_manifest = !file.starts_with('.') && [".yaml", ".yml", ".json"].iter().any(|end| file.ends_with(end));
-        if is_manifest && path.is_file() {
-            let mirror = read(&path).and_then(|pod| mirror(pod, &file, node.name(), &uid));
-            manifests.insert(file, mirror);
+    let read = |path: &Path, file: &str| {
+        ensure!(path.metadata()?.len() <= LARGEST_MANIFEST, "{}: it is larger than 3 MiB", path.display());
+        let mut pods = Manifest::all_in(coracle_files::read(path)?)?;
+        // An editor empties a file before it writes it.
+        ensure!(!pods.is_empty(), "{}: it holds no Pod", path.display());
+        for pod in &mut pods {
+            pod.object = mirror(pod.object.take(), file, node.name(), &uid).map_err(|error| pod.mistake("", error))?;
         }
-    }
-    Ok(manifests)
-}
-
-fn read(path: &Path) -> anyhow::Result<Value> {
-    let mut text = Vec::new();
-    std::fs::File::open(path)?.take(LARGEST_MANIFEST + 1).read_to_end(&mut text)?;
-    ensure!(text.len() as u64 <= LARGEST_MANIFEST, "it is larger than 3 MiB");
-    Ok(coracle_schema::parse(Format::Yaml, &text)?.value)
+        Ok(pods)
+    };
+    let entry = |path: &PathBuf| {
+        let file = path.file_name().unwrap_or_default().to_string_lossy();
+        (file.to_string(), read(path, &file))
+    };
+    Ok(coracle_files::files_in(folder)?.iter().map(entry).collect())
 }
 
 fn mirror(mut pod: Value, file: &str, node: &str, node_uid: &str) -> anyhow::Result<Value> {

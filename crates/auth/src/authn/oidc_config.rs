@@ -5,7 +5,6 @@ use serde::Deserialize;
 
 use super::claims::{ClaimMappings, ClaimRule, Mapping, UserRule};
 use crate::jwt::ALGORITHMS;
-use crate::options::read_config;
 use crate::pki::read_text;
 use crate::{Mode, Options};
 
@@ -60,7 +59,9 @@ pub(super) struct Issuer {
 impl Config {
     pub fn new(options: &Options) -> Result<Self> {
         let mut config = match &options.authentication_config {
-            Some(path) => read_config::<Self>(path)?.checked().with_context(|| format!("in {}", path.display()))?,
+            Some(path) => {
+                coracle_files::read_one::<Self>(path)?.checked().with_context(|| format!("in {}", path.display()))?
+            }
             None => Self { jwt: Vec::from_iter(Provider::from_flags(options)?), ..Self::default() },
         };
         let both = options.anonymous_auth.is_some() && config.anonymous.is_some();

@@ -12,7 +12,6 @@ use super::abac::Policies;
 use super::webhook::Webhook;
 use crate::expression::OnRequest;
 use crate::memo::Memo;
-use crate::options::{duration, read_config};
 use crate::remote::{Remote, TIMEOUT};
 use crate::{Mode, Options};
 
@@ -70,7 +69,7 @@ struct Condition {
 
 pub(super) fn chain(options: &Options) -> Result<Vec<Authorizer>> {
     if let Some(path) = &options.authorization_config {
-        return from_file(read_config(path)?, options).with_context(|| format!("in {}", path.display()));
+        return from_file(coracle_files::read_one(path)?, options).with_context(|| format!("in {}", path.display()));
     }
     let given = options.authorization_mode.as_slice();
     let modes = if given.is_empty() { &[Mode::Node, Mode::Rbac] } else { given };
@@ -128,11 +127,13 @@ impl WebhookEntry {
         ensure!(["v1", "v1beta1"].contains(&&*version), "subjectAccessReviewVersion must be v1 or v1beta1");
         let path = self.connection_info.kube_config_file.filter(|_| self.connection_info.r#type == "KubeConfigFile");
         let path = path.context("connectionInfo needs type: KubeConfigFile and a kubeConfigFile")?;
-        let timeout = duration(&self.timeout).context("reading timeout")?;
+        let timeout = coracle_model::duration(&self.timeout).map_err(anyhow::Error::msg).context("reading timeout")?;
         ensure!(!timeout.is_zero() && timeout <= Duration::from_secs(30), "timeout must be above 0s and at most 30s");
         let keep = |enabled: Option<bool>, given: Option<String>, default| match enabled {
             Some(false) => Ok(Duration::ZERO),
-            _ => given.map_or(Ok(default), |text| duration(&text).context("reading a TTL")),
+            _ => given.map_or(Ok(default), |text| {
+                coracle_model::duration(&text).map_err(anyhow::Error::msg).context("reading a TTL")
+            }),
         };
         Ok(Authorizer::Webhook(Box::new(Webhook {
             remote: Remote::webhook(&path, timeout)?,

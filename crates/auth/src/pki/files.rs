@@ -10,8 +10,7 @@ use tempfile::NamedTempFile;
 
 /// A text file without its byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("reading {} as UTF-8", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(coracle_files::read_text(path)?)
 }
 
 /// The certificates in a PEM file, of which there must be at least one.

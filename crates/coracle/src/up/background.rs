@@ -11,7 +11,7 @@ use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
 
 use anyhow::{Context, Result, anyhow};
-use clap::{Args, ValueEnum};
+use clap::ValueEnum;
 use rustix::net::{RecvFlags, recv};
 use tokio::io::AsyncReadExt;
 
@@ -23,15 +23,6 @@ const ROLE_FLAG: &str = "--started-as";
 pub enum Role {
     Detached,
     Throwaway,
-}
-
-#[derive(Args)]
-pub struct Start {
-    /// Return once the cluster is ready, and leave it running in the background
-    #[arg(short, long)]
-    pub detach: bool,
-    #[arg(long = "started-as", hide = true)]
-    pub role: Option<Role>,
 }
 
 pub struct Daemon {
@@ -75,7 +66,7 @@ impl Daemon {
 /// Starts a daemon with this command's own flags, and returns once its cluster is ready.
 #[tokio::main(flavor = "current_thread")]
 pub async fn detach(folder: &Folder) -> Result<()> {
-    Daemon::spawn(folder, Role::Detached, &crate::arguments::flags_of("up")?)?.ready().await
+    Daemon::spawn(folder, Role::Detached, &crate::arguments::flags_of("up"))?.ready().await
 }
 
 /// So that neither Ctrl-C nor the end of the terminal reaches the daemon, and it holds no pipe of its parent's open.

@@ -7,6 +7,7 @@ mod loops;
 mod machine;
 mod options;
 mod settings;
+mod start;
 mod vacancy;
 
 use std::io::{ErrorKind, Write};
@@ -15,9 +16,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use background::Start;
 use cluster::Cluster;
 pub use options::Options;
+pub use settings::Settings;
+use start::Start;
 
 use self::background::Role;
 use crate::down::clear_host;
@@ -49,8 +51,10 @@ pub fn run(options: Options) -> Result<()> {
     if options.start.detach && role.is_none() {
         return background::detach(&folder).map(|()| announce(&folder));
     }
+    let manifests = crate::apply::read(&options.start.apply)?;
     role.map(|_| background::leave_terminal()).transpose()?;
     let outcome = with_cluster(&folder, &options, async |cluster| {
+        crate::apply::apply(&cluster.admin, manifests).await?;
         cluster.write_kubeconfig(&folder)?;
         announce(&folder);
         tokio::time::sleep(SETTLING).await;

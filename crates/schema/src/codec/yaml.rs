@@ -82,12 +82,13 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Decoded, Error> {
     {
         return Ok(decoded);
     }
-    let text = text_of(bytes)?;
+    let text =
+        coracle_files::decode_text(bytes).map_err(|line| malformed(format!("line {line} is not valid UTF-8")))?;
     let options = granit_parser::options! {
         emit_comments: false, flow_nesting_limit: MAX_DEPTH + 1, block_nesting_limit: MAX_DEPTH + 1
     };
     let mut reader = Reader {
-        events: Parser::new_from_str_with_options(text.trim_start_matches('\u{feff}'), options),
+        events: Parser::new_from_str_with_options(&text, options),
         anchors: HashMap::default(),
         growth: Growth::new("document contains excessive aliasing: its anchors and aliases"),
         findings: Vec::new(),
@@ -100,16 +101,6 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Decoded, Error> {
         }
     };
     Ok(Decoded { value, findings: reader.findings })
-}
-
-fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return str::from_utf8(bytes).map(Cow::Borrowed).map_err(malformed),
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
-    String::from_utf16(&units).map(Cow::Owned).map_err(malformed)
 }
 
 struct Reader<'a> {
