@@ -42,6 +42,9 @@ fn check(path: &Path) -> Result<()> {
         ensure!(decoded.findings.is_empty(), "{format:?} has {:?}", decoded.findings);
         ensure!(decoded.value == expected, "{format:?} decodes to {}", decoded.value);
     }
-    ensure!(protobuf::encode_as(&expected, &schema) == binary, "it encodes to other protobuf bytes");
+    ensure!(
+        protobuf::from_json(&coracle_schema::json::encode(&expected), Some(&schema))? == binary,
+        "it encodes to other protobuf bytes"
+    );
     Ok(())
 }

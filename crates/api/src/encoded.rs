@@ -3,7 +3,8 @@
 
 use bytes::Bytes;
 use coracle_model::Status;
-use coracle_store::{Draft, Object};
+use coracle_schema::json::{write_text, write_value};
+use coracle_store::{Draft, Object, Revision};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -19,19 +20,21 @@ pub(crate) struct Encoded {
     metadata_at: usize,
     /// The JSON of `managedFields`, or nothing.
     managed: Bytes,
+    /// Set if it is an object as the store has it.
+    pub revision: Option<Revision>,
 }
 
 impl From<&Object> for Encoded {
     fn from(object: &Object) -> Self {
         let metadata_at = object.version_at.saturating_sub(VERSION.len());
-        Self { json: object.json.clone(), metadata_at, managed: object.aside.clone() }
+        Self { json: object.json.clone(), metadata_at, managed: object.aside.clone(), revision: Some(object.revision) }
     }
 }
 
 impl Encoded {
     pub fn new(object: &Value, managed: Bytes) -> Self {
         let (json, metadata_at) = lay_out(object, false);
-        Self { json: json.into(), metadata_at, managed }
+        Self { json: json.into(), metadata_at, managed, revision: None }
     }
 
     /// The length of what [`write`](Self::write) writes, give or take a few bytes.
@@ -85,8 +88,11 @@ impl Encoded {
 
 /// Reads JSON that this server wrote.
 pub(crate) fn parse(json: &[u8]) -> Result<Value, Status> {
-    coracle_schema::json::parse(json)
-        .map_err(|cause| Status::internal(format_args!("reading a stored object: {cause}")))
+    coracle_schema::json::parse(json).map_err(unreadable)
+}
+
+pub(crate) fn unreadable(cause: coracle_schema::Error) -> Status {
+    Status::internal(format_args!("reading a stored object: {cause}"))
 }
 
 /// The bytes to store, with a gap for the store to put the `resourceVersion` in.
@@ -104,9 +110,9 @@ fn lay_out(object: &Value, version_gap: bool) -> (Vec<u8>, usize) {
     let mut out = Vec::with_capacity(2048);
     let entry = |out: &mut Vec<u8>, key: &str, value: &Value| {
         out.extend(Some(b',').filter(|_| !out.ends_with(b"{")));
-        write_json(key, out);
+        write_text(out, key);
         out.push(b':');
-        write_json(value, out);
+        write_value(out, value);
     };
     out.push(b'{');
     entry(&mut out, "kind", &object["kind"]);

@@ -1,12 +1,12 @@
 //! One row of the registry: a resource at one version, and how its objects rest in the store.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use coracle_kinds::Kind;
 use coracle_model::json::Read;
 use coracle_model::{Labels, Resource, Status, Str, resource};
-use coracle_schema::Schema;
+use coracle_schema::{Excerpt, Schema};
 use coracle_store::{Collection, Draft, Header, Object, Store};
 use futures::future::BoxFuture;
 use serde_json::Value;
@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::encoded::{self, Encoded};
 use crate::paths::metrics::Requests;
+use crate::render::SharedFrames;
 
 /// How many objects are converted at a time, which bounds the memory of a long list.
 const CONVERSION_BATCH: usize = 500;
@@ -64,6 +65,15 @@ pub(crate) struct Served {
     /// Tells this row from its predecessors in the hashes of OpenAPI documents.
     pub id: u64,
     pub requests: Requests,
+    pub frames: SharedFrames,
+    pub excerpts: Excerpts,
+}
+
+/// What Tables and selectors read of an object, worked out when it is first needed.
+#[derive(Default)]
+pub(crate) struct Excerpts {
+    table: OnceLock<Excerpt>,
+    selectors: OnceLock<Excerpt>,
 }
 
 impl Served {
@@ -80,6 +90,8 @@ impl Served {
             retired: closed.child_token(),
             id: fastrand::u64(..),
             requests: Requests::default(),
+            frames: SharedFrames::default(),
+            excerpts: Excerpts::default(),
             schema,
             kind,
         }
@@ -101,8 +113,19 @@ impl Served {
         self.schema.as_ref().ok_or_else(|| Status::method_not_allowed(format!("{} are read-only", self.resource())))
     }
 
+    /// As much of an object of this version as its row in a Table needs.
+    pub fn table_fields(&self, object: &Encoded) -> Result<Value, Status> {
+        self.excerpts.table.get_or_init(|| self.kind.table_excerpt()).parse(&object.json).map_err(encoded::unreadable)
+    }
+
+    /// As much of a stored object as selectors need.
+    pub fn selectable_fields(&self, stored: &Object) -> Value {
+        let excerpt = || self.indexed_as.as_ref().unwrap_or(&self.kind).selector_excerpt();
+        self.excerpts.selectors.get_or_init(excerpt).parse(&stored.json).unwrap_or_default()
+    }
+
     pub fn header<'a>(&self, stored: &'a Object) -> &'a Header {
-        stored.header(|stored| self.header_of(&encoded::parse(&stored.json).unwrap_or_default()))
+        stored.header(|stored| self.header_of(&self.selectable_fields(stored)))
     }
 
     fn header_of(&self, stored: &Value) -> Header {

@@ -28,6 +28,8 @@ pub(crate) struct Cell {
     format: &'static str,
     wide: bool,
     source: Source,
+    /// The paths that a function reads. Without them, each row costs a tree of the whole object.
+    paths: &'static [&'static str],
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +59,7 @@ impl Cell {
             Flag(_) => "boolean",
             _ => "string",
         };
-        Self { name, cell_type, format: "", wide: false, source }
+        Self { name, cell_type, format: "", wide: false, source, paths: &[""] }
     }
 
     pub const fn wide(self) -> Self {
@@ -70,6 +72,26 @@ impl Cell {
 
     pub const fn formatted(self, format: &'static str) -> Self {
         Self { format, ..self }
+    }
+
+    pub const fn reading(self, paths: &'static [&'static str]) -> Self {
+        Self { paths, ..self }
+    }
+
+    /// All that [`read`](Self::read) looks at.
+    pub fn paths(&self) -> Vec<String> {
+        match self.source {
+            Text(path)
+            | TextOr(path, _)
+            | Int(path)
+            | Flag(path)
+            | Count(path)
+            | Since(path, _)
+            | LabelsAt(path)
+            | SelectorAt(path) => vec![path.into()],
+            Each(list, field) => vec![format!("{list}.{field}")],
+            With(_) | Timed(_) | Raw(_) => self.paths.iter().map(|path| path.to_string()).collect(),
+        }
     }
 
     pub fn column(&self) -> Column {

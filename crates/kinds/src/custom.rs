@@ -141,6 +141,12 @@ impl Rules for CustomRules {
         let cells = self.cells.iter().map(|column| read(column).unwrap_or_default());
         [NAME.read(object, now)].into_iter().chain(cells).collect()
     }
+
+    fn cell_paths(&self) -> Vec<String> {
+        let paths = self.cells.iter().filter_map(|(path, _)| path.as_ref());
+        let holders = paths.map(|path| Vec::from_iter(path.leading_names().take_while(|name| !name.contains('.'))));
+        holders.map(|names| names.join(".")).chain(NAME.paths()).collect()
+    }
 }
 
 /// Nothing, if the value does not suit the column's type.

@@ -2,7 +2,8 @@
 
 use coracle_model::json::Read;
 use coracle_model::{FieldError, Resource, Str, Time};
-use serde_json::{Value, json};
+use coracle_schema::Excerpt;
+use serde_json::Value;
 
 use crate::{Column, Findings, Part, ScalePaths, Write, metadata};
 
@@ -120,6 +121,16 @@ pub trait Rules: Send + Sync {
     /// One cell for each column.
     fn cells(&self, object: &Value, now: Time) -> Vec<Value>;
 
+    /// The dotted paths that hold all that [`cells`](Self::cells) looks at, as for an `Excerpt`.
+    fn cell_paths(&self) -> Vec<String> {
+        vec![String::new()]
+    }
+
+    /// What [`field_value`](Self::field_value) looks at besides the field itself.
+    fn other_field_paths(&self) -> &[&str] {
+        &[]
+    }
+
     /// The value of a selectable field, which is empty if it is not set.
     fn field_value(&self, object: &Value, field: &str) -> Str {
         object.at(field).plain_text()
@@ -206,9 +217,20 @@ impl Kind {
         self.rules.field_value(object, field)
     }
 
-    /// A Table's row, without its `object`.
-    pub fn table_row(&self, object: &Value, now: Time) -> Value {
-        json!({ "cells": self.rules.cells(object, now) })
+    /// A Table's row: one cell for each column.
+    pub fn cells(&self, object: &Value, now: Time) -> Vec<Value> {
+        self.rules.cells(object, now)
+    }
+
+    /// As much of an object as its Table needs.
+    pub fn table_excerpt(&self) -> Excerpt {
+        self.rules.cell_paths().iter().map(String::as_str).chain(["metadata.resourceVersion"]).collect()
+    }
+
+    /// As much of an object as label and field selectors need.
+    pub fn selector_excerpt(&self) -> Excerpt {
+        let fields = self.selectable_fields.iter().map(Str::as_str);
+        fields.chain(self.rules.other_field_paths().iter().copied()).chain(["metadata.labels"]).collect()
     }
 
     /// The 422 for these errors.

@@ -35,6 +35,8 @@ pub(crate) struct Row {
     pub fields: &'static [&'static str],
     /// For the selectable fields that are not simply the text at their path.
     pub field_value: fn(&Value, &str) -> Option<Str>,
+    /// What `field_value` reads besides the field itself.
+    pub other_field_paths: &'static [&'static str],
 }
 
 impl Row {
@@ -60,6 +62,7 @@ impl Row {
             cells: PLAIN_CELLS,
             fields: &[],
             field_value: |_, _| None,
+            other_field_paths: &[],
         }
     }
 
@@ -122,6 +125,14 @@ impl Rules for &'static Row {
 
     fn cells(&self, object: &Value, now: Time) -> Vec<Value> {
         self.cells.iter().map(|cell| cell.read(object, now)).collect()
+    }
+
+    fn cell_paths(&self) -> Vec<String> {
+        self.cells.iter().flat_map(Cell::paths).collect()
+    }
+
+    fn other_field_paths(&self) -> &[&str] {
+        self.other_field_paths
     }
 
     fn field_value(&self, object: &Value, field: &str) -> Str {

@@ -23,7 +23,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use codec::{Decoded, Format, decode, json, normalize, parse, protobuf, prune, yaml};
+pub use codec::{Decoded, Excerpt, Format, decode, json, normalize, parse, protobuf, prune, yaml};
 pub use error::{Conflict, Error, FieldValidation, Finding};
 pub use limits::MAX_DEPTH;
 pub use manifest::Manifest;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use coracle_model::Str;
 use serde_json::Value;
 
 use crate::custom::Custom;
@@ -94,6 +95,7 @@ pub(crate) struct Object {
     pub filled: Vec<usize>,
     /// The indices of the fields that protobuf carries, in its order.
     pub by_number: Vec<usize>,
+    pub positions: foldhash::HashMap<Str, usize>,
 }
 
 #[derive(Clone)]
@@ -244,18 +246,17 @@ impl Object {
         let filled = fields.iter().enumerate().filter(|(_, field)| is_filled(field)).map(|(at, _)| at).collect();
         let mut by_number: Vec<usize> = (0..fields.len()).filter(|at| !fields[*at].numbers.is_empty()).collect();
         by_number.sort_by_key(|at| &fields[*at].numbers);
-        Self { fields, others, atomic, filled, by_number }
+        let positions = fields.iter().enumerate().map(|(at, field)| (Str::from(&*field.name), at)).collect();
+        Self { fields, others, atomic, filled, by_number, positions }
+    }
+
+    /// The index of a field.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {
-        // Names are short and mostly differ in their first byte, which is cheaper to compare than to call `memcmp`.
-        let first = name.as_bytes().first();
-        let start = self.fields.partition_point(|field| field.name.as_bytes().first() < first);
-        let mut alike = self.fields[start..].iter().take(8);
-        alike.find(|field| *field.name == *name).or_else(|| {
-            let at = self.fields.binary_search_by(|field| (*field.name).cmp(name)).ok()?;
-            self.fields.get(at)
-        })
+        self.fields.get(self.position(name)?)
     }
 
     pub fn child(&self, name: &str) -> Option<&Schema> {

@@ -49,8 +49,11 @@ pub(crate) fn named(name: &str) -> Option<&'static Entry> {
 }
 
 pub(crate) fn kind(api_version: &str, kind: &str) -> Option<&'static Entry> {
-    let find = |version| ENTRIES.iter().find(|entry| entry.api_version == Some(version) && entry.kind() == kind);
-    find(api_version).or_else(|| find(META_VERSION))
+    static KINDS: LazyLock<foldhash::HashMap<(&str, &str), &Entry>> = LazyLock::new(|| {
+        ENTRIES.iter().filter_map(|entry| Some(((entry.api_version?, entry.kind()), entry))).collect()
+    });
+    let kinds: &foldhash::HashMap<(&str, &str), &'static Entry> = &KINDS;
+    kinds.get(&(api_version, kind)).or_else(|| kinds.get(&(META_VERSION, kind))).copied()
 }
 
 pub(crate) fn meta(name: &str) -> Schema {
@@ -166,6 +169,7 @@ mod tests {
         assert!(ENTRIES.is_sorted_by_key(|entry| entry.name));
         for entry in ENTRIES.iter() {
             assert_eq!(entry.node().name, Some(entry.name));
+            assert!(entry.fields.lines().count() <= crate::protobuf::MOST_FIELDS);
         }
         assert_eq!(kind("apps/v1", "Deployment").unwrap().name, "api.apps.v1.Deployment");
         assert_eq!(kind("apps/v1", "DeleteOptions").unwrap().api_version, Some(META_VERSION));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use coracle_model::Str;
+use itertools::Itertools;
 use parking_lot::RwLock;
 
 use crate::watch::Watchers;
@@ -68,8 +69,6 @@ impl Change {
 pub struct Page {
     pub objects: Vec<Arc<Object>>,
     pub revision: Revision,
-    /// How many objects in scope follow these.
-    pub remaining: usize,
 }
 
 #[derive(Clone)]
@@ -82,9 +81,13 @@ pub(crate) struct Shared {
     pub(crate) state: RwLock<State>,
 }
 
+type Objects = BTreeMap<Key, Arc<Object>>;
+
 #[derive(Default)]
 pub(crate) struct State {
-    objects: BTreeMap<Key, Arc<Object>>,
+    objects: Objects,
+    /// The objects that are bound to a node, again.
+    by_node: foldhash::HashMap<Str, Objects>,
     history: VecDeque<Change>,
     /// Every change after this revision is in `history`.
     forgotten: Revision,
@@ -97,6 +100,52 @@ impl State {
             return Err(Expired { asked, oldest: self.forgotten });
         }
         Ok(self.history.range(self.history.partition_point(|change| change.object.revision <= asked)..))
+    }
+
+    /// The objects in scope after the key `after`, in order.
+    fn current<'a>(&'a self, scope: &'a Scope, after: Option<&Key>) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        let (objects, are_all_in_scope) = match scope {
+            Scope::Node(node) if node.is_empty() => (Some(&self.objects), false),
+            Scope::Node(node) => (self.by_node.get(node), true),
+            _ => (Some(&self.objects), true),
+        };
+        let in_range = objects.zip(scope.keys(after)).map(|(objects, keys)| objects.range::<Key, _>(keys));
+        in_range
+            .into_iter()
+            .flatten()
+            .map(|(_, object)| object)
+            .filter(move |it| are_all_in_scope || scope.contains(it))
+    }
+
+    /// Like [`current`](Self::current), as they were at `revision`.
+    fn at<'a>(
+        &'a self,
+        revision: Revision,
+        scope: &'a Scope,
+        after: Option<&Key>,
+    ) -> Result<impl Iterator<Item = &'a Arc<Object>> + use<'a>, Expired> {
+        // Going backwards leaves each changed key with the state that it had before its first change.
+        let undo =
+            self.changes_after(revision)?.rev().filter(|change| after.is_none_or(|key| change.object.key > *key));
+        let undone: foldhash::HashMap<_, _> = undo.map(|change| (&change.object.key, &change.previous)).collect();
+        let mut restored: Vec<_> = undone.values().copied().flatten().filter(|object| scope.contains(object)).collect();
+        restored.sort_by_key(|object| &object.key);
+        let is_unchanged = move |object: &&Arc<Object>| undone.is_empty() || !undone.contains_key(&object.key);
+        Ok(self.current(scope, after).filter(is_unchanged).merge_by(restored, |a, b| a.key < b.key))
+    }
+
+    /// Puts `new` in the place of `old` in the index by node.
+    fn file_by_node(&mut self, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
+        if let Some(old) = old.filter(|old| new.is_none_or(|new| new.node != old.node))
+            && let Some(objects) = self.by_node.get_mut(&old.node)
+            && objects.remove(&old.key).is_some()
+            && objects.is_empty()
+        {
+            self.by_node.remove(&old.node);
+        }
+        if let Some(new) = new.filter(|new| !new.node.is_empty()) {
+            self.by_node.entry(new.node.clone()).or_default().insert(new.key.clone(), new.clone());
+        }
     }
 }
 
@@ -121,9 +170,7 @@ impl Collection {
     /// All that is in scope now.
     pub fn list(&self, scope: &Scope) -> Page {
         let state = self.0.state.read();
-        let in_range = scope.keys(None).into_iter().flat_map(|keys| state.objects.range::<Key, _>(keys));
-        let objects = in_range.map(|(_, object)| object).filter(|object| scope.contains(object)).cloned().collect();
-        Page { objects, revision: self.revision(), remaining: 0 }
+        Page { objects: state.current(scope, None).cloned().collect(), revision: self.revision() }
     }
 
     /// Up to `limit` objects after the key `after`, as they were at revision `at`, or are now.
@@ -136,29 +183,12 @@ impl Collection {
     ) -> Result<Page, Expired> {
         let state = self.0.state.read();
         let revision = at.unwrap_or_else(|| self.revision());
-        // Going backwards leaves each changed key with the state that it had before its first change.
-        let undo = state.changes_after(revision)?.rev();
-        let undone: foldhash::HashMap<_, _> = undo.map(|change| (&change.object.key, &change.previous)).collect();
-        let Some(keys) = scope.keys(after) else { return Ok(Page { objects: Vec::new(), revision, remaining: 0 }) };
-        let by_range = !matches!(scope, Scope::Node(_));
+        Ok(Page { objects: state.at(revision, scope, after)?.take(limit).cloned().collect(), revision })
+    }
 
-        let mut restored: Vec<_> = undone.values().copied().flatten().collect();
-        restored.retain(|object| scope.contains(object) && after.is_none_or(|after| object.key > *after));
-        let mut unchanged = state
-            .objects
-            .range::<Key, _>(keys)
-            .filter(|(key, object)| {
-                (undone.is_empty() || !undone.contains_key(key)) && (by_range || scope.contains(object))
-            })
-            .map(|(_, object)| object);
-        let mut objects: Vec<_> = unchanged.by_ref().take(limit).cloned().collect();
-        let total = objects.len() + restored.len() + unchanged.count();
-        if !restored.is_empty() {
-            objects.extend(restored.into_iter().cloned());
-            objects.sort_by(|a, b| a.key.cmp(&b.key));
-            objects.truncate(limit);
-        }
-        Ok(Page { remaining: total - objects.len(), objects, revision })
+    /// How many objects in scope followed the key `after` at revision `at`.
+    pub fn count_after(&self, scope: &Scope, at: Revision, after: &Key) -> Result<usize, Expired> {
+        Ok(self.0.state.read().at(at, scope, Some(after))?.count())
     }
 
     pub(crate) fn revision(&self) -> Revision {
@@ -173,6 +203,8 @@ impl Collection {
     /// Replaces the objects with those at `revision`, and forgets all that came before.
     pub(crate) fn reset(&self, objects: BTreeMap<Key, Arc<Object>>, revision: Revision) {
         let mut state = self.0.state.write();
+        state.by_node.clear();
+        objects.values().for_each(|object| state.file_by_node(None, Some(object)));
         (state.objects, state.history, state.forgotten) = (objects, VecDeque::new(), revision);
         state.watchers.mark_all(revision);
     }
@@ -186,6 +218,7 @@ impl Collection {
         } else {
             state.objects.insert(object.key.clone(), object.clone());
         }
+        state.file_by_node(change.previous.as_ref(), (!change.deleted).then_some(object));
         state.watchers.mark(&change, wake);
         self.0.revision.store(object.revision, Ordering::Release);
         state.history.push_back(change);
@@ -196,8 +229,9 @@ impl Collection {
         let mut state = self.0.state.write();
         let Some(change) = state.history.pop_front() else { return 0 };
         state.forgotten = change.object.revision;
-        if state.history.is_empty() {
-            state.history = VecDeque::new();
+        let length = state.history.len();
+        if length <= state.history.capacity() / 4 {
+            state.history.shrink_to(length * 2);
         }
         change.size()
     }

@@ -75,18 +75,36 @@ async fn pages_show_one_snapshot() {
     let scope = Scope::Namespace("a".into());
     let expected = texts(&pods.list(&scope).objects);
     let mut page = pods.page(&scope, None, None, 2).unwrap();
-    assert_eq!((expected.len(), page.remaining), (5, 3));
     delete(&store, &pods, "a/3").await;
     for key in ["a/4", "a/5", "a/5", "a/1"] {
         put(&store, &pods, key, draft("later")).await;
     }
     let mut seen = texts(&page.objects);
-    while page.remaining > 0 {
+    assert_eq!((expected.len(), pods.count_after(&scope, page.revision, &page.objects[1].key).unwrap()), (5, 3));
+    while !page.objects.is_empty() {
         page = pods.page(&scope, Some(page.revision), page.objects.last().map(|last| &last.key), 2).unwrap();
         seen.extend(texts(&page.objects));
     }
     assert_eq!(seen, expected);
     assert!(pods.page(&scope, None, Some(&Key::from("zzz")), 2).unwrap().objects.is_empty());
+}
+
+#[tokio::test]
+async fn a_node_lists_what_is_bound_to_it_also_after_a_restart() {
+    let dir = tempfile::tempdir().unwrap();
+    let (store, pods) = open(dir.path());
+    for (key, node) in [("a/1", ""), ("a/2", "n1"), ("a/3", "n1"), ("a/4", ""), ("a/1", "n1"), ("a/2", "n2")] {
+        put(&store, &pods, key, Draft { node: node.into(), ..draft("") }).await;
+    }
+    delete(&store, &pods, "a/3").await;
+    let on =
+        |pods: &Collection, node: &str, at| texts(&pods.page(&Scope::Node(node.into()), at, None, 9).unwrap().objects);
+    assert_eq!(on(&pods, "n1", Some(4)), ["a/2 @3 ", "a/3 @4 "]);
+    let expected = [["a/4 @5 "], ["a/1 @6 "], ["a/2 @7 "]];
+    assert_eq!(["", "n1", "n2"].map(|node| on(&pods, node, None)), expected);
+    drop(store);
+    let (_store, pods) = open(dir.path());
+    assert_eq!(["", "n1", "n2"].map(|node| on(&pods, node, None)), expected);
 }
 
 #[tokio::test]

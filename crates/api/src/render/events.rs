@@ -1,13 +1,16 @@
 //! The frames of a watch.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use coracle_model::Status;
 use coracle_schema::{Format, protobuf};
 use futures::{Stream, StreamExt};
 use serde_json::json;
 
+use super::accept::Shape;
 use super::{Renderer, accept};
-use crate::encoded::{self, Encoded, write_json};
+use crate::encoded::{Encoded, write_json};
 use crate::verbs::watch::{Batches, Event, Happening};
 
 impl Renderer {
@@ -18,16 +21,26 @@ impl Renderer {
     /// One chunk for each batch. An `Err` means that an event could not be written, and breaks the stream.
     pub fn events(self, batches: Batches) -> impl Stream<Item = Result<Bytes, Status>> + Send {
         let mut is_first = true;
+        // Plain JSON is only copied, and a Table holds ages.
+        let is_shareable = matches!((self.format, self.shape), (Format::Protobuf, _) | (_, Shape::Metadata(_)));
+        let frames = is_shareable.then(|| self.served.frames.join(self.format, self.shape));
         batches.map(move |batch| {
             let mut out = Vec::new();
             match batch {
                 Ok(events) => {
-                    for event in events {
-                        let (name, object) = self.name_and_object(event);
-                        out.reserve(object.len() + 32);
-                        self.frame(name, &mut out, |out| {
-                            self.write_object(&object, std::mem::take(&mut is_first), out)
-                        })?;
+                    let frames = frames.as_ref().filter(|frames| Arc::strong_count(frames) > 1);
+                    let events: Vec<_> = events.into_iter().map(|event| self.name_and_object(event)).collect();
+                    let room = events.iter().map(|(_, object)| object.len() + 32).sum();
+                    for (name, object) in &events {
+                        let with_columns = std::mem::take(&mut is_first);
+                        let encode =
+                            |out: &mut _| self.frame(name, out, |out| self.write_object(object, with_columns, out));
+                        let frame = frames.zip(object.revision).map(|(frames, at)| frames.get(at, name, encode));
+                        match frame.transpose()? {
+                            Some(frame) if events.len() == 1 => return Ok(frame),
+                            Some(frame) => with_room(&mut out, room).extend_from_slice(&frame),
+                            None => encode(with_room(&mut out, room))?,
+                        }
                     }
                 }
                 Err(refusal) => self.frame("ERROR", &mut out, |out| {
@@ -66,7 +79,7 @@ impl Renderer {
         if self.format == Format::Protobuf {
             let mut json = Vec::new();
             write(&mut json)?;
-            out.extend(protobuf::watch_frame(name, &protobuf::encode(&encoded::parse(&json)?)?));
+            out.extend(protobuf::watch_frame(name, &protobuf::from_json(&json, None)?));
         } else {
             for part in [r#"{"type":""#, name, r#"","object":"#] {
                 out.extend_from_slice(part.as_bytes());
@@ -76,4 +89,10 @@ impl Renderer {
         }
         Ok(())
     }
+}
+
+/// Sizes a batch's buffer when it is first written to.
+fn with_room(out: &mut Vec<u8>, bytes: usize) -> &mut Vec<u8> {
+    out.reserve(bytes.saturating_sub(out.len()));
+    out
 }

@@ -2,6 +2,8 @@
 
 pub(crate) mod accept;
 mod events;
+mod frames;
+mod list;
 mod table;
 
 use std::sync::Arc;
@@ -9,23 +11,23 @@ use std::sync::Arc;
 use bytes::Bytes;
 use coracle_model::Status;
 use coracle_schema::{Format, protobuf, yaml};
-use serde_json::Value;
+use futures::stream::BoxStream;
 
-use crate::call::{Content, Listing};
+use crate::call::Content;
 use crate::encoded::{self, Encoded, write_json};
 use crate::params::Params;
 use crate::served::Served;
 use accept::Shape;
+pub(crate) use frames::SharedFrames;
+pub(crate) use list::open_list;
 use table::Include;
-
-/// A long list goes out in pieces of about this size, so that it is never in memory twice.
-const CHUNK: usize = 128 << 10;
 
 pub(crate) enum Rendered {
     Whole(Bytes),
-    Chunks(Box<dyn Iterator<Item = Result<Bytes, Status>> + Send>),
+    Chunks(BoxStream<'static, Result<Bytes, Status>>),
 }
 
+#[derive(Clone)]
 pub(crate) struct Renderer {
     served: Arc<Served>,
     format: Format,
@@ -57,15 +59,10 @@ impl Renderer {
         }
     }
 
-    /// Whether rendering takes long enough to hold up other requests. JSON is rendered a chunk at a time.
-    pub fn is_slow(&self, content: &Content) -> bool {
-        self.format != Format::Json && matches!(content, Content::List(listing) if is_long(&listing.objects))
-    }
-
-    pub fn render(self, content: Content) -> Result<Rendered, Status> {
+    pub async fn render(self, content: Content) -> Result<Rendered, Status> {
         let mut json = Vec::new();
         match content {
-            Content::List(listing) => return self.list(listing),
+            Content::List(listing) => return Box::pin(self.list(listing)).await,
             Content::Object(object) if self.shape == Shape::Whole => return self.finish(object.to_bytes()),
             Content::Object(object) => self.write_object(&object, true, &mut json)?,
             Content::Other(object) => match self.shape {
@@ -86,7 +83,7 @@ impl Renderer {
             }
             Format::Json => json,
             Format::Yaml => yaml::encode(&value()?)?.into(),
-            Format::Protobuf => protobuf::encode(&value()?)?.into(),
+            Format::Protobuf => protobuf::from_json(&json, None)?.into(),
         }))
     }
 
@@ -98,91 +95,5 @@ impl Renderer {
             Shape::Table(version) => self.write_table_of(object, version, with_columns, out)?,
         }
         Ok(())
-    }
-
-    fn write_item(&self, object: &Encoded, out: &mut Vec<u8>) -> Result<(), Status> {
-        match self.shape {
-            Shape::Whole if self.served.is_builtin() => object.write_untyped(out),
-            Shape::Table(version) => self.write_row(object, &encoded::parse(&object.json)?, version, out)?,
-            Shape::Whole | Shape::Metadata(_) => self.write_object(object, false, out)?,
-        }
-        Ok(())
-    }
-
-    fn list(self, Listing { metadata, objects }: Listing) -> Result<Rendered, Status> {
-        let (api_version, kind) = match self.shape {
-            Shape::Whole => (self.served.api_version.to_string(), self.served.list_kind.as_str()),
-            Shape::Metadata(version) => (format!("meta.k8s.io/{version}"), "PartialObjectMetadataList"),
-            Shape::Table(version) => (format!("meta.k8s.io/{version}"), "Table"),
-        };
-        if self.format == Format::Protobuf {
-            let item = |object: &Encoded| {
-                let mut json = Vec::with_capacity(object.len());
-                self.write_item(object, &mut json).and_then(|()| encoded::parse(&json))
-            };
-            let mut failure = Ok(());
-            let items = objects.iter().map_while(|object| item(object).map_err(|cause| failure = Err(cause)).ok());
-            let message = protobuf::encode_list(&api_version, kind, &metadata, items)?;
-            return failure.map(|()| Rendered::Whole(message.into()));
-        }
-        let mut opening = Vec::new();
-        open_list(&api_version, kind, &metadata, &mut opening);
-        match self.shape {
-            Shape::Table(_) => self.open_rows(true, &mut opening),
-            _ => opening.extend_from_slice(br#""items":["#),
-        }
-        let is_long = is_long(&objects);
-        let mut chunks = Chunks { renderer: self, opening: Some(opening), objects: objects.into_iter(), ended: false };
-        if is_long && chunks.renderer.format == Format::Json {
-            return Ok(Rendered::Chunks(Box::new(chunks)));
-        }
-        let json = chunks.by_ref().collect::<Result<Vec<_>, _>>()?.concat();
-        chunks.renderer.finish(json.into())
-    }
-}
-
-fn is_long(objects: &[Encoded]) -> bool {
-    objects.iter().map(Encoded::len).sum::<usize>() > CHUNK
-}
-
-/// A list up to the comma after its metadata.
-pub(crate) fn open_list(api_version: &str, kind: &str, metadata: &Value, out: &mut Vec<u8>) {
-    out.extend_from_slice(br#"{"kind":"#);
-    write_json(kind, out);
-    out.extend_from_slice(br#","apiVersion":"#);
-    write_json(api_version, out);
-    out.extend_from_slice(br#","metadata":"#);
-    write_json(metadata, out);
-    out.push(b',');
-}
-
-struct Chunks {
-    renderer: Renderer,
-    opening: Option<Vec<u8>>,
-    objects: std::vec::IntoIter<Encoded>,
-    ended: bool,
-}
-
-impl Iterator for Chunks {
-    type Item = Result<Bytes, Status>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        if self.ended {
-            return None;
-        }
-        let mut out = self.opening.take().unwrap_or_else(|| Vec::with_capacity(CHUNK + CHUNK / 8));
-        while out.len() < CHUNK
-            && let Some(object) = self.objects.next()
-        {
-            if let Err(failure) = self.renderer.write_item(&object, &mut out) {
-                return Some(Err(failure));
-            }
-            out.extend((self.objects.len() > 0).then_some(b','));
-        }
-        self.ended = self.objects.len() == 0;
-        if self.ended {
-            out.extend_from_slice(b"]}\n");
-        }
-        Some(Ok(out.into()))
     }
 }

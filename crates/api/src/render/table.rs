@@ -1,10 +1,11 @@
 //! Tables, which `kubectl get` prints.
 
 use coracle_model::{Status, Time};
+use coracle_schema::json::write_value;
 use serde_json::{Value, json};
 
 use super::{Renderer, open_list};
-use crate::encoded::{self, Encoded, write_json};
+use crate::encoded::{Encoded, write_json};
 use crate::params::Params;
 
 /// How much of its object a row carries.
@@ -43,8 +44,8 @@ impl Renderer {
         version: &str,
         out: &mut Vec<u8>,
     ) -> Result<(), Status> {
-        write_json(&self.served.kind.table_row(value, Time::now()), out);
-        out.pop();
+        out.extend_from_slice(br#"{"cells":"#);
+        write_value(out, &self.served.kind.cells(value, Time::now()).into());
         out.extend_from_slice(br#","object":"#);
         match self.include {
             Include::Nothing => out.extend_from_slice(b"null"),
@@ -62,7 +63,7 @@ impl Renderer {
         with_columns: bool,
         out: &mut Vec<u8>,
     ) -> Result<(), Status> {
-        let value = encoded::parse(&object.json)?;
+        let value = self.served.table_fields(object)?;
         let metadata = json!({"resourceVersion": crate::fields::meta(&value, "resourceVersion")});
         open_list(&format!("meta.k8s.io/{version}"), "Table", &metadata, out);
         self.open_rows(with_columns, out);

@@ -143,11 +143,8 @@ async fn answer_call(
     };
     let answer = verbs::answer(call, verb, payload).await?;
     let content_type = renderer.content_type();
-    let rendered = match renderer.is_slow(&answer.content) {
-        true => tokio::task::spawn_blocking(|| renderer.render(answer.content)).await.map_err(Status::internal)?,
-        false => renderer.render(answer.content),
-    };
-    Ok(respond::rendered(answer.code, content_type, rendered?, exchange.may_compress()))
+    let rendered = renderer.render(answer.content).await?;
+    Ok(respond::rendered(answer.code, content_type, rendered, exchange.may_compress()))
 }
 
 async fn answer_path(exchange: &Exchange<'_>) -> Result<Response<Body>, Status> {

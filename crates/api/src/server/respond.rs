@@ -7,7 +7,7 @@ use coracle_client::{Body, BoxError, full_body};
 use coracle_model::Status;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use futures::{Stream, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use http::header::{self, AsHeaderName, HeaderValue};
 use http::{HeaderMap, Response, StatusCode};
 use http_body::Frame;
@@ -55,23 +55,23 @@ pub(crate) fn rendered(
     rendered: Rendered,
     may_compress: bool,
 ) -> Response<Body> {
-    let chunks: Box<dyn Iterator<Item = _> + Send> = match rendered {
+    let chunks = match rendered {
         Rendered::Whole(bytes) if may_compress && bytes.len() >= SMALLEST_COMPRESSED => {
-            Box::new([Ok(bytes)].into_iter())
+            stream::iter([Ok(bytes)]).boxed()
         }
         Rendered::Whole(bytes) => return response(code, content_type, full_body(bytes)),
         Rendered::Chunks(chunks) if may_compress => chunks,
-        Rendered::Chunks(chunks) => return response(code, content_type, streamed(stream::iter(chunks))),
+        Rendered::Chunks(chunks) => return response(code, content_type, streamed(chunks)),
     };
-    let mut response = response(code, content_type, streamed(stream::iter(gzip(chunks))));
+    let mut response = response(code, content_type, streamed(gzip(chunks)));
     response.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
     response.headers_mut().append(header::VARY, HeaderValue::from_static("Accept-Encoding"));
     response
 }
 
-fn gzip(chunks: impl Iterator<Item = Result<Bytes, Status>>) -> impl Iterator<Item = Result<Bytes, Status>> {
+fn gzip(chunks: impl Stream<Item = Result<Bytes, Status>>) -> impl Stream<Item = Result<Bytes, Status>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    chunks.map(Some).chain([None]).map(move |chunk| {
+    chunks.map(Some).chain(stream::iter([None])).map(move |chunk| {
         match chunk {
             Some(chunk) => encoder.write_all(&chunk?),
             None => encoder.try_finish(),

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::call::{Answer, Call};
 use crate::fields::meta;
-use crate::verbs::save::{Live, save};
+use crate::verbs::save::{Live, stage};
 
 pub(super) async fn bind(call: Call<'_>, binding: &Value) -> Result<Answer, Status> {
     let pods = call.api.registry.load().row(resource::PODS)?.clone();
@@ -23,7 +23,9 @@ pub(super) async fn bind(call: Call<'_>, binding: &Value) -> Result<Answer, Stat
         coracle_kinds::bind(&mut pod, binding, Time::now())?;
         // Binding always changes the pod, so nothing reads the old value and it need not be copied.
         let live = Live { stored, object: Value::Null };
-        if let Some(answer) = save(call, Some(&live), &pod, live.stored.aside.clone(), Vec::new()).await? {
+        let staged = stage(call, Some(&live), &pod, live.stored.aside.clone(), Vec::new()).await?;
+        drop(pod);
+        if let Some(answer) = staged.commit(call).await? {
             return Ok(Answer::done(answer.revision));
         }
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::decode::{BodyType, check_options, place};
 use super::delete::{discard, is_marked};
-use super::save::{Attempt, save, settle, track};
+use super::save::{Attempt, settle, stage, track};
 use crate::call::{Answer, Call, Payload};
 use crate::fields::{meta, set_meta, take_meta};
 use crate::served::Served;
@@ -66,7 +66,9 @@ pub(crate) async fn create(call: Call<'_>, Applied { mut object, managed }: Appl
             (claims, _) => claims?,
         };
         call.admission(Operation::Create, None).managed_by(&managed, &[]).validate(&object).await?;
-        match (save(call, None, &object, managed.clone(), claims).await?, &unallocated) {
+        let staged = stage(call, None, &object, managed.clone(), claims).await?;
+        drop(object);
+        match (staged.commit(call).await?, &unallocated) {
             (None, Some(unallocated)) => object = unallocated.clone(),
             (Some(answer), _) if outlives_namespace(call) || crate::custom::outlives_definition(call) => {
                 return Box::pin(discard(call)).await.map(|()| Some(answer));

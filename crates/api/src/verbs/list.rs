@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use coracle_model::{Cause, FieldError, Status};
-use coracle_store::{Key, Object, Revision};
+use coracle_store::{Expired, Key, Object, Page, Revision};
 use serde_json::{Value, json};
 
 use super::selection::Selection;
@@ -23,30 +23,52 @@ pub(crate) fn select(call: Call<'_>) -> Result<(Value, Vec<Arc<Object>>), Status
     let selection = Selection::of(call)?;
     let limit =
         call.params.number::<i64>("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|limit| *limit > 0);
-    let Start { at, after } = Start::of(call, limit.is_some())?;
+    let Start { at, after, remaining } = Start::of(call, limit.is_some())?;
     let limit = limit.unwrap_or(usize::MAX);
-    let exact = selection.is_whole_scope();
-    let page =
-        call.served.collection.page(&selection.scope, at, after.as_ref(), if exact { limit } else { usize::MAX });
-    let page = page.map_err(|expired| match &after {
+    let page = matching(call, &selection, at, after.as_ref(), limit.saturating_add(1));
+    let Page { mut objects, revision } = page.map_err(|expired| match &after {
         Some(after) => continue_expired(after),
         None => Status::expired(format!("The resourceVersion for the provided list is too old: {expired}")),
     })?;
 
-    let mut matching = page.objects.into_iter().filter(|object| selection.matches(object));
-    let objects: Vec<_> = matching.by_ref().take(limit).collect();
-    let mut metadata = json!({"resourceVersion": page.revision.to_string()});
+    let mut metadata = json!({"resourceVersion": revision.to_string()});
     // Upstream's custom lists always have it, and scripts that page through them index it.
     if call.served.intake.is_some() {
         metadata["continue"] = "".into();
     }
-    if let Some(last) = objects.last().filter(|_| page.remaining > 0 || matching.next().is_some()) {
-        metadata["continue"] = token(page.revision, &last.key).into();
-        if exact {
-            metadata["remainingItemCount"] = page.remaining.into();
+    let has_more = objects.len() > limit;
+    objects.truncate(limit);
+    if let Some(last) = objects.last().filter(|_| has_more) {
+        // They are counted once, and the token carries the count from page to page.
+        let count = || call.served.collection.count_after(&selection.scope, revision, &last.key).ok();
+        let carried = remaining.checked_sub(limit).filter(|remaining| *remaining > 0);
+        let remaining = selection.is_whole_scope().then(|| carried.or_else(count)).flatten();
+        metadata["continue"] = token(revision, remaining.unwrap_or(0), &last.key).into();
+        if let Some(remaining) = remaining {
+            metadata["remainingItemCount"] = remaining.into();
         }
     }
     Ok((metadata, objects))
+}
+
+/// The first `wanted` matches. It looks further only while it has too few, so a page does not cost a whole list.
+fn matching(
+    call: Call<'_>,
+    selection: &Selection,
+    at: Option<Revision>,
+    after: Option<&Key>,
+    wanted: usize,
+) -> Result<Page, Expired> {
+    let mut reach = wanted;
+    loop {
+        let Page { objects, revision } = call.served.collection.page(&selection.scope, at, after, reach)?;
+        let is_all = objects.len() < reach;
+        let objects: Vec<_> = objects.into_iter().filter(|object| selection.matches(object)).take(wanted).collect();
+        if is_all || objects.len() == wanted {
+            return Ok(Page { objects, revision });
+        }
+        reach = reach.saturating_mul(8);
+    }
 }
 
 /// Where a page starts.
@@ -54,6 +76,8 @@ struct Start {
     /// `None` for now.
     at: Option<Revision>,
     after: Option<Key>,
+    /// How many objects follow `after`, or zero if that is not known.
+    remaining: usize,
 }
 
 impl Start {
@@ -86,7 +110,11 @@ impl Start {
 
         let version = version.filter(|version| *version > 0);
         let start = match token {
-            "" => Self { at: version.filter(|_| matching == "Exact" || (matching.is_empty() && limited)), after: None },
+            "" => Self {
+                at: version.filter(|_| matching == "Exact" || (matching.is_empty() && limited)),
+                after: None,
+                remaining: 0,
+            },
             _ if version.is_some() => {
                 return Err(Status::bad_request("specifying resource version is not allowed when using continue"));
             }
@@ -99,14 +127,16 @@ impl Start {
 
     fn resume(token: &str) -> Option<Self> {
         let text = String::from_utf8(URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
-        let (revision, key) = text.split_once(' ')?;
-        Some(Self { at: Some(revision.parse().ok()?).filter(|revision| *revision > 0), after: Some(key.into()) })
+        let (revision, rest) = text.split_once(' ')?;
+        let (remaining, key) = rest.split_once(' ')?;
+        let at = Some(revision.parse().ok()?).filter(|revision| *revision > 0);
+        Some(Self { at, after: Some(key.into()), remaining: remaining.parse().ok()? })
     }
 }
 
 /// Revision zero stands for whatever is current when the token is used.
-fn token(revision: Revision, after: &Key) -> String {
-    URL_SAFE_NO_PAD.encode(format!("{revision} {after}"))
+fn token(revision: Revision, remaining: usize, after: &Key) -> String {
+    URL_SAFE_NO_PAD.encode(format!("{revision} {remaining} {after}"))
 }
 
 fn continue_expired(after: &Key) -> Status {
@@ -114,7 +144,7 @@ fn continue_expired(after: &Key) -> Status {
         "The provided continue parameter is too old to display a consistent list result. Start a new list without it, \
          or use the token in this reply to get the rest as it is now.",
     );
-    status.details_mut().continue_token = token(0, after);
+    status.details_mut().continue_token = token(0, 0, after);
     status
 }
 

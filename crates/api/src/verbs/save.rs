@@ -110,22 +110,44 @@ pub(crate) async fn save(
     managed: Bytes,
     companions: Vec<store::Write>,
 ) -> Attempt {
-    commit(call, live, object, managed, companions, delete::is_released(call, object)).await
+    stage(call, live, object, managed, companions).await?.commit(call).await
+}
+
+/// The first half of [`save`]. Trees that are dropped before the second are freed by the core that still has them.
+pub(crate) async fn stage(
+    call: Call<'_>,
+    live: Option<&Live>,
+    object: &Value,
+    managed: Bytes,
+    companions: Vec<store::Write>,
+) -> Result<Staged, Status> {
+    encode(call, live, object, managed, companions, delete::is_released(call, object)).await
 }
 
 /// Removes `live` as it is, with no marks of deletion.
 pub(crate) async fn remove(call: Call<'_>, live: &Live) -> Attempt {
-    commit(call, Some(live), &live.object, live.stored.aside.clone(), Vec::new(), true).await
+    encode(call, Some(live), &live.object, live.stored.aside.clone(), Vec::new(), true).await?.commit(call).await
 }
 
-async fn commit(
+/// A write that needs its trees no longer.
+pub(crate) enum Staged {
+    /// There is nothing to store.
+    Answered(Answer),
+    Write {
+        write: store::Write,
+        companions: Vec<store::Write>,
+        code: u16,
+    },
+}
+
+async fn encode(
     call: Call<'_>,
     live: Option<&Live>,
     object: &Value,
     managed: Bytes,
     companions: Vec<store::Write>,
     removes: bool,
-) -> Attempt {
+) -> Result<Staged, Status> {
     let (collection, code) = (&call.served.collection, if live.is_some() { 200 } else { 201 });
     let mut draft = call.served.draft(object, managed.clone()).await?;
     let room = if meta(object, "deletionTimestamp").is_empty() { 0 } else { ROOM_FOR_DELETION };
@@ -149,21 +171,33 @@ async fn commit(
                 false => (write, companions),
             }
         }
-        Some(live) if companions.is_empty() && changes_nothing(&draft, &live.stored) => return Ok(Some(live.answer())),
+        Some(live) if companions.is_empty() && changes_nothing(&draft, &live.stored) => {
+            return Ok(Staged::Answered(live.answer()));
+        }
         Some(live) => (store::Write::replace(collection, &live.stored, draft), companions),
         None => (store::Write::create(collection, call.key(), draft), companions),
     };
     if call.dry_run {
-        return Ok(Some(Answer { code, ..Answer::ok(Content::Object(Encoded::new(object, managed))) }));
+        return Ok(Staged::Answered(Answer { code, ..Answer::ok(Content::Object(Encoded::new(object, managed))) }));
     }
-    match call.api.store.commit(write, companions).await {
-        Ok(stored) => {
-            crate::custom::wait_until_served(call, stored.revision).await;
-            let content = Content::Object(call.served.present_one(&stored).await?);
-            Ok(Some(Answer { code, revision: stored.revision, content }))
+    Ok(Staged::Write { write, companions, code })
+}
+
+impl Staged {
+    pub async fn commit(self, call: Call<'_>) -> Attempt {
+        let (write, companions, code) = match self {
+            Self::Answered(answer) => return Ok(Some(answer)),
+            Self::Write { write, companions, code } => (write, companions, code),
+        };
+        match call.api.store.commit(write, companions).await {
+            Ok(stored) => {
+                crate::custom::wait_until_served(call, stored.revision).await;
+                let content = Content::Object(call.served.present_one(&stored).await?);
+                Ok(Some(Answer { code, revision: stored.revision, content }))
+            }
+            Err(CommitError::Conflict { .. }) => Ok(None),
+            Err(cause) => Err(crate::shared::refusal(cause)),
         }
-        Err(CommitError::Conflict { .. }) => Ok(None),
-        Err(cause) => Err(crate::shared::refusal(cause)),
     }
 }
 

@@ -6,7 +6,6 @@ use coracle_model::{FieldSelector, Selector, Status, Str, nearest, resource};
 use coracle_store::{Key, Object, Scope};
 
 use crate::call::Call;
-use crate::encoded;
 use crate::served::Served;
 
 const NAME: &str = "metadata.name";
@@ -73,8 +72,9 @@ impl Selection {
                     Field::Name => object.key.name() == value,
                     Field::Namespace => object.key.namespace() == value,
                     Field::Indexed(index) => header().fields.get(*index) == Some(value),
-                    Field::Parsed(name) => encoded::parse(&object.json)
-                        .is_ok_and(|parsed| self.served.kind.field_value(&parsed, name) == *value),
+                    Field::Parsed(name) => {
+                        self.served.kind.field_value(&self.served.selectable_fields(object), name) == *value
+                    }
                 }
         };
         (self.labels.is_empty() || self.labels.matches(&header().labels)) && self.fields.iter().all(holds)

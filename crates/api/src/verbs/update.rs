@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::create::create;
 use super::decode::{BodyType, check_options, judge_findings, place_and_name};
-use super::save::{Attempt, Live, apply, save, settle, track};
+use super::save::{Attempt, Live, Staged, apply, settle, stage, track};
 use crate::call::{Answer, Call, Payload};
 use crate::fields::{meta, set_meta};
 
@@ -58,7 +58,11 @@ impl Edit {
 pub(crate) async fn update(call: Call<'_>, edit: Edit) -> Result<Answer, Status> {
     loop {
         let attempt = match Live::find(call).await? {
-            Some(live) => replace(call, &live, propose(call, &live, &edit)?).await?,
+            Some(live) => {
+                let staged = replace(call, &live, propose(call, &live, &edit)?).await?;
+                drop(live);
+                staged.commit(call).await?
+            }
             None => create_missing(call, &edit).await?,
         };
         if let Some(answer) = attempt {
@@ -146,13 +150,13 @@ pub(crate) fn pin(call: Call<'_>, live: &Live, object: &mut Value) -> Result<(),
     Ok(())
 }
 
-async fn replace(call: Call<'_>, live: &Live, Applied { mut object, managed }: Applied) -> Attempt {
+async fn replace(call: Call<'_>, live: &Live, Applied { mut object, managed }: Applied) -> Result<Staged, Status> {
     pin(call, live, &mut object)?;
     let admission = call.admission(Operation::Update, Some(&live.object)).managed_by(&managed, &live.stored.aside);
     admission.mutate(&mut object).await?;
     let claims = settle(call, Some(&live.object), &mut object).await?;
     admission.validate(&object).await?;
-    save(call, Some(live), &object, managed.clone(), claims).await
+    stage(call, Some(live), &object, managed.clone(), claims).await
 }
 
 /// An apply creates an object that is not there, and so does a PUT of some kinds.

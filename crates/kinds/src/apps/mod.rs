@@ -17,7 +17,8 @@ pub(crate) const SELECTOR: Cell = Cell::new("Selector", SelectorAt("spec.selecto
 const READY: Cell = Cell::new(
     "Ready",
     With(|set| format!("{}/{}", set.at("status.readyReplicas").int(), set.at("spec.replicas").int())),
-);
+)
+.reading(&["spec.replicas", "status.readyReplicas"]);
 
 /// A kind that has `spec.template` and can be scaled.
 pub(crate) const fn workload(resource: &'static Resource, first_status: &'static str) -> Row {

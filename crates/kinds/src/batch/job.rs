@@ -26,15 +26,20 @@ pub(crate) static JOBS: Row = Row {
     validate_status,
     cells: &[
         NAME,
-        Cell::new("Status", With(status)),
-        Cell::new("Completions", With(completions)),
-        Cell::new("Duration", Timed(duration)),
+        Cell::new("Status", With(status)).reading(&["metadata.deletionTimestamp", "status.conditions"]),
+        Cell::new("Completions", With(completions)).reading(&[
+            "spec.completions",
+            "spec.parallelism",
+            "status.succeeded",
+        ]),
+        Cell::new("Duration", Timed(duration)).reading(&["status.completionTime", "status.startTime"]),
         AGE,
         CONTAINERS,
         IMAGES,
         SELECTOR,
     ],
     fields: &["status.successful"],
+    other_field_paths: &["status.succeeded"],
     field_value: |job, field| {
         (field == "status.successful").then(|| Str::from(job.at("status.succeeded").int().to_string()))
     },

@@ -6,14 +6,33 @@ use crate::prelude::*;
 
 pub(super) const CELLS: &[Cell] = &[
     NAME,
-    Cell::new("Ready", With(ready)),
-    Cell::new("Status", With(status)),
-    Cell::new("Restarts", Timed(restarts)),
+    Cell::new("Ready", With(ready)).reading(STATE),
+    Cell::new("Status", With(status)).reading(STATE),
+    Cell::new("Restarts", Timed(restarts)).reading(STATE),
     AGE,
     Cell::new("IP", TextOr("status.podIP", NONE)).wide(),
     Cell::new("Node", TextOr("spec.nodeName", NONE)).wide(),
     Cell::new("Nominated Node", TextOr("status.nominatedNodeName", NONE)).wide(),
-    Cell::new("Readiness Gates", With(readiness_gates)).wide(),
+    Cell::new("Readiness Gates", With(readiness_gates)).reading(STATE).wide(),
+];
+
+/// All that the functions below read.
+const STATE: &[&str] = &[
+    "metadata.deletionTimestamp",
+    "spec.containers.restartPolicy",
+    "spec.initContainers.name",
+    "spec.initContainers.restartPolicy",
+    "spec.readinessGates",
+    "status.conditions.reason",
+    "status.conditions.status",
+    "status.conditions.type",
+    "status.containerStatuses.lastState",
+    "status.containerStatuses.ready",
+    "status.containerStatuses.restartCount",
+    "status.containerStatuses.state",
+    "status.initContainerStatuses",
+    "status.phase",
+    "status.reason",
 ];
 
 fn holds(pod: &Value, condition: &str) -> bool {

@@ -4,12 +4,14 @@ use coracle_model::Time;
 use coracle_model::json::{Edit, Read};
 use serde_json::Value;
 
-use crate::{created, kind_of, sample, yaml};
+use crate::{created, kind_of, sample, samples, yaml};
 
 fn row(mut object: Value) -> String {
     object.put("metadata.creationTimestamp", "1970-01-01T00:00:00Z");
-    let row = kind_of(&object).table_row(&object, Time::from_unix(90));
-    Vec::from_iter(row["cells"].items().iter().map(Value::plain_text)).join("|")
+    let (kind, now) = (kind_of(&object), Time::from_unix(90));
+    let cells = kind.cells(&kind.table_excerpt().parse(object.to_string().as_bytes()).expect("JSON"), now);
+    assert_eq!(cells, kind.cells(&object, now));
+    Vec::from_iter(cells.iter().map(Value::plain_text)).join("|")
 }
 
 #[test]
@@ -46,5 +48,19 @@ fn a_pod_shows_what_it_waits_for() {
         );
         let shown = row(pod);
         assert!(shown.starts_with(wanted), "{shown}");
+    }
+}
+
+#[test]
+fn excerpts_hold_all_that_tables_and_selectors_read() {
+    for mut object in samples() {
+        object.fill("status.succeeded", 2);
+        object.fill("reportingComponent", "reporter");
+        row(object.clone());
+        let kind = kind_of(&object);
+        let excerpt = kind.selector_excerpt().parse(object.to_string().as_bytes()).unwrap();
+        for field in &kind.selectable_fields {
+            assert_eq!(kind.field_value(&excerpt, field), kind.field_value(&object, field), "{field}");
+        }
     }
 }

@@ -13,10 +13,7 @@ fn each_stored_kind_has_a_sample_that_an_update_leaves_as_it_is() {
     for object in &objects {
         let (again, findings) = write(object.clone(), Some(object), Part::Main).unwrap();
         assert_eq!((&again, findings.errors), (object, vec![]));
-        assert_eq!(
-            kind_of(object).table_row(object, Time::now())["cells"].items().len(),
-            kind_of(object).columns.len()
-        );
+        assert_eq!(kind_of(object).cells(object, Time::now()).len(), kind_of(object).columns.len());
     }
     let stored = builtin().iter().filter(|kind| kind.verbs.contains(&"update"));
     let lacking = stored.filter(|kind| objects.iter().all(|object| kind_of(object).resource != kind.resource));
@@ -47,7 +44,7 @@ fn no_value_of_any_field_panics() {
             let mut object = sample.clone();
             *object.pointer_mut(&pointer).unwrap() = odd;
             if let Some((object, findings)) = write(object, Some(&old), Part::Main) {
-                kind_of(&object).table_row(&object, Time::now());
+                kind_of(&object).cells(&object, Time::now());
                 refused += usize::from(!findings.errors.is_empty());
             }
         }

@@ -4,7 +4,7 @@ use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
 use super::Decoded;
-use super::lexer::Lexer;
+use super::lexer::{Lexer, plain_end};
 use crate::limits::{MAX_DEPTH, MAX_FINDINGS, too_deep};
 use crate::path::Path;
 use crate::{Error, Finding};
@@ -84,9 +84,54 @@ pub(crate) fn write(out: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized))
     serde_json::to_writer(out, value).expect("JSON values and strings always fit a Vec");
 }
 
+/// A string, which mostly needs no escapes and is then copied.
+#[inline]
+pub fn write_text(out: &mut Vec<u8>, text: &str) {
+    let start = out.len() + 1;
+    out.reserve(text.len() + 9);
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    // Enough closing quotes for the search to end in a whole word.
+    out.extend_from_slice(&[b'"'; 8]);
+    if plain_end(out, start) == start + text.len() {
+        out.truncate(start + text.len() + 1);
+    } else {
+        out.truncate(start - 1);
+        write(out, text);
+    }
+}
+
+/// Appends what [`encode`] gives.
+pub fn write_value(out: &mut Vec<u8>, value: &Value) {
+    let close = match value {
+        Value::String(text) => return write_text(out, text),
+        Value::Array(items) => {
+            out.push(b'[');
+            for item in items {
+                write_value(out, item);
+                out.push(b',');
+            }
+            b']'
+        }
+        Value::Object(members) => {
+            out.push(b'{');
+            for (key, member) in members {
+                write_text(out, key);
+                out.push(b':');
+                write_value(out, member);
+                out.push(b',');
+            }
+            b'}'
+        }
+        scalar => return write(out, scalar),
+    };
+    out.pop_if(|last| *last == b',');
+    out.push(close);
+}
+
 /// Compact JSON with sorted keys.
 pub fn encode(value: &Value) -> Vec<u8> {
     let mut out = Vec::with_capacity(1024);
-    write(&mut out, value);
+    write_value(&mut out, value);
     out
 }

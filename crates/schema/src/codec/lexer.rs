@@ -17,6 +17,24 @@ pub(crate) fn number(float: f64) -> Option<Value> {
     if is_whole { Some(Value::from(float as i64)) } else { Number::from_f64(float).map(Value::Number) }
 }
 
+/// Where the first quote, backslash or control character at or after `at` is, or else the end.
+#[inline]
+pub(super) fn plain_end(bytes: &[u8], mut at: usize) -> usize {
+    const ONES: u64 = u64::MAX / 0xff;
+    // Eight bytes at a time: a byte that is below `bound` borrows, which sets its high bit.
+    let below = |word: u64, bound: u64| word.wrapping_sub(ONES * bound) & !word & (ONES * 0x80);
+    while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*word);
+        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let found = equal(b'"') | equal(b'\\') | below(word, 0x20);
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    at + bytes.iter().skip(at).take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
+}
+
 impl<'a> Lexer<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { text, at: 0 }
@@ -80,10 +98,10 @@ impl<'a> Lexer<'a> {
         let bytes = rest.as_bytes();
         let (mut end, mut escaped) = (1, false);
         loop {
+            end = plain_end(bytes, end);
             match bytes.get(end) {
                 Some(b'"') => break,
                 Some(b'\\') => (end, escaped) = (end + 2, true),
-                Some(0x20..) => end += 1,
                 _ => {
                     self.at += end.min(bytes.len());
                     return Err(self.expected("the end of the string"));

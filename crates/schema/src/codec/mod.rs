@@ -1,14 +1,17 @@
 //! Bytes to values and back.
 
+mod excerpt;
 pub mod json;
 pub(crate) mod lexer;
 mod normalize;
+mod outline;
 pub mod protobuf;
 pub(crate) mod scalars;
 pub mod yaml;
 
 use serde_json::Value;
 
+pub use self::excerpt::Excerpt;
 pub(crate) use self::normalize::normalize_part;
 pub use self::normalize::{normalize, prune};
 use crate::{Error, Finding, Schema};

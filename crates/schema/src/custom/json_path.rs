@@ -52,9 +52,14 @@ impl JsonPath {
         Some(Self(steps))
     }
 
+    /// Its steps, up to the first that is not a name.
+    pub fn leading_names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map_while(|step| if let Step::Name(name) = step { Some(name.as_str()) } else { None })
+    }
+
     /// Its steps, if they are all names.
     pub fn names(&self) -> Option<Vec<&str>> {
-        self.0.iter().map(|step| if let Step::Name(name) = step { Some(name.as_str()) } else { None }).collect()
+        Some(Vec::from_iter(self.leading_names())).filter(|names| names.len() == self.0.len())
     }
 
     pub fn first<'a>(&self, root: &'a Value) -> Option<&'a Value> {

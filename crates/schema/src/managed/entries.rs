@@ -95,7 +95,7 @@ impl<'a> Entry<'a> {
         out.push(b'{');
         for (key, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
             out.extend_from_slice(key.as_bytes());
-            json::write(out, text);
+            json::write_text(out, text);
             out.push(b',');
         }
         out.extend_from_slice(br#""fieldsType":"FieldsV1","fieldsV1":"#);

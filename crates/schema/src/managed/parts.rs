@@ -40,9 +40,9 @@ pub(crate) fn item_identity(item: &Value, list: &List) -> String {
     for key in keys {
         let default = || list.items.field(key)?.default().map(Cow::Owned);
         if let Some(value) = item.get(&**key).map(Cow::Borrowed).or_else(default) {
-            json::write(&mut text, &**key);
+            json::write_text(&mut text, key);
             text.push(b':');
-            json::write(&mut text, &*value);
+            json::write_value(&mut text, &value);
             text.push(b',');
         }
     }

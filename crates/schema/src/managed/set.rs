@@ -132,7 +132,7 @@ impl<'a> Set<'a> {
             // The prefix goes over the string's opening quote.
             let start = out.len();
             out.extend_from_slice(b"  ");
-            json::write(out, text);
+            json::write_text(out, text);
             out[start..start + 3].copy_from_slice(prefix);
             out.push(b':');
             child.write(out);

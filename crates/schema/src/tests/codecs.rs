@@ -128,6 +128,23 @@ fn writes_protobuf_in_upstreams_layout() {
     assert_eq!(protobuf::watch_frame("ADDED", b"x"), b"\0\0\0\x0c\x0a\x05ADDED\x12\x03\x0a\x01x");
 
     let list = yaml("{apiVersion: v1, kind: PodList, metadata: {continue: c}, items: [{metadata: {name: a}}, {}]}");
-    let items = list["items"].as_array().unwrap().iter().cloned();
-    assert_eq!(protobuf::encode_list("v1", "PodList", &list["metadata"], items), protobuf::encode(&list));
+    let (writer, mut items) = (protobuf::ListWriter::new("v1", "PodList").unwrap(), Vec::new());
+    for item in list["items"].as_array().unwrap() {
+        writer.write_item(&json::encode(item), &mut items).unwrap();
+    }
+    let (opening, closing) = writer.around(&list["metadata"], items.len()).unwrap();
+    assert_eq!([&opening, &items, closing].concat(), protobuf::encode(&list).unwrap());
+}
+
+#[test]
+fn a_special_character_is_found_wherever_it_lies_in_a_string() {
+    for special in ["", "\"", "\\", "\n", "\u{1f}", "\u{7f}", "é", "\u{a2}\u{dc}"] {
+        for (before, after) in (0..140).flat_map(|before| [0, 1, 9].map(|after| (before, after))) {
+            let text = format!("{}{special}{}", "x".repeat(before), "!".repeat(after));
+            let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {&text: text}});
+            assert_eq!(json::encode(&map), map.to_string().as_bytes());
+            assert_eq!(json::parse(&json::encode(&map)).unwrap(), map);
+            assert_eq!(parse(Format::Protobuf, &protobuf::encode(&map).unwrap()).unwrap().value["data"], map["data"]);
+        }
+    }
 }

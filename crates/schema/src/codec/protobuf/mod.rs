@@ -7,9 +7,15 @@ mod write;
 use serde_json::Value;
 
 use self::wire::{Message, bytes_of, malformed, read_small, text_of};
+#[cfg(test)]
+pub(crate) use self::write::MOST_FIELDS;
+use super::json;
+use super::outline::{Outline, Part};
 use crate::{Error, Schema};
 
 const MAGIC: &[u8] = b"k8s\0";
+/// The envelope's last two fields, which are empty.
+const CLOSING: &[u8] = b"\x1a\0\x22\0";
 
 fn schema_of(api_version: &str, kind: &str) -> Result<Schema, Error> {
     let unknown = || Error::Malformed(format!("no kind {kind:?} has a protobuf form in version {api_version:?}"));
@@ -36,48 +42,66 @@ pub(super) fn decode(body: &[u8], expected: Option<&Schema>) -> Result<Value, Er
 
 /// An object or list of a built-in kind in its `k8s\0` envelope. Its own `apiVersion` and `kind` choose the schema.
 pub fn encode(object: &Value) -> Result<Vec<u8>, Error> {
-    let text = |key| object.get(key).and_then(Value::as_str).unwrap_or_default();
-    Ok(encode_as(object, &schema_of(text("apiVersion"), text("kind"))?))
+    from_json(&json::encode(object), None)
 }
 
-/// Like [`encode`], for a caller that holds the built-in schema already.
-pub fn encode_as(object: &Value, schema: &Schema) -> Vec<u8> {
-    let text = |key| object[key].as_str().unwrap_or_default();
-    envelope(text("apiVersion"), text("kind"), |out| write::value(out, 2, object, schema))
+/// Like [`encode`], from compact JSON that this server wrote, and perhaps with its built-in schema.
+pub fn from_json(json: &[u8], schema: Option<&Schema>) -> Result<Vec<u8>, Error> {
+    let outline = Outline::of(json)?;
+    let text = |key| outline.root().member(key).and_then(Part::text).unwrap_or_default();
+    let (api_version, kind) = (text("apiVersion"), text("kind"));
+    let schema = schema.cloned().map_or_else(|| schema_of(&api_version, &kind), Ok)?;
+    let mut out = open_envelope(&api_version, &kind, json.len());
+    write::value(&mut out, 2, Some(outline.root()), &schema);
+    out.0.extend_from_slice(CLOSING);
+    Ok(out.0)
 }
 
-/// Like [`encode`] for a list, with only one item at a time held as a value.
-pub fn encode_list(
-    api_version: &str,
-    list_kind: &str,
-    metadata: &Value,
-    items: impl Iterator<Item = Value>,
-) -> Result<Vec<u8>, Error> {
-    let schema = schema_of(api_version, list_kind)?;
-    let item_schema = schema.child("items").items();
-    Ok(envelope(api_version, list_kind, |out| {
-        out.nested(2, |out| {
-            write::value(out, 1, metadata, schema.child("metadata"));
-            items.for_each(|item| write::value(out, 2, &item, item_schema));
-        });
-    }))
+/// Writes a list in pieces: its items in any number of them, and then what goes around those.
+pub struct ListWriter {
+    api_version: String,
+    kind: String,
+    schema: Schema,
 }
 
-fn envelope(api_version: &str, kind: &str, write_body: impl FnOnce(&mut Message)) -> Vec<u8> {
-    let mut out = Message(MAGIC.to_vec());
+impl ListWriter {
+    pub fn new(api_version: &str, kind: &str) -> Result<Self, Error> {
+        Ok(Self { api_version: api_version.into(), kind: kind.into(), schema: schema_of(api_version, kind)? })
+    }
+
+    /// Appends an item, from compact JSON that this server wrote.
+    pub fn write_item(&self, json: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
+        let (outline, mut message) = (Outline::of(json)?, Message(std::mem::take(out)));
+        write::value(&mut message, 2, Some(outline.root()), self.schema.child("items").items());
+        *out = message.0;
+        Ok(())
+    }
+
+    /// What goes before and after items of this many bytes.
+    pub fn around(&self, metadata: &Value, item_bytes: usize) -> Result<(Vec<u8>, &'static [u8]), Error> {
+        let (metadata, mut first) = (json::encode(metadata), Message::default());
+        write::value(&mut first, 1, Some(Outline::of(&metadata)?.root()), self.schema.child("metadata"));
+        let mut out = open_envelope(&self.api_version, &self.kind, first.0.len());
+        out.announce(2, first.0.len() + item_bytes);
+        out.0.append(&mut first.0);
+        Ok((out.0, CLOSING))
+    }
+}
+
+fn open_envelope(api_version: &str, kind: &str, room: usize) -> Message {
+    let mut out = Message(Vec::with_capacity(room + 128));
+    out.0.extend_from_slice(MAGIC);
     out.nested(1, |out| {
         out.bytes(1, api_version);
         out.bytes(2, kind);
     });
-    write_body(&mut out);
-    out.bytes(3, "");
-    out.bytes(4, "");
-    out.0
+    out
 }
 
 /// One length-prefixed frame of a protobuf watch, around the result of [`encode`].
 pub fn watch_frame(event_type: &str, object: &[u8]) -> Vec<u8> {
-    let mut out = Message(vec![0; 4]);
+    let mut out = Message(Vec::with_capacity(object.len() + 32));
+    out.0.extend([0; 4]);
     out.bytes(1, event_type);
     out.nested(2, |out| out.bytes(1, object));
     let length = (out.0.len() - 4) as u32;

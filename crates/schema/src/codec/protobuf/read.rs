@@ -23,8 +23,12 @@ fn fields(
 ) -> Result<(), Error> {
     while !bytes.is_empty() {
         let (number, wire) = read_field(&mut bytes)?;
-        let mut candidates = object.fields.iter().filter(|field| field.numbers.get(outer.len()) == Some(&number));
-        let Some(field) = candidates.find(|field| field.numbers.starts_with(outer)) else { continue };
+        let numbers = || outer.iter().chain([&number]);
+        let first = object.by_number.partition_point(|at| object.fields[*at].numbers.iter().lt(numbers()));
+        let field = object.by_number.get(first).map(|at| &object.fields[*at]);
+        let Some(field) = field.filter(|field| field.numbers.iter().take(outer.len() + 1).eq(numbers())) else {
+            continue;
+        };
         if field.numbers.len() > outer.len() + 1 {
             fields(bytes_of(Some(wire))?, object, &field.numbers[..=outer.len()], members, depth)?;
         } else {

@@ -106,19 +106,34 @@ impl Message {
     }
 
     pub fn bytes(&mut self, number: u32, value: impl AsRef<[u8]>) {
-        self.key(number, 2);
-        self.varint(value.as_ref().len() as u64);
+        self.announce(number, value.as_ref().len());
         self.0.extend_from_slice(value.as_ref());
     }
 
-    pub fn nested(&mut self, number: u32, write: impl FnOnce(&mut Self)) {
+    /// Opens a field whose `length` bytes the caller sends next.
+    pub fn announce(&mut self, number: u32, length: usize) {
         self.key(number, 2);
+        self.varint(length as u64);
+    }
+
+    pub fn nested(&mut self, number: u32, write: impl FnOnce(&mut Self)) {
+        self.announce(number, 0);
         let start = self.0.len();
         write(self);
-        // The length is known only now: append it, and rotate it to the front.
-        let end = self.0.len();
-        self.varint((end - start) as u64);
-        let width = self.0.len() - end;
-        self.0[start..].rotate_right(width);
+        match self.0.len() - start {
+            length @ ..0x80 => self.0[start - 1] = length as u8,
+            length => self.widen_length(start, length),
+        }
+    }
+
+    /// Moves a message along, to make room for a length of more than one byte before it.
+    fn widen_length(&mut self, start: usize, length: usize) {
+        let mut digits = [0; 10];
+        self.varint(length as u64);
+        let digits = &mut digits[..self.0.len() - start - length];
+        digits.copy_from_slice(&self.0[start + length..]);
+        self.0.pop();
+        self.0.copy_within(start..start + length, start - 1 + digits.len());
+        self.0[start - 1..][..digits.len()].copy_from_slice(digits);
     }
 }
