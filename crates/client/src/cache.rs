@@ -129,7 +129,7 @@ pub(crate) struct Shared<V> {
     pub resource: Resource,
     pub progress: watch::Sender<Progress>,
     contents: RwLock<Contents<V>>,
-    subscribers: Mutex<Vec<Subscriber<V>>>,
+    pub subscribers: Mutex<Vec<Subscriber<V>>>,
     controller_index: OnceLock<usize>,
     label_index: OnceLock<usize>,
 }

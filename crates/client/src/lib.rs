@@ -27,5 +27,6 @@ pub use https::Https;
 pub use kubeconfig::{Access, Kubeconfig};
 pub use queue::{Next, Queue};
 pub use recorder::Recorder;
+pub use reflector::RETIRED;
 pub use restart::{catch_panic, keep_alive};
 pub use transport::{Change, Changes, PatchKind, Reply, Request, Transport, Verb};

@@ -12,6 +12,8 @@ use tokio::sync::watch;
 use crate::cache::{Progress, Shared};
 use crate::{Change, Client, MetaOnly, Scope, Verb, View};
 
+/// The reason that a transport gives once it will never answer again. Its caches then stop, and drop their subscribers.
+pub const RETIRED: &str = "Retired";
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
@@ -30,6 +32,8 @@ pub(crate) trait Sink: Send + Sync {
     /// Stores or removes the object, adds its key to `listed`, and returns its revision.
     fn absorb(&self, json: &[u8], exists: bool, listed: Option<&mut HashSet<ObjectKey>>) -> u64;
     fn keep_only(&self, listed: &HashSet<ObjectKey>);
+    /// Subscribers often hold the cache, which keeps both alive.
+    fn drop_subscribers(&self);
 }
 
 impl<V: View> Sink for Shared<V> {
@@ -66,6 +70,11 @@ impl<V: View> Sink for Shared<V> {
         let keys = self.all().into_iter().map(|object| object.meta().key());
         keys.filter(|key| !listed.contains(key)).for_each(|gone| self.set(gone, None));
     }
+
+    fn drop_subscribers(&self) {
+        let subscribers = std::mem::take(&mut *self.subscribers.lock());
+        drop(subscribers);
+    }
 }
 
 pub(crate) async fn keep_filled(sink: Arc<dyn Sink>, client: Client, scope: Scope) {
@@ -78,7 +87,9 @@ pub(crate) async fn keep_filled(sink: Arc<dyn Sink>, client: Client, scope: Scop
         }
         if let Err(failure) = ended.unwrap_or_else(|_| Err(Status::internal("a subscriber panicked"))) {
             tracing::debug!("watching {}: {failure}", sink.resource());
-            if failure.code == 410 {
+            if failure.reason == RETIRED {
+                return sink.drop_subscribers();
+            } else if failure.code == 410 {
                 resume_from = None;
             } else {
                 if retry == LONGEST_RETRY {

@@ -140,6 +140,10 @@ impl Folder {
         Kubeconfig::load(Some(&self.kubeconfig()))?.access(None, None, None)
     }
 
+    pub fn store(&self) -> PathBuf {
+        self.path.join("store")
+    }
+
     pub fn settings(&self) -> PathBuf {
         self.path.join(SETTINGS)
     }

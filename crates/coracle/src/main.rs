@@ -7,13 +7,16 @@ mod connection;
 mod demo;
 mod down;
 mod envtest;
+mod etcd;
 mod folder;
 mod hello;
 mod help;
+mod identity;
 mod image;
 mod kubeconfig;
 mod memory;
 mod run;
+mod snapshot;
 mod status;
 mod throwaway;
 mod up;
@@ -55,6 +58,8 @@ enum Command {
     Why(Box<why::Options>),
     /// Take a Deployment to a served request on a throwaway cluster, then break it and ask why
     Demo,
+    /// Save a cluster to a file, or restore it to the embedded store or to etcd
+    Snapshot(Box<snapshot::Options>),
     /// Import, list and remove the node's images
     Image(image::Options),
     /// Write a folder for KUBEBUILDER_ASSETS, with which controller-runtime's envtest starts Coracle
@@ -96,6 +101,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Completions { shell } => help::print_completions(shell),
         Command::Run(options) => return Ok(run::run(&options)),
         Command::Demo => return demo::run(),
+        Command::Snapshot(options) => snapshot::run(*options)?,
         Command::Image(options) => image::run(options)?,
         Command::Hello(options) => return hello::run(options),
     }

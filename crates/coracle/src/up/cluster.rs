@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use coracle_api::Api;
@@ -12,16 +13,23 @@ use coracle_model::resource::SERVICE_ACCOUNTS;
 use coracle_model::{ObjectKey, Time, User};
 use coracle_network::Ranges;
 use coracle_node::Nodes;
+use coracle_store::Etcd;
+use futures::future::join;
 
-use super::loops::Loops;
+use super::loops::{Leadership, Loops};
 use super::machine::Machine;
 use super::settings::Settings;
 use super::{Options, endpoint};
 use crate::folder::{Folder, write_private};
+use crate::identity::random_text;
+
+/// How long a server that stops tries to tell the others.
+const HAND_OVER: Duration = Duration::from_millis(400);
 
 /// All that is done before the process has threads, and all that can be refused without touching the store.
 pub struct Prepared {
     settings: Settings,
+    etcd: Option<Etcd>,
     ranges: Ranges,
     auth: Arc<Auth>,
     listeners: Vec<TcpListener>,
@@ -34,6 +42,8 @@ pub struct Cluster {
     /// In `system:masters`.
     pub admin: Client,
     api: Arc<Api>,
+    /// Set if there may be other servers.
+    leadership: Option<Leadership>,
     pki: Arc<Pki>,
     server: SocketAddr,
 }
@@ -42,6 +52,7 @@ impl Prepared {
     pub fn new(folder: &Folder, options: &Options) -> Result<Self> {
         let stored = Settings::stored(folder)?;
         let mut settings = Settings::choose(folder, options, stored.as_ref())?;
+        let etcd = settings.share(folder, options)?;
         let ranges = Ranges::new(settings.pod_cidr, settings.service_cidr)?;
         let mut listeners = vec![endpoint::listen((options.bind_address, settings.port).into())?];
         let listening = listeners[0].local_addr().context("reading the API's port")?;
@@ -56,15 +67,17 @@ impl Prepared {
         if stored.as_ref() != Some(&settings) {
             settings.store(folder)?;
         }
-        Ok(Self { settings, ranges, auth, listeners, server: endpoint::local(listening), machine })
+        Ok(Self { settings, etcd, ranges, auth, listeners, server: endpoint::local(listening), machine })
     }
 
     /// Returns once the API answers, the nodes are Ready and the default ServiceAccount exists.
     pub async fn start(self, folder: &Folder, options: &Options) -> Result<Cluster> {
-        let Self { settings, ranges, auth, listeners, server, machine } = self;
+        let Self { settings, etcd, ranges, auth, listeners, server, machine } = self;
+        let candidate =
+            etcd.is_some().then(random_text::<8>).transpose()?.map(|id| format!("{}_{id}", settings.node_name));
         let api = Api::start(coracle_api::Config {
-            store_dir: folder.path().join("store"),
-            etcd: None,
+            store_dir: folder.store(),
+            etcd,
             auth: auth.clone(),
             service_cidr: ranges.services().into(),
             advertise: (ranges.node(), settings.port).into(),
@@ -72,7 +85,9 @@ impl Prepared {
         })
         .await?;
         let admin = api.client(User::new("kubernetes-admin", &[User::MASTERS]));
-        let cluster = Cluster { admin: admin.clone(), api: api.clone(), pki: auth.pki().clone(), server };
+        let leadership = candidate.is_some().then(Leadership::default);
+        let mut cluster =
+            Cluster { leadership, admin: admin.clone(), api: api.clone(), pki: auth.pki().clone(), server };
         let loops = Loops { api: api.clone(), caches: Caches::new(admin.clone()) };
         let starting = api.check("start");
 
@@ -92,7 +107,8 @@ impl Prepared {
                 volumes_dir: folder.path().join("volumes"),
                 local_node: machine.is_some().then(|| settings.node_name.clone()),
             };
-            loops.start_controllers(options, controllers);
+            let leadership = loops.start_controllers(options, controllers, Vec::new(), candidate.as_deref());
+            cluster.leadership = candidate.is_some().then_some(leadership);
             let nodes = Arc::<Nodes>::default();
             api.set_gateway(nodes.clone());
             if let Some(journal) = Journal::new(folder.path().join("history"), &options.history) {
@@ -138,6 +154,10 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
+        if let Some(leadership) = &mut self.leadership {
+            let hand_over = tokio::time::timeout(HAND_OVER, join(leadership.resign(), self.api.withdraw()));
+            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(hand_over)).ok();
+        }
         self.api.close();
     }
 }

@@ -2,12 +2,14 @@
 
 pub mod background;
 mod cluster;
+mod election;
 mod endpoint;
 mod loops;
 mod machine;
 mod options;
 mod settings;
 mod start;
+mod term;
 mod vacancy;
 
 use std::io::{ErrorKind, Write};

@@ -50,6 +50,8 @@ pub struct Options {
     /// Loops not to run. `controllers` is all that kube-controller-manager has, and `node` is --no-local-node
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = PossibleValuesParser::new([CONTROLLERS, NODE].into_iter().chain(super::loops::names())))]
     pub disable: Vec<String>,
+    #[command(flatten, next_help_heading = "Several servers")]
+    pub etcd: crate::etcd::Flags,
     #[command(flatten, next_help_heading = "Node")]
     pub node: coracle_node::Flags,
     #[command(flatten)]
@@ -67,6 +69,10 @@ pub struct Options {
 impl Options {
     pub fn has_local_node(&self) -> bool {
         !self.api_only && !self.no_local_node && !self.disables(NODE)
+    }
+
+    pub fn disables_controllers(&self) -> bool {
+        self.disables(CONTROLLERS)
     }
 
     pub fn disables(&self, name: &str) -> bool {

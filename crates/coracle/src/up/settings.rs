@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use coracle_model::names::is_dns_subdomain;
+use coracle_store::Etcd;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +53,16 @@ impl Settings {
             node_name,
             pod_cidr,
             service_cidr,
+        })
+    }
+
+    /// Enters the cluster in etcd, if the flags or the folder lead to one, and takes its ranges.
+    pub fn share(&mut self, folder: &Folder, options: &Options) -> Result<Option<Etcd>> {
+        crate::etcd::enter(folder, &options.etcd, (self.pod_cidr, self.service_cidr), |cluster| {
+            fixed("--pod-cidr", options.pod_cidr.map(|range| range.trunc()), Some(cluster.pod_cidr))?;
+            fixed("--service-cidr", options.service_cidr.map(|range| range.trunc()), Some(cluster.service_cidr))?;
+            (self.pod_cidr, self.service_cidr) = (cluster.pod_cidr, cluster.service_cidr);
+            Ok(())
         })
     }
 

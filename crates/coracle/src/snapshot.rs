@@ -1,0 +1,140 @@
+//! `coracle snapshot`: a cluster's objects and credentials in one private file, and back.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use coracle_model::Time;
+use coracle_store::{Snapshot, Store};
+use serde::{Deserialize, Serialize};
+
+use crate::etcd;
+use crate::folder::{Folder, Location, ignoring};
+use crate::identity::Identity;
+use crate::up::{Settings, say};
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    location: Location,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Copy the cluster, running or not, to a file. Whoever can read that file owns the cluster
+    Save {
+        file: PathBuf,
+        /// Replace the file if it exists
+        #[arg(long)]
+        replace: bool,
+    },
+    /// Put a saved cluster in the data folder, or with --etcd in etcd, for `coracle up` to start
+    Restore {
+        file: PathBuf,
+        /// Take the place of the stopped cluster in the data folder. Its store and keys are set aside
+        #[arg(long)]
+        replace: bool,
+        #[command(flatten)]
+        etcd: etcd::Flags,
+    },
+}
+
+/// What a snapshot holds besides the objects.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    identity: Identity,
+    settings: Settings,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(options: Options) -> Result<()> {
+    match options.action {
+        Action::Save { file, replace } => save(&options.location.existing()?, &file, replace).await,
+        Action::Restore { file, replace, etcd } => restore(&options.location.path()?, &file, replace, &etcd).await,
+    }
+}
+
+async fn save(folder: &Folder, path: &Path, replace: bool) -> Result<()> {
+    ensure!(replace || !path.exists(), "{} exists: choose another name, or pass --replace", path.display());
+    let settings = Settings::stored(folder)?.with_context(|| format!("{} is missing", folder.settings().display()))?;
+    let identity = Identity::read(folder, settings.pod_cidr, settings.service_cidr)?;
+    let snapshot = match etcd::Flags::remembered(folder)?.unwrap_or_default().etcd()? {
+        Some(etcd) => Snapshot::of_etcd(&etcd).await?,
+        None => Snapshot::of_folder(&folder.store())?,
+    };
+    let write = || -> io::Result<()> {
+        let path = std::path::absolute(path)?;
+        let parent = path.parent().unwrap_or(&path);
+        // A temporary file has mode 0600.
+        let mut file = tempfile::NamedTempFile::new_in(parent)?;
+        snapshot.write(&serde_json::to_vec(&Note { identity, settings })?, file.as_file_mut())?;
+        if replace { file.persist(&path) } else { file.persist_noclobber(&path) }?;
+        File::open(parent)?.sync_all()
+    };
+    write().with_context(|| format!("writing {}", path.display()))?;
+    say(format!("Saved {} objects and the cluster's keys to {}", snapshot.count(), path.display()));
+    Ok(())
+}
+
+async fn restore(data_dir: &Path, path: &Path, replace: bool, flags: &etcd::Flags) -> Result<()> {
+    let (mut snapshot, note) = Snapshot::read(path)?;
+    let Note { mut identity, settings } =
+        serde_json::from_slice(&note).with_context(|| format!("reading the credentials in {}", path.display()))?;
+    let (etcd, key) = (flags.etcd()?, flags.cluster_key()?);
+    let folder = Folder::create(data_dir)?;
+    folder.hold()?;
+    let stores = [Store::file_in(&folder.store()), etcd::Flags::file_in(&folder)];
+    let is_taken = Identity::is_in(&folder) || stores.iter().any(|path| path.exists());
+    ensure!(
+        replace || !is_taken,
+        "{} holds a cluster: choose another --data-dir, or pass --replace",
+        data_dir.display()
+    );
+    // The port and the node's name belong to the machine. A store or settings that are damaged are why one restores.
+    let local = Settings::stored(&folder).ok().flatten().unwrap_or(settings);
+    snapshot.leap_past(Snapshot::of_folder(&folder.store()).map_or(0, |replaced| replaced.revision()));
+
+    if let Some(etcd) = &etcd {
+        snapshot.restore_to_etcd(etcd, &identity.seal(key.as_ref())?).await?;
+    }
+    if is_taken {
+        let aside = set_aside(&folder, &stores).context("setting the earlier cluster aside")?;
+        say(format!("The earlier store and keys are in {}", aside.display()));
+    }
+    identity.install(&folder)?;
+    Settings { pod_cidr: identity.pod_cidr, service_cidr: identity.service_cidr, ..local }.store(&folder)?;
+    let [log, remembered_flags] = stores;
+    let unused = match etcd {
+        Some(_) => flags.remember(&folder).map(|()| log)?,
+        None => snapshot.restore_to_folder(&folder.store()).map(|()| remembered_flags)?,
+    };
+    let settled = ignoring(ErrorKind::NotFound, fs::remove_file(&unused)).and_then(|()| {
+        [folder.store(), folder.path().join("pki"), folder.path().into()]
+            .iter()
+            .try_for_each(|it| File::open(it)?.sync_all())
+    });
+    settled.with_context(|| format!("removing {}", unused.display()))?;
+    say(format!(
+        "Restored {} objects. To start:\n  coracle up --data-dir {}",
+        snapshot.count(),
+        folder.path().display()
+    ));
+    Ok(())
+}
+
+/// By links, which take no room and leave the folder whole. Each of these files is replaced, never written over.
+fn set_aside(folder: &Folder, stores: &[PathBuf]) -> io::Result<PathBuf> {
+    let name = format!("replaced-{}-", Time::now().unix());
+    let aside = tempfile::Builder::new().prefix(&name).tempdir_in(folder.store())?.keep();
+    let keys =
+        fs::read_dir(folder.path().join("pki"))?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    for path in keys.iter().chain(stores).chain([&folder.settings()]).filter(|path| path.is_file()) {
+        fs::hard_link(path, aside.join(path.file_name().unwrap_or_default()))?;
+    }
+    File::open(&aside)?.sync_all()?;
+    Ok(aside)
+}
