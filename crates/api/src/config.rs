@@ -21,6 +21,8 @@ pub struct Config {
     /// Where pods reach this server: the endpoint of the `kubernetes` Service.
     pub advertise: SocketAddr,
     pub options: Options,
+    /// Called on the store's thread when it has let go of memory.
+    pub give_back_memory: fn(),
 }
 
 #[derive(Args, Clone, Debug)]

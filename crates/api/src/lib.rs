@@ -69,9 +69,10 @@ pub struct Api {
 impl Api {
     /// Opens the store and makes the system namespaces and the other objects that every cluster has.
     pub async fn start(config: Config) -> Result<Arc<Self>, StartError> {
+        let limits = Limits { after_ageing: config.give_back_memory, ..Limits::default() };
         let store = match &config.etcd {
-            Some(etcd) => Store::connect(etcd, Limits::default()).await?,
-            None => Store::open(&config.store_dir, Limits::default())?,
+            Some(etcd) => Store::connect(etcd, limits).await?,
+            None => Store::open(&config.store_dir, limits)?,
         };
         let closed = CancellationToken::new();
         let api = Arc::new(Self {

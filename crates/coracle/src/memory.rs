@@ -2,11 +2,15 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rustix::mm::{Advice, madvise};
+use tokio::sync::Notify;
 
 const GIVE_BACK_EVERY: Duration = Duration::from_secs(2);
+
+static FOLLOW_UP: Notify = Notify::const_new();
 
 /// A write builds and frees a tree of small values, which takes a quarter of its time with the system's allocator.
 #[global_allocator]
@@ -15,11 +19,33 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// For a thread that is about to sleep. Left alone, the allocator keeps freed pages until it is next busy.
 pub fn give_back() {
     thread_local!(static LAST: Cell<Option<Instant>> = const { Cell::new(None) });
-    if LAST.get().is_none_or(|last| last.elapsed() >= GIVE_BACK_EVERY) {
-        LAST.set(Some(Instant::now()));
-        // SAFETY: it has no preconditions, and frees only what the program has already let go of.
-        unsafe { libmimalloc_sys::mi_collect(true) }
+    let now = Instant::now();
+    if LAST.get().is_none_or(|last| now - last >= GIVE_BACK_EVERY) {
+        LAST.set(Some(now));
+        return collect();
     }
+    // This may be its last work for long. The margin keeps the follow-up's own waking from asking for another.
+    static COVERED_UNTIL: Mutex<Option<Instant>> = Mutex::new(None);
+    if let Ok(mut covered_until) = COVERED_UNTIL.try_lock()
+        && *covered_until < Some(now)
+    {
+        *covered_until = Some(now + GIVE_BACK_EVERY + GIVE_BACK_EVERY / 16);
+        FOLLOW_UP.notify_one();
+    }
+}
+
+/// Gives back, a little later, what [`give_back`] was called too soon for. It never returns.
+pub async fn follow_up() {
+    loop {
+        FOLLOW_UP.notified().await;
+        tokio::time::sleep(GIVE_BACK_EVERY).await;
+        collect();
+    }
+}
+
+fn collect() {
+    // SAFETY: it has no preconditions, and frees only what the program has already let go of.
+    unsafe { libmimalloc_sys::mi_collect(true) }
 }
 
 /// Unmaps the program's code, which the kernel maps again from its page cache as it is run. Starting touches a little

@@ -120,7 +120,7 @@ impl Committer {
                 Some(wait) => messages.recv_timeout(wait).ok(),
                 None => messages.recv().ok(),
             };
-            let now_ms = now_ms();
+            let (is_idle, now_ms) = (first.is_none(), now_ms());
             self.batch.revision = self.revision();
             for write in self.memory.expiries.due(now_ms, EXPIRIES_PER_BATCH) {
                 self.batch.stage(Transaction { write, companions: Vec::new(), reply: None }, now_ms);
@@ -136,6 +136,9 @@ impl Committer {
                 }
             }
             self.commit();
+            if is_idle {
+                (self.memory.limits.after_ageing)();
+            }
             if open {
                 self.start_rewrite_if_due();
             }

@@ -44,15 +44,25 @@ pub type Revision = u64;
 pub struct Limits {
     /// Watchers and paged lists can go back by this many bytes of replaced objects, over all collections.
     pub history_bytes: usize,
-    /// Older changes are dropped at the next write, even if there is room for them.
+    /// Older changes are dropped, even if there is room for them.
     pub history_age: Duration,
+    /// The same for changes that were made while the history was large, so that memory falls soon after a burst.
+    pub burst_age: Duration,
     /// The log is rewritten once it is this much larger than twice the live objects.
     pub log_slack_bytes: u64,
+    /// Called on the store's own thread when it has dropped what was old, for the allocator to give memory back.
+    pub after_ageing: fn(),
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { history_bytes: 32 << 20, history_age: Duration::from_secs(300), log_slack_bytes: 16 << 20 }
+        Self {
+            history_bytes: 32 << 20,
+            history_age: Duration::from_secs(300),
+            burst_age: Duration::from_secs(75),
+            log_slack_bytes: 16 << 20,
+            after_ageing: || {},
+        }
     }
 }
 

@@ -73,7 +73,7 @@ impl Memory {
 
     /// How long the owner may sleep if no write comes.
     pub(crate) fn wait(&self) -> Option<Duration> {
-        self.expiries.wait(now_ms())
+        self.expiries.wait(now_ms()).into_iter().chain(self.history.wait(&self.limits, Instant::now())).min()
     }
 }
 

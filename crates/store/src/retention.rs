@@ -11,17 +11,36 @@ use crate::{Change, Collection, Limits, Object, Revision, Write};
 pub(crate) struct History {
     order: VecDeque<(Collection, Instant)>,
     bytes: usize,
+    /// The time of the latest change that left the history large.
+    last_burst: Option<Instant>,
 }
 
 impl History {
+    /// Even this little, scattered over the heap, keeps many times as much from being given back.
+    const BURST_BYTES: usize = 1 << 20;
+
     pub(crate) fn remember(&mut self, collection: &Collection, change: &Change, now: Instant) {
         self.bytes += change.size();
         self.order.push_back((collection.clone(), now));
+        if self.bytes > Self::BURST_BYTES {
+            self.last_burst = Some(now);
+        }
+    }
+
+    fn lifetime(&self, limits: &Limits, made: Instant) -> Duration {
+        if Some(made) <= self.last_burst { limits.burst_age } else { limits.history_age }
+    }
+
+    /// How long until the oldest change is well past its time, so that one waking drops many.
+    pub(crate) fn wait(&self, limits: &Limits, now: Instant) -> Option<Duration> {
+        let &(_, made) = self.order.front()?;
+        let lifetime = self.lifetime(limits, made);
+        Some((lifetime + lifetime / 16).saturating_sub(now - made))
     }
 
     pub(crate) fn trim(&mut self, limits: &Limits, now: Instant) {
         while let Some((collection, at)) = self.order.front()
-            && (self.bytes > limits.history_bytes || now - *at > limits.history_age)
+            && (self.bytes > limits.history_bytes || now - *at > self.lifetime(limits, *at))
         {
             self.bytes -= collection.forget_oldest();
             self.order.pop_front();

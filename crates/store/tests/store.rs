@@ -130,6 +130,23 @@ async fn watchers_see_their_scope_and_expire_only_on_what_they_missed() {
 }
 
 #[tokio::test]
+async fn the_history_of_a_burst_is_dropped_with_no_further_write() {
+    static AGED: tokio::sync::Notify = tokio::sync::Notify::const_new();
+    let dir = tempfile::tempdir().unwrap();
+    let limits =
+        Limits { burst_age: Duration::from_millis(50), after_ageing: || AGED.notify_one(), ..Limits::default() };
+    let (store, pods) = open_with(dir.path(), limits);
+    let large = Arc::downgrade(&put(&store, &pods, "a/x", draft(&"x".repeat(2 << 20))).await);
+    delete(&store, &pods, "a/x").await;
+    while large.strong_count() > 0 {
+        tokio::time::timeout(Duration::from_secs(60), AGED.notified()).await.unwrap();
+    }
+    let later = put(&store, &pods, "a/y", draft("small")).await.revision;
+    assert!(pods.page(&Scope::All, Some(later - 2), None, 1).is_err());
+    assert!(pods.page(&Scope::All, Some(later - 1), None, 1).unwrap().objects.is_empty());
+}
+
+#[tokio::test]
 async fn objects_expire_also_after_a_restart() {
     let dir = tempfile::tempdir().unwrap();
     let (store, events) = open(dir.path());

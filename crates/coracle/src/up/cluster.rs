@@ -82,6 +82,7 @@ impl Prepared {
             service_cidr: ranges.services().into(),
             advertise: (ranges.node(), settings.port).into(),
             options: options.api.clone(),
+            give_back_memory: crate::memory::give_back,
         })
         .await?;
         let admin = api.client(User::new("kubernetes-admin", &[User::MASTERS]));

@@ -92,6 +92,7 @@ fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&Clus
             .on_thread_park(crate::memory::give_back)
             .build();
         let runtime = runtime.context("starting threads")?;
+        runtime.spawn(crate::memory::follow_up());
         let outcome =
             runtime.block_on(until_signal(options, async { work(&prepared.start(folder, options).await?).await }));
         runtime.shutdown_timeout(WIND_DOWN);

@@ -5,9 +5,11 @@ mod replay;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use coracle_model::Str;
 
@@ -26,6 +28,10 @@ const NEXT_LOG: &str = "objects.log.new";
 static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
 const SMALL_FRAME: usize = 16 << 10;
 const REWRITE_FRAME: usize = 256 << 10;
+/// A commit's sync can wait for all that other files have unsynced, so a new log is synced this often.
+const REWRITE_SYNC: u64 = 4 << 20;
+/// A rewrite that cannot catch up with the commits leaves the rest to the committer, which holds them up meanwhile.
+const CATCH_UP_ROUNDS: usize = 16;
 
 /// The objects of each collection.
 pub(crate) type Live = Vec<(Str, Vec<Arc<Object>>)>;
@@ -35,6 +41,8 @@ pub(crate) struct Log {
     file: File,
     /// Where the last durable frame ends.
     end: u64,
+    /// The same, for a rewrite to read. What comes before it never changes.
+    durable: Arc<AtomicU64>,
     /// Where the zeros after it end.
     zeroed: u64,
     /// Set while the disk may not match `end` or the file's name. Nothing is appended until that is mended.
@@ -54,7 +62,7 @@ impl Log {
         if torn {
             tracing::warn!("dropped an unfinished write at the end of {}; it was never acknowledged", path.display());
         }
-        let mut log = Self { dir: dir.into(), file, end, zeroed: end, unsettled: true };
+        let mut log = Self { dir: dir.into(), file, end, durable: Arc::default(), zeroed: end, unsettled: true };
         // A killed process may have left its last frame written but not synced.
         log.settle().map_err(failed)?;
         log.remove_next();
@@ -64,7 +72,7 @@ impl Log {
     fn create(dir: &Path) -> io::Result<File> {
         DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
         // Clients read revision 0 as "any", so an empty store is at 1.
-        let mut file = Rewrite { dir: dir.into(), live: Vec::new(), revision: 1, covers: 0 }.run()?.file;
+        let mut file = write_next(dir, Vec::new(), 1)?;
         fs::rename(dir.join(NEXT_LOG), dir.join(LOG))?;
         File::open(dir.join(".."))?.sync_all()?;
         file.rewind()?;
@@ -96,6 +104,7 @@ impl Log {
         }
         self.file.sync_data()?;
         self.end = end;
+        self.durable.store(end, Ordering::Release);
         Ok(())
     }
 
@@ -113,19 +122,22 @@ impl Log {
 
     /// Plans a new log that holds only `live`, which must be the state at this log's end.
     pub(crate) fn rewrite(&self, live: Live, revision: Revision) -> Rewrite {
-        Rewrite { dir: self.dir.clone(), live, revision, covers: self.end }
+        self.durable.store(self.end, Ordering::Release);
+        Rewrite { dir: self.dir.clone(), live, revision, covers: self.end, durable: self.durable.clone() }
     }
 
-    /// Copies the frames that came during the rewrite to the new log, and goes on in that one.
+    /// Copies the last frames that came during the rewrite to the new log, and goes on in that one.
     pub(crate) fn adopt(&mut self, rewritten: io::Result<Rewritten>) -> io::Result<()> {
         let adopted = rewritten.and_then(|Rewritten { mut file, covers }| {
-            self.file.seek(SeekFrom::Start(covers))?;
-            io::copy(&mut (&self.file).take(self.end - covers), &mut file)?;
-            file.sync_all()?;
+            copy(&self.file, covers..self.end, &mut file)?;
             let end = file.stream_position()?;
             fs::rename(self.dir.join(NEXT_LOG), self.dir.join(LOG))?;
-            (self.file, self.end, self.unsettled) = (file, end, true);
-            self.settle()
+            let old = std::mem::replace(&mut self.file, file);
+            (self.end, self.unsettled) = (end, true);
+            let settled = self.settle();
+            // Freeing a large file takes far longer than a commit. If no thread starts, it is freed here.
+            std::thread::Builder::new().name("store-free".into()).spawn(move || drop(old)).ok();
+            settled
         });
         adopted.inspect_err(|_| self.remove_next())
     }
@@ -145,6 +157,7 @@ pub(crate) struct Rewrite {
     revision: Revision,
     /// The length of the old log that `live` stands for.
     covers: u64,
+    durable: Arc<AtomicU64>,
 }
 
 pub(crate) struct Rewritten {
@@ -154,19 +167,55 @@ pub(crate) struct Rewritten {
 
 impl Rewrite {
     pub(crate) fn run(self) -> io::Result<Rewritten> {
-        let mut options = File::options();
-        options.read(true).write(true).create(true).truncate(true).mode(0o600);
-        let mut file = options.open(self.dir.join(NEXT_LOG))?;
-        write(&mut file, self.live, self.revision)?;
-        Ok(Rewritten { file, covers: self.covers })
+        let Self { dir, live, revision, mut covers, durable } = self;
+        let (old, mut file) = (File::open(dir.join(LOG))?, write_next(&dir, live, revision)?);
+        for _ in 0..CATCH_UP_ROUNDS {
+            let end = durable.load(Ordering::Acquire);
+            if end - covers < REWRITE_FRAME as u64 {
+                break;
+            }
+            copy(&old, covers..end, &mut file)?;
+            covers = end;
+        }
+        Ok(Rewritten { file, covers })
     }
+}
+
+/// Appends and syncs a part of another log.
+fn copy(mut from: &File, part: Range<u64>, to: &mut File) -> io::Result<()> {
+    from.seek(SeekFrom::Start(part.start))?;
+    for start in part.clone().step_by(REWRITE_SYNC as usize) {
+        let length = REWRITE_SYNC.min(part.end - start);
+        if io::copy(&mut from.take(length), to)? < length {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        to.sync_data()?;
+    }
+    Ok(())
+}
+
+fn write_next(dir: &Path, live: Live, revision: Revision) -> io::Result<File> {
+    let mut options = File::options();
+    options.read(true).write(true).create(true).truncate(true).mode(0o600);
+    let mut file = options.open(dir.join(NEXT_LOG))?;
+    write(&mut file, live, revision)?;
+    Ok(file)
 }
 
 /// Writes and syncs a whole log.
 pub(crate) fn write(file: &mut File, live: Live, revision: Revision) -> io::Result<()> {
     file.write_all(&[SIGNATURE, &FORMAT.to_le_bytes()].concat())?;
     let mut frame = Frame::default();
-    let mut flush = |frame: &mut Frame| frame.flush(revision, |bytes| file.write_all(bytes));
+    let mut unsynced = 0;
+    let mut flush = |frame: &mut Frame| {
+        unsynced += frame.len() as u64;
+        frame.flush(revision, |bytes| file.write_all(bytes))?;
+        if unsynced >= REWRITE_SYNC {
+            unsynced = 0;
+            file.sync_data()?;
+        }
+        io::Result::Ok(())
+    };
     for (collection, objects) in live {
         for object in objects {
             frame.put(&collection, &object);
@@ -189,7 +238,7 @@ pub(crate) fn read(path: &Path) -> Result<Contents, OpenError> {
 
 /// Puts a log that holds `live` in the place of the one in `dir`, if there is one.
 pub(crate) fn replace(dir: &Path, live: Live, revision: Revision) -> io::Result<()> {
-    Rewrite { dir: dir.into(), live, revision, covers: 0 }.run()?;
+    write_next(dir, live, revision)?;
     fs::rename(dir.join(NEXT_LOG), dir.join(LOG))?;
     File::open(dir)?.sync_all()
 }
