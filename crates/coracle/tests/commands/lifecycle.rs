@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use coracle_testkit::{Cluster, Host, Signal};
 
-const HOST_STATE: &str =
+pub const HOST_STATE: &str =
     "ip -o link | cut -d: -f2; ip route show table all | grep -v -e ^local -e fe80 -e ^multicast; nft list ruleset";
 
 const PROCESSES: &str = "grep -ls MARK=$PWD /proc/[0-9]*/environ || true";

@@ -1,5 +1,9 @@
 //! `up`, `down` and `demo`, and the whole path from `kubectl apply` to a served request.
 
+mod clusters;
+mod envtest;
 mod helm;
 mod lifecycle;
+mod merging;
 mod served_request;
+mod throwaway;
