@@ -33,8 +33,11 @@ END"#;
 
 /// The binary under test: `CORACLE`, or the one that cargo built for this test.
 pub fn binary() -> PathBuf {
-    let named = ["CORACLE", "CARGO_BIN_EXE_coracle"].into_iter().find_map(std::env::var_os);
-    named.expect("run by cargo test in the coracle package, or set CORACLE").into()
+    named_binary().expect("run by cargo test in the coracle package, or set CORACLE")
+}
+
+fn named_binary() -> Option<PathBuf> {
+    ["CORACLE", "CARGO_BIN_EXE_coracle"].into_iter().find_map(std::env::var_os).map(PathBuf::from)
 }
 
 /// Those of a host that the test's thread is not on. The network's comes first.
@@ -144,7 +147,8 @@ impl Host {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir(self.folder());
-        command.env("HOME", self.folder()).env("KUBECONFIG", self.kubeconfig()).env("CORACLE", binary());
+        command.env("HOME", self.folder()).env("KUBECONFIG", self.kubeconfig());
+        command.envs(named_binary().map(|path| ("CORACLE", path)));
         command.envs(self.env.iter().cloned());
         if let Some(namespaces) = &self.elsewhere {
             namespaces.receive(&mut command, self.folder());

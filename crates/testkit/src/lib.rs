@@ -1,6 +1,7 @@
 //! Sealed hosts and clusters for end-to-end tests. Everything here panics on failure, as a test should.
 
 mod cluster;
+mod etcd;
 mod host;
 mod image;
 mod registry;
@@ -10,6 +11,7 @@ mod wait;
 mod webhook;
 
 pub use cluster::Cluster;
+pub use etcd::Etcd;
 pub use host::{Host, binary};
 pub use image::{Image, Layer, Tar, digest};
 pub use registry::Registry;
