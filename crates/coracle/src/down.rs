@@ -7,11 +7,16 @@ use anyhow::{Context, Result};
 use clap::Args;
 use rustix::io::Errno;
 use rustix::process::{Signal, kill_process};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::folder::{Folder, Location};
 
 /// How long the daemon has to end by itself.
-const GRACE: Duration = Duration::from_secs(5);
+const DAEMON_GRACE: Duration = Duration::from_secs(5);
+/// The most that pods get to end by themselves, unless `--grace` says otherwise.
+pub const POD_GRACE: Duration = Duration::from_secs(10);
+/// A shorter wait needs no explanation.
+const QUIET_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 pub struct Options {
@@ -20,25 +25,31 @@ pub struct Options {
     /// Also delete the cluster's objects, credentials, images and volumes
     #[arg(long)]
     purge: bool,
+    /// The most time that pods get between their stop signal and being killed; 0s kills them at once [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = coracle_model::duration)]
+    grace: Option<Duration>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let path = options.location.path()?;
-    if !stop(&path, options.purge)? {
+    if !stop(&path, options.purge, options.grace.unwrap_or(POD_GRACE))? {
         eprintln!("There is no cluster in {}.", path.display());
     }
     Ok(())
 }
 
 /// False if there is no cluster at `path`.
-pub fn stop(path: &Path, purge: bool) -> Result<bool> {
+pub fn stop(path: &Path, purge: bool, grace: Duration) -> Result<bool> {
     let Some(folder) = Folder::find(path)? else { return Ok(false) };
     signal_daemon(&folder, Signal::TERM)?;
-    if !folder.try_hold(GRACE)? {
+    if !folder.try_hold(DAEMON_GRACE)? {
         signal_daemon(&folder, Signal::KILL)?;
         folder.hold()?;
     }
-    clear_host(&folder)?;
+    if crate::up::has_run_pods(&folder) || (purge && folder.has_container_files()) {
+        coracle_runtime::become_root(Some(folder.path()))?;
+    }
+    clear_host(&folder, grace)?;
     if purge {
         folder.purge()?;
     }
@@ -53,11 +64,33 @@ fn signal_daemon(folder: &Folder, signal: Signal) -> Result<()> {
 }
 
 /// Stops the pods and removes their cgroups, mounts, links and rules. The caller holds the folder.
-pub fn clear_host(folder: &Folder) -> Result<()> {
+pub fn clear_host(folder: &Folder, grace: Duration) -> Result<()> {
     if !crate::up::has_run_pods(folder) {
         return Ok(());
     }
-    let containers = coracle_runtime::teardown(folder.path()).context("stopping the pods");
-    coracle_network::tear_down(&folder.cluster_name()).context("removing the network")?;
-    containers
+    // The caller may be in an async runtime already.
+    let halted = std::thread::scope(|scope| scope.spawn(|| halt_pods(folder.path(), grace)).join());
+    let halted = halted.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    let containers = coracle_runtime::teardown(folder.path()).context("removing the pods");
+    // Otherwise all of the network was in namespaces, which went with the supervisor.
+    if coracle_runtime::owns_network() {
+        coracle_network::tear_down(&folder.cluster_name()).context("removing the network")?;
+    }
+    containers.and(halted)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn halt_pods(data_dir: &Path, grace: Duration) -> Result<()> {
+    let mut interrupt = signal(SignalKind::interrupt()).context("handling Ctrl-C")?;
+    let hurry = async move {
+        if tokio::time::timeout(QUIET_WAIT, interrupt.recv()).await.is_err() {
+            tracing::info!("waiting up to {grace:?} for the pods to stop; Ctrl-C kills them now");
+            interrupt.recv().await;
+        }
+    };
+    let killed = coracle_runtime::halt(data_dir, grace, hurry).await.context("stopping the pods")?;
+    if !killed.is_empty() {
+        tracing::warn!("killed the containers that had not stopped: {}", killed.join(", "));
+    }
+    Ok(())
 }

@@ -19,6 +19,8 @@ const FOLDERS: [&str; 7] = ["pki", "store", "history", "runtime", "images", "nod
 const KUBECONFIG: &str = "kubeconfig";
 pub const SETTINGS: &str = "settings.json";
 const LOG: &str = "daemon.log";
+/// Starts the name of a file that is being written.
+const DRAFT: &str = ".coracle-draft";
 const LOCK: &str = "lock";
 
 pub const DATA_DIR_VARIABLE: &str = "CORACLE_DATA_DIR";
@@ -190,7 +192,21 @@ impl Folder {
         Ok(held.with_context(|| format!("finding who holds {}", self.path.display()))?.and_then(|lock| lock.pid))
     }
 
+    /// Whether it may hold files of containers, which without root belong to other ids than the user's own.
+    pub fn has_container_files(&self) -> bool {
+        let has_files = |name| fs::read_dir(self.path.join(name)).is_ok_and(|mut entries| entries.next().is_some());
+        ["runtime", "images", "node", "volumes"].into_iter().any(has_files)
+    }
+
+    /// Removes what a killed process was writing. The caller holds the folder.
+    pub fn remove_drafts(&self) -> Result<()> {
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        let mut drafts = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(DRAFT));
+        drafts.try_for_each(|draft| fs::remove_file(draft.path())).context("removing half-written files")
+    }
+
     pub fn purge(self) -> Result<()> {
+        self.remove_drafts()?;
         // What marks a cluster goes last, so that a purge that fails can be repeated.
         for name in [KUBECONFIG, SETTINGS, LOG].into_iter().chain(FOLDERS.into_iter().rev()).chain([LOCK]) {
             let path = self.path.join(name);
@@ -223,7 +239,7 @@ pub fn ignoring(kind: io::ErrorKind, result: io::Result<()>) -> io::Result<()> {
 /// Replaces a file atomically with one of mode 0600.
 pub fn write_private(path: &Path, contents: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT, path.parent().unwrap_or(path))?;
         file.write_all(contents)?;
         file.as_file().sync_data()?;
         Ok(file.persist(path).map(drop)?)

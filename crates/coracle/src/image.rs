@@ -64,6 +64,9 @@ enum Action {
 pub fn run(Options { location, action }: Options) -> Result<()> {
     let path = location.path()?;
     let existing = || anyhow::Ok(ImageStore::open(location.existing()?.path())?);
+    if !matches!(action, Action::List) {
+        coracle_runtime::become_root(Some(&path))?;
+    }
     let lines = match action {
         Action::Import { file, tag } => import(&path, &file, tag.as_ref())?,
         Action::List => table(&existing()?.list()?),

@@ -5,6 +5,7 @@ mod arguments;
 mod config_file;
 mod connection;
 mod demo;
+mod doctor;
 mod down;
 mod envtest;
 mod etcd;
@@ -60,6 +61,8 @@ enum Command {
     Demo,
     /// Save a cluster to a file, or restore it to the embedded store or to etcd
     Snapshot(Box<snapshot::Options>),
+    /// Check what a cluster needs of this machine, and give the fix for what is missing
+    Doctor(doctor::Options),
     /// Import, list and remove the node's images
     Image(image::Options),
     /// Write a folder for KUBEBUILDER_ASSETS, with which controller-runtime's envtest starts Coracle
@@ -102,6 +105,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Run(options) => return Ok(run::run(&options)),
         Command::Demo => return demo::run(),
         Command::Snapshot(options) => snapshot::run(*options)?,
+        Command::Doctor(options) => return doctor::run(&options),
         Command::Image(options) => image::run(options)?,
         Command::Hello(options) => return hello::run(options),
     }

@@ -104,7 +104,7 @@ impl Throwaway {
             process.wait()?;
         }
         // The daemon has removed everything, unless it was killed or never started.
-        crate::down::stop(self.folder.path(), true)?;
+        crate::down::stop(self.folder.path(), true, std::time::Duration::ZERO)?;
         crate::folder::ignoring(std::io::ErrorKind::NotFound, std::fs::remove_dir_all(self.folder.path()))?;
         Ok(())
     }

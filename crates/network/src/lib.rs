@@ -23,11 +23,14 @@ mod ranges;
 mod router;
 mod services;
 mod stand_in;
+mod trial;
 
 pub use config::{Config, Feature};
 pub use error::Error;
 pub use frontend::Protocol;
-pub use host::{can_route, tear_down};
+pub use host::{can_route, check_routes, tear_down};
 pub use network::Network;
 pub use pods::{Attachment, HostPort, PodNetwork, SimulatedNetwork};
 pub use ranges::{CLUSTER_DOMAIN, DEFAULT_POD_RANGE, DEFAULT_SERVICE_RANGE, Ranges};
+pub use stand_in::UNPRIVILEGED_SHIFT;
+pub use trial::try_kernel;

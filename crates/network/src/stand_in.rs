@@ -12,7 +12,7 @@ use crate::kernel::{Namespace, set_sysctl};
 use crate::{Config, Error, Ranges};
 
 /// Added to a port that only root may open: 80 becomes 8080, and 443 becomes 8443.
-const SHIFT: u16 = 8000;
+pub const UNPRIVILEGED_SHIFT: u16 = 8000;
 
 #[derive(Clone)]
 pub struct StandIn {
@@ -41,7 +41,11 @@ impl StandIn {
 
     /// Where the host listens in place of a port that it refuses to an ordinary user.
     pub fn shifted(frontend: Frontend) -> Frontend {
-        Frontend::new(*frontend.address.ip(), frontend.address.port().saturating_add(SHIFT), frontend.protocol)
+        Frontend::new(
+            *frontend.address.ip(),
+            frontend.address.port().saturating_add(UNPRIVILEGED_SHIFT),
+            frontend.protocol,
+        )
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, bail};
-use coracle_client::{Cache, Caches, Client, Context, Recorder};
+use coracle_client::{Cache, Caches, Client, Context, Recorder, keep_alive};
 use coracle_model::resource::{NODES, PODS, SERVICES};
 use coracle_model::{Str, User};
 use coracle_network::{PodNetwork, Ranges, SimulatedNetwork};
@@ -69,11 +69,11 @@ impl Nodes {
         cluster.pods.synced().await;
         if let Some(local) = &local {
             leftovers::adopt(local).await.context("looking for the pods of an earlier run")?;
-            static_pods::start(local)?;
         }
         dispatch(&cluster.pods, by_name);
         if let Some(local) = local {
-            tokio::spawn(pressure::watch(local));
+            static_pods::start(&local)?;
+            tokio::spawn(keep_alive("node-pressure", move || pressure::watch(local.clone())));
         }
         Ok(())
     }
@@ -84,7 +84,7 @@ fn dispatch(pods: &Cache<PodView>, nodes: Arc<HashMap<Str, Arc<Node>>>) {
         let Some(node) = new.or(old).and_then(|pod| nodes.get(&pod.node_name)) else { return };
         match (old, new) {
             (_, Some(pod)) => node.offer(pod),
-            (Some(pod), None) => node.withdraw(&pod.metadata.uid),
+            (Some(pod), None) => node.withdraw(&pod.local_uid()),
             (None, None) => {}
         }
     });

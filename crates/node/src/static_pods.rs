@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, ensure};
-use coracle_client::{Request, Verb, ignore_not_found};
-use coracle_model::Status;
-use coracle_model::pod::NAME_STAYS_FREE;
+use coracle_client::{Request, Verb, ignore_not_found, keep_alive};
+use coracle_model::pod::{NAME_STAYS_FREE, STATIC_RUN_ANNOTATION};
 use coracle_model::resource::PODS;
+use coracle_model::{Meta, Status};
 use coracle_schema::Manifest;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use serde_json::{Value, json};
@@ -36,28 +36,29 @@ pub fn start(node: &Arc<Node>) -> anyhow::Result<()> {
     let (files, mirrors) = (folder.map(watch).transpose()?, Arc::new(Notify::new()));
     let (node, changed, name) = (node.clone(), mirrors.clone(), node.identity.name.clone());
     node.cluster.pods.subscribe(move |old, new| {
-        if old.xor(new).is_some_and(|pod| pod.node_name == name && is_mirror(pod)) {
+        let is_news = old.is_none() || new.is_none_or(|pod| pod.metadata.is_deleting());
+        if is_news && new.or(old).is_some_and(|pod| pod.node_name == name && is_mirror(pod)) {
             changed.notify_one();
         }
     });
-    tokio::spawn(async move {
-        loop {
-            let outcome = reconcile(&node).await;
-            if let Err(error) = &outcome {
-                report(&node, error);
-            }
-            let read = |files: &OwnedFd| Ok(rustix::io::read(files, &mut [0; 4096])?);
-            let edited = futures::future::OptionFuture::from(
-                files.as_ref().map(|files| files.async_io(Interest::READABLE, read)),
-            );
-            tokio::select! {
-                Some(Ok(_)) = edited => {}
-                () = mirrors.notified() => tokio::time::sleep(NAME_STAYS_FREE).await,
-                () = tokio::time::sleep(RETRY), if !matches!(outcome, Ok(true)) => {}
-            }
-        }
-    });
+    tokio::spawn(async move { keep_alive("static-pods", || follow(&node, files.as_ref(), &mirrors)).await });
     Ok(())
+}
+
+async fn follow(node: &Arc<Node>, files: Option<&AsyncFd<OwnedFd>>, mirrors: &Notify) {
+    loop {
+        let outcome = reconcile(node).await;
+        if let Err(error) = &outcome {
+            report(node, error);
+        }
+        let read = |files: &OwnedFd| Ok(rustix::io::read(files, &mut [0; 4096])?);
+        let edited = futures::future::OptionFuture::from(files.map(|files| files.async_io(Interest::READABLE, read)));
+        tokio::select! {
+            Some(Ok(_)) = edited => {}
+            () = mirrors.notified() => tokio::time::sleep(NAME_STAYS_FREE).await,
+            () = tokio::time::sleep(RETRY), if !matches!(outcome, Ok(true)) => {}
+        }
+    }
 }
 
 fn watch(folder: &Path) -> std::io::Result<AsyncFd<OwnedFd>> {
@@ -80,31 +81,41 @@ fn report(node: &Node, error: &anyhow::Error) {
 /// Returns whether the API took every pod.
 async fn reconcile(node: &Arc<Node>) -> anyhow::Result<bool> {
     let (Some(host), reader) = (&node.host, node.clone()) else { return Ok(true) };
-    let manifests = host.slow.run(move || read_folder(&reader)).await?;
-    let mut mirrors = node.cluster.pods.all();
-    mirrors.retain(|pod| pod.node_name == node.name() && is_mirror(pod));
-    let (mut running, mut changing) = (Vec::new(), Vec::new());
-    for mirror in &mirrors {
-        let annotation = |name| mirror.metadata.annotations.get(name).unwrap_or_default();
+    let mut manifests = host.slow.run(move || read_folder(&reader)).await?;
+    let mut handles: Vec<_> = node.pods.lock().values().map(|tenant| tenant.handle.clone()).collect();
+    handles.retain(|handle| is_mirror(&handle.view()));
+    let (mut mirrored, mut changing) = (Vec::new(), Vec::new());
+    for handle in handles {
+        let last = handle.view();
+        let annotation = |name| last.metadata.annotations.get(name).unwrap_or_default();
         let (file, hash) = (annotation(FILE_ANNOTATION), annotation(MIRROR_ANNOTATION));
-        let is_wanted = match manifests.get(file) {
-            Some(Ok(pods)) => pods.iter().any(|pod| hash_of(pod) == hash),
-            broken_or_gone => broken_or_gone.is_some(),
-        };
-        if is_wanted {
-            running.push((file, hash))
-        } else {
-            changing.push(file)
+        let mirror = node.cluster.pods.get(&last.metadata.key()).filter(|pod| pod.metadata.uid == last.metadata.uid);
+        let is_broken = manifests.get(file).is_some_and(Result::is_err);
+        let manifest = manifests.get_mut(file).into_iter().flatten().flatten().find(|pod| hash_of(pod) == hash);
+        let is_wanted = manifest.is_some() || (is_broken && mirror.is_some());
+        if !is_wanted {
+            handle.retire();
         }
-        if !is_wanted && !mirror.metadata.is_deleting() {
-            ignore_not_found(node.client.delete(PODS, &mirror.metadata).await).context("deleting a mirror pod")?;
+        match (mirror, manifest.filter(|_| handle.outlives_mirror())) {
+            (None, Some(pod)) => {
+                pod.object["metadata"]["annotations"][STATIC_RUN_ANNOTATION] = annotation(STATIC_RUN_ANNOTATION).into();
+            }
+            (None, None) => node.withdraw(&last.local_uid()),
+            (Some(mirror), lasting) => {
+                let must_go = if mirror.metadata.is_deleting() { lasting.is_some() } else { !is_wanted };
+                if must_go {
+                    delete(node, &mirror, is_wanted).await.context("deleting a mirror pod")?;
+                }
+                mirrored.push((file.to_owned(), hash.to_owned()));
+                changing.extend((!is_wanted).then(|| file.to_owned()));
+            }
         }
     }
     let mut is_complete = true;
     // A changed pod is made once its old mirror has gone.
-    for (file, pods) in manifests.into_iter().filter(|(file, _)| !changing.contains(&file.as_str())) {
+    for (file, pods) in manifests.into_iter().filter(|(file, _)| !changing.contains(file)) {
         for pod in pods.inspect_err(|error| report(node, error)).unwrap_or_default() {
-            if !running.contains(&(&file, hash_of(&pod)))
+            if !mirrored.contains(&(file.clone(), hash_of(&pod).into()))
                 && let Err(refusal) = create(node, pod.object.clone()).await
             {
                 is_complete = false;
@@ -117,6 +128,12 @@ async fn reconcile(node: &Arc<Node>) -> anyhow::Result<bool> {
 
 fn hash_of(pod: &Manifest) -> &str {
     pod.object["metadata"]["annotations"][MIRROR_ANNOTATION].as_str().unwrap_or_default()
+}
+
+async fn delete(node: &Node, mirror: &PodView, at_once: bool) -> Result<(), Status> {
+    let Meta { namespace, name, uid, .. } = &mirror.metadata;
+    let options = json!({"gracePeriodSeconds": at_once.then_some(0), "preconditions": {"uid": uid}});
+    ignore_not_found(node.client.call(Request::new(Verb::Delete, PODS, namespace, name).body(options)).await).map(drop)
 }
 
 async fn create(node: &Node, pod: Value) -> Result<(), Status> {
@@ -156,7 +173,9 @@ fn mirror(mut pod: Value, file: &str, node: &str, node_uid: &str) -> anyhow::Res
     metadata["name"] = name.into();
     metadata["ownerReferences"] =
         json!([{"apiVersion": "v1", "kind": "Node", "name": node, "uid": node_uid, "controller": true}]);
+    let run = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().to_string();
     let own = [
+        (STATIC_RUN_ANNOTATION, run.as_str()),
         (MIRROR_ANNOTATION, hash.as_str()),
         ("kubernetes.io/config.hash", &hash),
         ("kubernetes.io/config.source", "file"),

@@ -11,6 +11,9 @@ use crate::{Annotations, SandboxId};
 /// Names one run of a container within one runtime.
 pub type ContainerId = Arc<str>;
 
+/// In [`ContainerSpec::annotations`], the pod's grace period in seconds, for a stop that no node is there to time.
+pub const GRACE_ANNOTATION: &str = "io.kubernetes.pod.terminationGracePeriod";
+
 /// What to run. The runtime fills the gaps from the image.
 #[derive(Clone, Debug, Default)]
 pub struct ContainerSpec {

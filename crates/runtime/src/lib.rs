@@ -11,6 +11,7 @@ mod kernel;
 mod log;
 mod pipe;
 mod process;
+mod rootless;
 mod runtime;
 mod sandbox;
 mod seccomp;
@@ -18,10 +19,12 @@ mod simulated;
 mod supervisor;
 mod usage;
 
+pub use cgroup::check_cgroups;
 pub use container::{
-    Capabilities, Container, ContainerId, ContainerSpec, Exit, Mount, Propagation, Resources, Seccomp, Security,
+    Capabilities, Container, ContainerId, ContainerSpec, Exit, GRACE_ANNOTATION, Mount, Propagation, Resources,
+    Seccomp, Security,
 };
-pub use embedded::{Embedded, Host, teardown};
+pub use embedded::{Embedded, Host, check_folder, halt, teardown};
 pub use error::{Error, PullError, PullFailure, Result};
 pub use image::{
     BUILT_IN_IMAGE, Credentials, Image, ImageConfig, ImageName, ImageStore, InvalidImageName, Mirror, PullRequest,
@@ -29,6 +32,9 @@ pub use image::{
 };
 pub use kernel::enter_empty_network;
 pub use process::{Connection, ExecOutput, ExecSpec, LogOptions, LogStream, Process, Reader, Streams, Writer};
+pub use rootless::{
+    Lack, Subordinate, become_root, check_group, check_outbound, enter_user_namespace, is_rootless, owns_network,
+};
 pub use runtime::Runtime;
 pub use sandbox::{Annotations, PidNamespace, PodIdentity, Sandbox, SandboxId, SandboxSpec};
 pub use simulated::Simulated;

@@ -74,6 +74,11 @@ pub trait Runtime: Send + Sync + 'static {
     /// A second call with a shorter grace wins.
     async fn stop_container(&self, id: &ContainerId, grace: Duration) -> Result<Exit>;
 
+    /// Why some of these limits would have no effect here, if so.
+    fn unenforced(&self, _resources: &Resources) -> Option<String> {
+        None
+    }
+
     /// Changes a running container's limits in place.
     async fn update_container(&self, id: &ContainerId, resources: Resources) -> Result<()>;
 

@@ -66,7 +66,14 @@ pub async fn run(context: Context) {
         let can_go_on = writes.len() < WRITES_AT_ONCE && queue.has_work();
         tokio::select! {
             biased;
-            Some(_) = writes.join_next() => while writes.try_join_next().is_some() {},
+            // A write that panicked would leave its pod waiting for ever, so the whole loop starts again.
+            Some(first) = writes.join_next() => {
+                for ended in [first].into_iter().chain(std::iter::from_fn(|| writes.try_join_next())) {
+                    if let Err(Ok(panic)) = ended.map_err(|error| error.try_into_panic()) {
+                        std::panic::resume_unwind(panic);
+                    }
+                }
+            }
             () = tokio::task::yield_now(), if can_go_on => {}
             input = inbox.recv(), if !can_go_on => received = input,
         }

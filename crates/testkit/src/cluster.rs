@@ -81,7 +81,7 @@ impl Cluster {
 
     /// Runs `coracle down`, which stops the pods too and keeps the data.
     pub fn down(&mut self) {
-        self.down_with("").succeeded();
+        self.down_with("--grace=1s").succeeded();
     }
 
     fn down_with(&mut self, flags: &str) -> Ran {
@@ -142,9 +142,9 @@ impl Drop for Cluster {
         if std::thread::panicking() {
             let state = self.run("kubectl --request-timeout=5s get pods,events -A | tail -n 60");
             eprintln!("--- the cluster\n{}\n--- its log\n{}", state.stdout, self.log());
-            self.down_with("--purge");
+            self.down_with("--purge --grace=0s");
         } else {
-            self.down_with("--purge").succeeded();
+            self.down_with("--purge --grace=0s").succeeded();
             assert!(!self.log().contains("panicked at"), "the daemon panicked:\n{}", self.log());
         }
     }

@@ -26,7 +26,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub fn run() -> Result<ExitCode> {
     let began = Instant::now();
     // So that the demo cannot meet the machine's routes, ports or other clusters.
-    coracle_runtime::enter_empty_network().context("making a network namespace, which needs root: use sudo")?;
+    coracle_runtime::become_root(None)?;
+    coracle_runtime::enter_empty_network().context("making a network namespace (see `coracle doctor`)")?;
     let status = throwaway::with(["--node-name", "demo"], async |cluster| {
         say(format!("A throwaway cluster is ready in {} ms.\n", began.elapsed().as_millis()));
         let client = cluster.client()?;

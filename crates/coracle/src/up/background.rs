@@ -66,7 +66,12 @@ impl Daemon {
 /// Starts a daemon with this command's own flags, and returns once its cluster is ready.
 #[tokio::main(flavor = "current_thread")]
 pub async fn detach(folder: &Folder) -> Result<()> {
-    Daemon::spawn(folder, Role::Detached, &crate::arguments::flags_of("up"))?.ready().await
+    let mut daemon = Daemon::spawn(folder, Role::Detached, &crate::arguments::flags_of("up"))?;
+    daemon.ready().await?;
+    // They say what the cluster must do without.
+    let log = io::read_to_string(&daemon.log).context("reading the daemon's log")?;
+    log.lines().filter_map(|line| line.split_once(" WARN ")).for_each(|(_, warning)| tracing::warn!("{warning}"));
+    Ok(())
 }
 
 /// So that neither Ctrl-C nor the end of the terminal reaches the daemon, and it holds no pipe of its parent's open.

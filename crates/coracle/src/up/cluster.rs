@@ -61,8 +61,8 @@ impl Prepared {
 
         let machine =
             options.has_local_node().then(|| Machine::set_up(folder, options, &settings, ranges)).transpose()?;
-        if machine.is_some() && !listening.ip().is_unspecified() {
-            listeners.push(endpoint::listen((ranges.node(), settings.port).into())?);
+        if let Some(machine) = &machine {
+            listeners.extend(machine.listen_for_pods(listening, (ranges.node(), settings.port).into())?);
         }
         if stored.as_ref() != Some(&settings) {
             settings.store(folder)?;

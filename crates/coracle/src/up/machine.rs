@@ -1,6 +1,7 @@
 //! This machine's part of a cluster: the supervisor, the network and the node.
 
 use std::fs::File;
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -11,9 +12,9 @@ use coracle_node::Local;
 use coracle_runtime::{Embedded, Host};
 use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
-use super::Options;
 use super::loops::Loops;
 use super::settings::Settings;
+use super::{Options, endpoint};
 use crate::folder::Folder;
 
 pub struct Machine {
@@ -28,13 +29,19 @@ impl Machine {
         let network = Network::set_up(coracle_network::Config {
             name: folder.cluster_name(),
             namespace: host.network_namespace().into(),
-            stand_in: None,
+            stand_in: host.stand_in(),
             ranges,
             node_name: settings.node_name.clone(),
             expose: options.expose,
             disabled: Feature::ALL.into_iter().filter(|feature| options.disables(feature.name())).collect(),
         })?;
         Ok(Self { host, network })
+    }
+
+    /// The API's listener on the node's address, unless the one at `listening` covers that.
+    pub fn listen_for_pods(&self, listening: SocketAddr, node: SocketAddr) -> Result<Option<TcpListener>> {
+        let is_covered = listening.ip().is_unspecified() && self.host.stand_in().is_none();
+        (!is_covered).then(|| self.network.on_node(|| endpoint::listen(node))?).transpose()
     }
 
     /// Starts the network's loops, and returns what the node runs pods with.

@@ -24,7 +24,7 @@ pub use settings::Settings;
 use start::Start;
 
 use self::background::Role;
-use crate::down::clear_host;
+use crate::down::{POD_GRACE, clear_host};
 use crate::folder::{Folder, ignoring};
 
 /// Deeply nested objects are walked by recursion. Pages that are never touched cost nothing.
@@ -80,9 +80,13 @@ pub fn say(line: impl std::fmt::Display) {
 /// called before the process has threads.
 fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
     folder.hold()?;
+    folder.remove_drafts()?;
     // Scripts wait for this file, so an old one must not be taken for the sign that the cluster is ready.
     ignoring(ErrorKind::NotFound, std::fs::remove_file(folder.kubeconfig())).context("removing the old kubeconfig")?;
     let had_pods = has_run_pods(folder);
+    if options.has_local_node() || had_pods {
+        coracle_runtime::become_root(Some(folder.path()))?;
+    }
     let mounts = machine::OwnMounts::remember()?;
     let outcome = cluster::Prepared::new(folder, options).and_then(|prepared| {
         reserve_descriptors()?;
@@ -100,7 +104,8 @@ fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&Clus
     });
     // A start that fails leaves the host as it found it.
     if outcome.as_ref().map_or(!had_pods, |pods| *pods == Pods::Stop) {
-        let cleared = mounts.go_back().and_then(|()| clear_host(folder));
+        let grace = if options.start.role == Some(Role::Throwaway) { Duration::ZERO } else { POD_GRACE };
+        let cleared = mounts.go_back().and_then(|()| clear_host(folder, grace));
         return outcome.and(cleared);
     }
     outcome.map(drop)

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::ErrorKind;
+use std::net::TcpListener;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -47,7 +48,10 @@ impl Settings {
         let pods = range("--pod-cidr", options.pod_cidr, stored.map(|stored| stored.pod_cidr))?;
         let services = range("--service-cidr", options.service_cidr, stored.map(|stored| stored.service_cidr))?;
         let (pod_cidr, service_cidr) = vacancy::ranges(folder, options, pods, services)?;
-        let port = options.port.or(stored.map(|stored| stored.port));
+        let last_port = stored.map(|stored| stored.port);
+        // Where any free port will do, the last one is best.
+        let is_free = |port: &u16| TcpListener::bind((options.bind_address, *port)).is_ok();
+        let port = last_port.filter(|port| options.port == Some(0) && is_free(port)).or(options.port).or(last_port);
         Ok(Self {
             port: port.unwrap_or_else(|| vacancy::port(options.bind_address)),
             node_name,

@@ -91,10 +91,9 @@ fn a_busy_folder_or_port_or_a_missing_privilege_gets_one_line() {
     let _taken = TcpListener::bind("127.0.0.1:7443").unwrap();
     assert_one_line(&cluster.run("coracle up --data-dir other --port 7443").failed(), &["7443 is in use", "--port"]);
 
-    cluster.sh("chmod 755 .; install -d -o 65534 theirs; cp $CORACLE theirs/coracle");
-    let as_nobody =
-        "setpriv --reuid=65534 --regid=65534 --clear-groups theirs/coracle up --data-dir theirs/data --port 0";
-    assert_one_line(&cluster.run(as_nobody).failed(), &["root"]);
+    let without_user_namespaces = "unshare -Ur sh -c 'echo 1 >/proc/sys/user/max_user_namespaces
+        unshare --map-user=1 --map-group=1 $CORACLE up --data-dir theirs --port 0'";
+    assert_one_line(&cluster.run(without_user_namespaces).failed(), &["user.max_user_namespaces", "root"]);
 }
 
 #[test]

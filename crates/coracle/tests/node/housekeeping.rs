@@ -26,10 +26,16 @@ fn the_node_keeps_itself_registered_and_runs_static_pods() {
     pods.write("manifests/pod.json", manifest("two").to_string());
     pods.wait_for("kubectl logs static-testhost", "two");
     let uid = "kubectl get pod static-testhost -o jsonpath={.metadata.uid}";
-    let deleted = pods.sh(uid);
-    pods.kubectl("delete pod static-testhost --wait=false");
-    pods.wait_until(uid, |successor| successor != deleted);
-    pods.wait_for("kubectl logs static-testhost", "two");
+    let running = "{.status.containerStatuses[0].containerID} {.status.containerStatuses[0].ready} {.status.podIP}";
+    pods.wait("--for=condition=Ready pod/static-testhost");
+    let before = pods.kubectl(&format!("get pod static-testhost -o jsonpath='{running}'"));
+    for how in ["", "--force"] {
+        let deleted = pods.sh(uid);
+        pods.kubectl(&format!("delete pod static-testhost {how}"));
+        pods.wait_until(uid, |successor| successor != deleted);
+        pods.wait_for_field("pod static-testhost", running, &before);
+        assert_eq!(pods.kubectl("logs static-testhost"), "two");
+    }
     pods.sh("rm manifests/pod.json");
     pods.wait_for("kubectl get pods -o name", "");
 }

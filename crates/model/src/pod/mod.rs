@@ -45,7 +45,21 @@ pub struct Pod {
     pub container_statuses: Box<[ContainerStatus]>,
 }
 
+/// A number that the mirrors of a static pod share for as long as it keeps running.
+pub const STATIC_RUN_ANNOTATION: &str = "coracle.local/static-run";
+/// Fits in the name of a file and the alias of a link.
+const LONGEST_LOCAL_UID: usize = 240;
+
 impl Pod {
+    /// What its node knows the pod by: its uid, or for a static pod something that outlasts each mirror. That holds
+    /// the pod's name, so that no other pod can claim it.
+    pub fn local_uid(&self) -> Str {
+        let Meta { namespace, name, uid, annotations, .. } = &self.metadata;
+        let run = annotations.get(STATIC_RUN_ANNOTATION).and_then(|run| run.parse::<u64>().ok());
+        let lasting = run.map(|run| format!("{namespace}_{name}_{run}")).filter(|id| id.len() <= LONGEST_LOCAL_UID);
+        lasting.map_or_else(|| uid.clone(), Str::from)
+    }
+
     pub fn is_bound(&self) -> bool {
         !self.node_name.is_empty()
     }

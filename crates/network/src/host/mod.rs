@@ -124,11 +124,16 @@ impl State {
 
 /// Whether the named cluster could route `ranges` without meeting a route of the host.
 pub fn can_route(name: &str, ranges: &Ranges) -> Result<bool, Error> {
-    let mut socket = Socket::open(Family::Route).map_err(as_unsupported).doing("open netlink")?;
-    match uplink::check_routes(ranges, &Names::of(name).link, &mut socket) {
+    match check_routes(name, ranges) {
         Err(Error::Collision { .. }) => Ok(false),
         checked => checked.map(|()| true),
     }
+}
+
+/// The same, with the route that is in the way as an error.
+pub fn check_routes(name: &str, ranges: &Ranges) -> Result<(), Error> {
+    let mut socket = Socket::open(Family::Route).map_err(as_unsupported).doing("open netlink")?;
+    uplink::check_routes(ranges, &Names::of(name).link, &mut socket)
 }
 
 /// Removes all that the named cluster made on the host. It works with no daemon and no namespace, and twice.

@@ -153,18 +153,17 @@ impl Enforcer {
 
     fn open_directory(&self, context: &Context) -> Directory {
         let (pods, namespaces) = (context.cache::<Pod>(PODS), context.cache::<MetaOnly>(NAMESPACES));
-        let by_uid = pods.index(|pod| vec![pod.metadata.uid.clone()]);
-        self.on_relabel(&pods, |wanted, pod| _ = wanted.changed_pods.insert(pod.uid.clone()));
+        let by_uid = pods.index(|pod| vec![pod.local_uid()]);
+        self.on_relabel(&pods, |wanted, pod| _ = wanted.changed_pods.insert(pod.local_uid()));
         self.on_relabel(&namespaces, |wanted, _| wanted.all_changed = true);
         Directory { pods: by_uid, namespaces }
     }
 
-    fn on_relabel<V: View>(&self, cache: &Cache<V>, mark: fn(&mut Wanted, &Meta)) {
+    fn on_relabel<V: View>(&self, cache: &Cache<V>, mark: fn(&mut Wanted, &V)) {
         let (wanted, queue) = (self.wanted.clone(), self.queue.clone());
         cache.subscribe(move |old, new| {
-            let [old, new] = [old, new].map(|object| object.map(|object| object.meta()));
-            if let Some(meta) = new.filter(|new| old.is_none_or(|old| old.labels != new.labels)) {
-                mark(&mut wanted.lock(), meta);
+            if let Some(object) = new.filter(|new| old.is_none_or(|old| old.meta().labels != new.meta().labels)) {
+                mark(&mut wanted.lock(), object);
                 queue.add(());
             }
         });

@@ -90,7 +90,7 @@ impl Listening {
 
 impl Ports {
     pub fn new(config: &Config, namespace: Namespace, stand_in: Option<StandIn>, host_link: u32) -> Self {
-        let only_from = (!config.expose).then_some(if stand_in.is_some() { LOOPBACK } else { host_link });
+        let only_from = (!config.expose).then_some(host_link);
         Self {
             ranges: config.ranges,
             namespace,
@@ -122,7 +122,7 @@ impl Ports {
         }
         if !stand_in.leads_to(address) {
             sockets.push(match self.bind_here(frontend) {
-                Err(Error::System { cause, .. }) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                Err(Error::System { cause, .. }) if cause.raw_os_error() == Some(libc::EACCES) => {
                     let shifted = StandIn::shifted(frontend);
                     self.bind_here(shifted)
                         .inspect(|_| tracing::info!("only root may open {frontend}: using {shifted}"))?
@@ -136,8 +136,11 @@ impl Ports {
     fn bind_here(&self, frontend: Frontend) -> Result<Socket, Error> {
         let bind = || {
             let socket = new_socket(frontend.protocol)?;
-            if let Some(link) = self.only_from {
-                socket.attach_filter(&arrived_on([LOOPBACK, link]))?;
+            match self.only_from {
+                // No link of ours is on the host, and newer kernels keep filters to root.
+                Some(_) if self.stand_in.is_some() => socket.bind_device(Some(b"lo"))?,
+                Some(link) => socket.attach_filter(&arrived_on([LOOPBACK, link]))?,
+                None => {}
             }
             bound(socket, frontend)
         };

@@ -11,7 +11,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::bail;
-use coracle_runtime::{ContainerId, ContainerSpec, Image, ImageName, SandboxId};
+use coracle_runtime::{ContainerId, ContainerSpec, GRACE_ANNOTATION, Image, ImageName, SandboxId};
 pub use expand::expand_with_plain_values;
 
 use crate::life::{Launch, News, Refusal};
@@ -45,6 +45,7 @@ pub async fn start(start: Start) -> News {
         Ok(configured) => configured,
         Err(error) => return refuse("CreateContainerConfigError", error),
     };
+    handle.note_unenforced(&path, &spec.resources);
     let created = async {
         resources::check(&start.resources)?;
         Ok(handle.node.runtime.run_container(&start.sandbox, spec).await?)
@@ -106,6 +107,7 @@ async fn configure(start: &Start, member: Member<'_>) -> anyhow::Result<(Contain
             Role::Sidecar | Role::Ephemeral => false,
         },
         pid_target: start.target.clone(),
+        annotations: [(GRACE_ANNOTATION.into(), pod.grace_seconds().to_string())].into(),
         ..ContainerSpec::default()
     };
     Ok((spec, handles))

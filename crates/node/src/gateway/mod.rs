@@ -77,7 +77,7 @@ async fn route(node: &Node, request: Request<Body>) -> Answer {
 
 fn find(node: &Node, namespace: &str, name: &str) -> Result<Arc<Handle>, Status> {
     let view = node.cluster.pods.named(namespace, name);
-    let handle = view.and_then(|view| node.pods.lock().get(&view.metadata.uid).map(|tenant| tenant.handle.clone()));
+    let handle = view.and_then(|view| node.pods.lock().get(&view.local_uid()).map(|tenant| tenant.handle.clone()));
     handle.ok_or_else(|| Status::not_found(PODS, name))
 }
 

@@ -43,6 +43,8 @@ pub struct Life {
     end: Option<Box<End>>,
     /// The pod is no longer in the API.
     pub gone: bool,
+    /// It is a static pod, which a deletion in the API does not stop.
+    pub outlives_mirror: bool,
     /// The pod has a limit on what it writes to disk.
     pub limits_storage: bool,
     /// Why the node has not granted the resources that the spec now asks for.

@@ -45,6 +45,7 @@ impl Life {
             initialized,
             end: None,
             gone: false,
+            outlives_mirror: false,
             limits_storage: pod.disk_volume_limits().next().is_some()
                 || pod.members().any(|member| member.spec.resources.limits.get(EPHEMERAL_STORAGE).is_some()),
             resize_refusal: None,

@@ -22,7 +22,7 @@ impl End {
 impl Life {
     pub(super) fn notice_end(&mut self, pod: &Pod, now: SystemTime, plan: &mut Plan) {
         let after = |grace: i64| now + seconds(grace).max(SHORTEST_GRACE);
-        if self.gone || pod.metadata.deletion_timestamp.is_some() {
+        if self.gone || (pod.metadata.deletion_timestamp.is_some() && !self.outlives_mirror) {
             let asked = pod.metadata.deletion_grace_period_seconds.unwrap_or(pod.grace_seconds());
             let deadline = after(if self.gone { 0 } else { asked });
             let end = self.end.get_or_insert_with(|| End::new(EndedBy::Deletion, deadline, None));

@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Arc;
 
 use coracle_model::Str;
-use coracle_runtime::SandboxId;
+use coracle_runtime::{Container, Sandbox, SandboxId};
 use foldhash::{HashMap, HashSet};
 
 use super::Node;
@@ -15,7 +15,7 @@ pub async fn adopt(node: &Arc<Node>) -> anyhow::Result<()> {
     let Some(host) = &node.host else { return Ok(()) };
     let pods = node.cluster.pods.all();
     let own = pods.iter().filter(|pod| pod.node_name == node.name());
-    let wanted: HashMap<_, _> = own.map(|pod| (pod.metadata.uid.as_str(), pod)).collect();
+    let wanted: HashMap<_, _> = own.map(|pod| (pod.local_uid(), pod)).collect();
     let (sandboxes, containers) = tokio::try_join!(node.runtime.sandboxes(), node.runtime.containers())?;
 
     let mut found = HashMap::<Str, Found>::default();
@@ -24,8 +24,7 @@ pub async fn adopt(node: &Arc<Node>) -> anyhow::Result<()> {
         // A finished pod keeps its stopped sandbox, for the logs.
         let is_usable = wanted.get(sandbox.pod.uid.as_str()).is_some_and(|pod| sandbox.ready || !pod.is_active());
         if is_usable && !found.contains_key(sandbox.pod.uid.as_str()) {
-            let containers = containers.iter().filter(|container| container.sandbox == sandbox.id).cloned().collect();
-            found.insert(sandbox.pod.uid.as_str().into(), Found { sandbox: Some(sandbox), containers });
+            found.insert(sandbox.pod.uid.as_str().into(), with_containers(sandbox, &containers));
         } else {
             unwanted.push(sandbox.id);
         }
@@ -47,4 +46,17 @@ pub async fn adopt(node: &Arc<Node>) -> anyhow::Result<()> {
         tokio::spawn(async move { ground::remove_files(&node, &uid).await });
     }
     Ok(())
+}
+
+/// What the runtime has of one pod, for a task that starts again.
+pub async fn of_pod(node: &Node, uid: &str) -> coracle_runtime::Result<Found> {
+    let (sandboxes, containers) = tokio::try_join!(node.runtime.sandboxes(), node.runtime.containers())?;
+    let newest =
+        sandboxes.into_iter().filter(|sandbox| sandbox.pod.uid == uid).max_by_key(|sandbox| sandbox.created_at);
+    Ok(newest.map(|sandbox| with_containers(sandbox, &containers)).unwrap_or_default())
+}
+
+fn with_containers(sandbox: Sandbox, all: &[Container]) -> Found {
+    let containers = all.iter().filter(|container| container.sandbox == sandbox.id).cloned().collect();
+    Found { sandbox: Some(sandbox), containers }
 }

@@ -98,25 +98,28 @@ impl Node {
 
     /// Takes in a new or changed pod. Admission happens here, in the order that the scheduler saw.
     pub fn offer(self: &Arc<Self>, pod: &Arc<PodView>) {
-        let mut pods = self.pods.lock();
-        if let Some(tenant) = pods.get_mut(&pod.metadata.uid) {
+        let (uid, mut pods) = (pod.local_uid(), self.pods.lock());
+        if let Some(tenant) = pods.get_mut(&uid) {
             tenant.handle.update(pod);
             if pod.is_finished() && tenant.share.take().is_some() {
                 wake_deferred(&mut pods);
             }
             return;
         }
-        let found = self.host.as_ref().and_then(|host| host.found.lock().remove(&pod.metadata.uid));
+        let found = self.host.as_ref().and_then(|host| host.found.lock().remove(&uid));
         let is_new = found.is_none() && pod.start_time.is_none() && pod.is_active();
         let verdict = if is_new { admission::admit(self, pod, &pods) } else { Ok(()) };
         let share = (verdict.is_ok() && !pod.is_finished()).then(|| pod.requests.clone());
         let handle = Handle::start(self, pod, found.unwrap_or_default(), verdict.err());
-        pods.insert(pod.metadata.uid.clone(), Tenant { handle, share, awaits_room: false });
+        pods.insert(uid, Tenant { handle, share, awaits_room: false });
     }
 
-    /// Lets go of a pod that has left the API.
+    /// Lets go of a pod that has left the API, unless it is a static one that only waits for its next mirror.
     pub fn withdraw(&self, uid: &str) {
         let mut pods = self.pods.lock();
+        if pods.get(uid).is_some_and(|tenant| tenant.handle.outlives_mirror()) {
+            return;
+        }
         if let Some(tenant) = pods.remove(uid) {
             tenant.handle.remove();
             wake_deferred(&mut pods);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use coracle_client::{Client, Context, Next, PatchKind, Queue, Request, Verb, ignore_not_found};
+use coracle_client::{Client, Context, Next, PatchKind, Queue, Request, Verb, ignore_not_found, keep_alive};
 use coracle_model::resource::{LEASES, NODES};
 use coracle_model::{Condition, MicroTime, ObjectKey, Str, Time};
 use foldhash::HashMap;
@@ -47,7 +47,7 @@ pub async fn start(nodes: &Arc<HashMap<Str, Arc<Node>>>, cluster: &Cluster, cont
     }
     let (nodes, owner) = (nodes.clone(), context.client.clone());
     let keep = move |name: Str| keep_up(nodes.get(&name).cloned(), owner.clone());
-    tokio::spawn(async move { queue.run(&context, CONCURRENCY, keep).await });
+    tokio::spawn(async move { keep_alive("node-status", || queue.run(&context, CONCURRENCY, keep.clone())).await });
     Ok(())
 }
 

@@ -90,8 +90,9 @@ fn resolv_conf(pod: &Pod, machine_conf: &str, cluster_dns: IpAddr) -> String {
         ("None", _) => Default::default(),
         ("Default", _) | ("ClusterFirst", true) => {
             // The machine's loopback is out of a pod's reach, but the cluster's DNS forwards to it.
+            let has_loopback = pod.spec.host_network && !coracle_runtime::is_rootless();
             let is_in_reach =
-                |server: &String| pod.spec.host_network || !server.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+                |server: &String| has_loopback || !server.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
             let mut servers: Vec<_> = of_machine("nameserver").into_iter().filter(is_in_reach).collect();
             servers.extend(servers.is_empty().then(|| cluster_dns.to_string()));
             (servers, of_machine("search"), of_machine("options"))

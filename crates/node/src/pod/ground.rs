@@ -47,7 +47,10 @@ async fn link(handle: &Handle, pod: &Pod, sandbox: &mut Option<SandboxRef>) -> a
     let node = &handle.node;
     let sandbox = match sandbox {
         Some(sandbox) => sandbox,
-        None => sandbox.insert(create_sandbox(node, pod).await?),
+        None => {
+            handle.note_unenforced("", &resources::of_pod(pod));
+            sandbox.insert(create_sandbox(node, pod).await?)
+        }
     };
     let ip = if pod.spec.host_network {
         node.identity.address
@@ -68,6 +71,7 @@ async fn create_sandbox(node: &Node, pod: &Pod) -> anyhow::Result<SandboxRef> {
         ensure!(HANDLERS.contains(&handler), "no runtime for {handler:?} is configured");
     }
     let (metadata, spec) = (&pod.metadata, &pod.spec);
+    spec.security_context.fs_group.filter(|_| node.host.is_some()).map_or(Ok(()), coracle_runtime::check_group)?;
     let sysctls = spec.security_context.sysctls.iter();
     let sandbox = SandboxSpec {
         pod: PodIdentity {
@@ -103,13 +107,13 @@ fn host_ports(pod: &Pod) -> anyhow::Result<Vec<HostPort>> {
 }
 
 pub async fn release(handle: Arc<Handle>, sandbox: Option<SandboxId>) {
-    let (node, view) = (&handle.node, handle.view());
+    let (node, uid) = (&handle.node, handle.view().local_uid());
     handle.let_go();
-    persist("unlinking a pod", || node.network.detach(&view.metadata.uid)).await;
+    persist("unlinking a pod", || node.network.detach(&uid)).await;
     if let Some(sandbox) = sandbox {
         persist("stopping a sandbox", || node.runtime.stop_sandbox(&sandbox)).await;
     }
-    remove_files(node, &view.metadata.uid).await;
+    remove_files(node, &uid).await;
 }
 
 pub async fn remove_files(node: &Node, uid: &str) {

@@ -35,6 +35,8 @@ pub struct Handle {
 struct Inbox {
     view: Arc<PodView>,
     gone: bool,
+    /// It is a static pod whose manifest still stands.
+    outlives_mirror: bool,
     outcomes: Vec<Outcome>,
 }
 
@@ -48,9 +50,10 @@ pub struct Held {
 impl Handle {
     pub fn start(node: &Arc<Node>, view: &Arc<PodView>, found: Found, rejection: Option<Refusal>) -> Arc<Self> {
         let outcomes = rejection.into_iter().map(Outcome::Rejected).collect();
+        let outlives_mirror = node.host.is_some() && view.local_uid() != view.metadata.uid;
         let handle = Arc::new(Self {
             node: node.clone(),
-            inbox: Mutex::new(Inbox { view: view.clone(), gone: false, outcomes }),
+            inbox: Mutex::new(Inbox { view: view.clone(), gone: false, outlives_mirror, outcomes }),
             wake: Notify::new(),
             life: Mutex::default(),
             held: Mutex::default(),
@@ -71,6 +74,15 @@ impl Handle {
         self.tell(|inbox| inbox.gone = true);
     }
 
+    pub fn outlives_mirror(&self) -> bool {
+        self.inbox.lock().outlives_mirror
+    }
+
+    /// From now on, a static pod stops when its mirror is deleted.
+    pub fn retire(&self) {
+        self.tell(|inbox| inbox.outlives_mirror = false);
+    }
+
     pub fn send(&self, outcome: Outcome) {
         self.tell(|inbox| inbox.outcomes.push(outcome));
     }
@@ -82,7 +94,13 @@ impl Handle {
 
     /// Reads the whole pod from the API, for work outside its task.
     pub async fn read(&self) -> Result<Pod, Status> {
-        self.node.client.get(PODS, &self.view().metadata.key()).await
+        self.node.client.get(PODS, &self.view().metadata.key()).await.map(|pod| self.as_local(pod))
+    }
+
+    /// Within the node, a pod goes by its [`PodView::local_uid`].
+    fn as_local(&self, mut pod: Pod) -> Pod {
+        pod.metadata.uid = self.view().local_uid();
+        pod
     }
 
     /// The containers of `pod` that run now.
@@ -103,6 +121,13 @@ impl Handle {
             let mut object = self.view().metadata.object_ref(PODS);
             object.field_path = field_path.into();
             self.node.record(object, warning, reason, message);
+        }
+    }
+
+    /// Warns of the limits that this node cannot enforce.
+    pub fn note_unenforced(&self, field_path: &str, limits: &coracle_runtime::Resources) {
+        if let Some(why) = self.node.runtime.unenforced(limits) {
+            self.note(field_path, true, "LimitNotEnforced", why);
         }
     }
 

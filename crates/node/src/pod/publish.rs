@@ -72,7 +72,7 @@ impl Publisher {
             if !moves_traffic && life.is_in_motion(pod) && !plan.reached(since + LINGER, now) {
                 return None;
             }
-            let patch = patch(pod, &status, &life.endings(pod, node.runtime));
+            let patch = patch(pod, &handle.view().metadata.uid, &status, &life.endings(pod, node.runtime));
             let digest = Some(digest(&patch));
             if std::mem::replace(&mut self.last_patch, digest) != digest {
                 self.unreported_since = None;
@@ -82,7 +82,7 @@ impl Publisher {
         self.unreported_since = None;
         let awaits_node = pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0);
         (awaits_node && life.is_over(pod)).then(|| {
-            let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.metadata.uid}});
+            let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": handle.view().metadata.uid}});
             self.call(handle, Call::Delete, Verb::Delete, Some(options))
         })
     }
@@ -93,7 +93,7 @@ impl Publisher {
         let view = handle.view();
         let pod = result.and_then(|reply| Ok((reply.decode::<Pod>()?, reply.body))).and_then(|(pod, json)| {
             let is_ours = pod.metadata.uid == view.metadata.uid;
-            is_ours.then_some((json, pod)).ok_or_else(|| Status::not_found(PODS, &view.metadata.name))
+            is_ours.then(|| (json, handle.as_local(pod))).ok_or_else(|| Status::not_found(PODS, &view.metadata.name))
         });
         match pod {
             Ok((json, pod)) => {
@@ -137,7 +137,7 @@ fn digest(patch: &Value) -> u64 {
 }
 
 /// A strategic merge patch, which leaves alone the fields and conditions that others own.
-fn patch(pod: &Pod, status: &PodStatus, endings: &ending::Endings) -> Value {
+fn patch(pod: &Pod, uid: &str, status: &PodStatus, endings: &ending::Endings) -> Value {
     let or_null = |text: &str| if text.is_empty() { Value::Null } else { text.into() };
     let conditions = OWN_CONDITIONS.into_iter().filter_map(|kind| {
         match (Condition::find(&pod.status.conditions, kind), Condition::find(&status.conditions, kind)) {
@@ -154,7 +154,7 @@ fn patch(pod: &Pod, status: &PodStatus, endings: &ending::Endings) -> Value {
         }
     });
     let mut patch = json!({
-        "metadata": {"uid": pod.metadata.uid},
+        "metadata": {"uid": uid},
         "status": {
             "phase": status.phase,
             "reason": or_null(&status.reason),

@@ -93,13 +93,14 @@ pub fn begin(
                     runtime.update_sandbox(sandbox, whole).await?;
                 }
                 // The kernel would kill the container to meet a limit below its use.
-                let used = runtime.container_stats(&id).await?.working_set_bytes;
+                let used = runtime.container_stats(&id).await.map_or(0, |stats| stats.working_set_bytes);
                 if let Some(limit) = own.memory_limit_bytes.filter(|limit| *limit < used) {
                     return Err(Error::Refused(format!(
                         "cannot lower the memory limit to {limit} bytes while {used} are in use"
                     )));
                 }
                 runtime.update_container(&id, own).await?;
+                handle.note_unenforced(&path, &own);
                 handle.note(
                     &path,
                     false,
@@ -134,7 +135,7 @@ async fn exit_of(handle: &Handle, id: &ContainerId) -> Exit {
 /// The end of what the container wrote to its `terminationMessagePath`.
 async fn written_message(handle: &Handle, name: &str, attempt: u32, longest: usize) -> String {
     let Some(host) = &handle.node.host else { return String::new() };
-    let path = host.folders(&handle.view().metadata.uid).termination_log(name, attempt);
+    let path = host.folders(&handle.view().local_uid()).termination_log(name, attempt);
     let read = move || {
         let (mut file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(longest as u64)))?;

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use coracle_client::Reply;
+use coracle_client::{Reply, keep_alive};
 use coracle_model::Status;
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
@@ -14,7 +14,7 @@ use super::publish::{Call, Publisher};
 use super::{Handle, act, ground};
 use crate::clock::sleep_until;
 use crate::life::{Found, Life, Outcome, Plan, Scope};
-use crate::node::admission;
+use crate::node::{admission, leftovers};
 use crate::spec::Pod;
 
 pub enum Done {
@@ -39,34 +39,56 @@ struct Worker {
     wake_at: Option<SystemTime>,
     /// Something happened that the life has not been asked about.
     is_due: bool,
+    outlives_mirror: bool,
 }
 
 pub fn spawn(handle: Arc<Handle>, found: Found) {
-    let mut worker = Box::new(Worker {
-        handle,
-        found: found.sandbox.is_some().then(|| Box::new(found)),
-        json: Bytes::new(),
-        decoded: None,
-        publisher: Publisher::default(),
-        work: Vec::new(),
-        outcomes: Vec::new(),
-        wake_at: None,
-        is_due: true,
-    });
-    tokio::spawn(async move {
-        while worker.step() {
-            worker.wait().await;
-        }
-        Box::pin(worker.finish()).await;
-    });
+    let mut first = Some(Worker::new(handle.clone(), found));
+    tokio::spawn(keep_alive("pod", move || match first.take() {
+        Some(worker) => worker.run(),
+        None => recover(handle.clone()).boxed(),
+    }));
+}
+
+/// After a panic, adopts the pod as a new daemon would.
+async fn recover(handle: Arc<Handle>) {
+    handle.life.lock().take();
+    let uid = handle.view().local_uid();
+    let found = act::persist("looking for a pod's containers", || leftovers::of_pod(&handle.node, &uid)).await;
+    Worker::new(handle, found).run().await;
 }
 
 impl Worker {
+    fn new(handle: Arc<Handle>, found: Found) -> Box<Self> {
+        Box::new(Self {
+            handle,
+            found: found.sandbox.is_some().then(|| Box::new(found)),
+            json: Bytes::new(),
+            decoded: None,
+            publisher: Publisher::default(),
+            work: Vec::new(),
+            outcomes: Vec::new(),
+            wake_at: None,
+            is_due: true,
+            outlives_mirror: false,
+        })
+    }
+
+    fn run(mut self: Box<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            while self.step() {
+                self.wait().await;
+            }
+            Box::pin(self.finish()).await;
+        })
+    }
+
     /// Returns whether the pod still needs its task.
     fn step(&mut self) -> bool {
         let (revision, gone) = {
             let mut inbox = self.handle.inbox.lock();
             self.outcomes.extend(std::mem::take(&mut inbox.outcomes));
+            self.is_due |= std::mem::replace(&mut self.outlives_mirror, inbox.outlives_mirror) != inbox.outlives_mirror;
             (inbox.view.metadata.resource_version, inbox.gone)
         };
         let is_behind = !gone && revision > self.publisher.revision;
@@ -86,7 +108,7 @@ impl Worker {
         let handle = self.handle.clone();
         let mut life = handle.life.lock();
         let life = life.get_or_insert_with(|| self.begin(&pod, now));
-        life.gone = gone;
+        (life.gone, life.outlives_mirror) = (gone, self.outlives_mirror);
         self.decide(life, &pod, now, &mut plan);
 
         self.work.retain(|(scope, _)| life.wants(scope));
@@ -104,7 +126,7 @@ impl Worker {
 
     fn pod(&mut self) -> Option<Arc<Pod>> {
         if self.decoded.is_none() {
-            self.decoded = serde_json::from_slice(&self.json).ok().map(Arc::new);
+            self.decoded = serde_json::from_slice(&self.json).ok().map(|pod| Arc::new(self.handle.as_local(pod)));
         }
         self.decoded.clone()
     }

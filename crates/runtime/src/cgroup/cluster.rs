@@ -7,17 +7,23 @@ use std::path::{Path, PathBuf};
 use super::{Cgroup, Legacy, devices, set, write};
 use crate::error::Context;
 use crate::files::if_present;
-use crate::{Error, Result};
+use crate::{Error, Lack, Result, is_rootless};
 
-const MOUNT: &str = "/sys/fs/cgroup";
-pub(super) const CONTROLLERS: &str = "+cpu +memory +pids";
+pub(super) const MOUNT: &str = "/sys/fs/cgroup";
+pub(super) const CONTROLLERS: [&str; 3] = ["cpu", "memory", "pids"];
+
+pub(super) fn is_unified() -> bool {
+    Path::new(MOUNT).join("cgroup.controllers").exists()
+}
 
 impl Cgroup {
     /// Where a cluster's cgroup goes: on v1 under our own, on v2 at the top, since ours holds processes.
     pub fn for_cluster(name: &str) -> Result<Self> {
-        if Path::new(MOUNT).join("cgroup.controllers").exists() {
-            let [cpu, cpuacct, memory, pids] = [(); 4].map(|()| Path::new(MOUNT).join(name));
-            return Ok(Self { cpu, cpuacct, memory, pids, legacy: None });
+        if is_rootless() {
+            return Ok(Self::delegated(name));
+        }
+        if is_unified() {
+            return Ok(Self::at(&Path::new(MOUNT).join(name)));
         }
         let read = |path| fs::read(path).context(format_args!("read {path}"));
         let (mounts, memberships) = (read("/proc/self/mountinfo")?, read("/proc/self/cgroup")?);
@@ -29,9 +35,15 @@ impl Cgroup {
             cpu: folder("cpu")?,
             cpuacct: folder("cpuacct")?,
             memory: folder("memory")?,
-            pids: folder("pids")?,
             legacy,
+            ..Self::at(&folder("pids")?)
         })
+    }
+
+    /// With one folder for all controllers.
+    pub(super) fn at(folder: &Path) -> Self {
+        let [cpu, cpuacct, memory, pids] = [(); 4].map(|()| folder.to_owned());
+        Self { cpu, cpuacct, memory, pids, legacy: None, lacks: Vec::new(), is_absent: false }
     }
 
     pub fn name(&self) -> &str {
@@ -39,12 +51,13 @@ impl Cgroup {
     }
 
     pub fn create_cluster(&self) -> Result<()> {
-        self.create().map_err(|error| {
-            Error::Refused(format!("{error}; {MOUNT} must be writable: run as root, and a container as privileged"))
-        })?;
+        if self.is_absent {
+            return Ok(());
+        }
+        self.create().map_err(unwritable)?;
         let Some(Legacy { devices, .. }) = &self.legacy else {
-            delegate_from_top()?;
-            return set(&self.memory, "cgroup.subtree_control", CONTROLLERS);
+            delegate_from(self.memory.parent().unwrap_or(&self.memory), &self.switches())?;
+            return set(&self.memory, "cgroup.subtree_control", self.switches());
         };
         fs::create_dir_all(devices).context(format_args!("create {}", devices.display()))?;
         devices::restrict(devices)
@@ -57,23 +70,39 @@ impl Cgroup {
     }
 }
 
+/// Changes nothing. Gives what would keep limits from being enforced, if anything.
+pub fn check_cgroups() -> Result<Option<Lack>> {
+    let cgroup = Cgroup::for_cluster("check")?;
+    for top in cgroup.folders().into_iter().filter_map(Path::parent) {
+        let writable = rustix::fs::access(top, rustix::fs::Access::WRITE_OK);
+        writable.context(format_args!("write to {}", top.display())).map_err(unwritable)?;
+        cgroup.unified().map_or(Ok(()), |_| check_offer(top, &cgroup.switches()))?;
+    }
+    Ok(cgroup.lack())
+}
+
+fn unwritable(error: Error) -> Error {
+    Error::Refused(format!("{error}; {MOUNT} must be writable: run as root, and a container as privileged"))
+}
+
 fn missing(controller: &str) -> Error {
     Error::Refused(format!(
-        "the {controller} cgroup controller is not available under {MOUNT}: boot with cgroup_enable={controller}, \
+        "the {controller} cgroup controller is not available under {MOUNT}; boot with cgroup_enable={controller}, \
          or delegate it to this container"
     ))
 }
 
-/// Hands the controllers to the top's children.
-fn delegate_from_top() -> Result<()> {
-    let top = Path::new(MOUNT);
+fn check_offer(top: &Path, switches: &str) -> Result<()> {
     let available = fs::read_to_string(top.join("cgroup.controllers")).context("read the cgroup controllers")?;
-    let mut wanted = CONTROLLERS.split(' ').map(|controller| controller.trim_start_matches('+'));
-    if let Some(controller) = wanted.find(|wanted| !available.split_whitespace().any(|name| name == *wanted)) {
-        return Err(missing(controller));
-    }
-    if write(top, "cgroup.subtree_control", CONTROLLERS).is_err_and(|error| error.kind() == ErrorKind::ResourceBusy) {
-        // Inside a container the top is an ordinary cgroup, which cannot hold both processes and controllers.
+    let mut wanted = switches.split_whitespace().map(|controller| controller.trim_start_matches('+'));
+    wanted.find(|wanted| !available.split_whitespace().any(|name| name == *wanted)).map(missing).map_or(Ok(()), Err)
+}
+
+/// Hands the controllers to the top's children.
+fn delegate_from(top: &Path, switches: &str) -> Result<()> {
+    check_offer(top, switches)?;
+    if write(top, "cgroup.subtree_control", switches).is_err_and(|error| error.kind() == ErrorKind::ResourceBusy) {
+        // Inside a container or a delegated scope, the top is an ordinary cgroup, which cannot hold both processes and controllers.
         let leaf = top.join("init");
         fs::create_dir_all(&leaf).context(format_args!("create {}", leaf.display()))?;
         for pid in fs::read_to_string(top.join("cgroup.procs")).context("list the processes")?.lines() {
@@ -81,7 +110,7 @@ fn delegate_from_top() -> Result<()> {
             let _ = write(&leaf, "cgroup.procs", pid);
         }
     }
-    set(top, "cgroup.subtree_control", CONTROLLERS)
+    set(top, "cgroup.subtree_control", switches)
 }
 
 /// The folder of the v1 cgroup that we are in. A mount may show only part of its hierarchy.

@@ -1,6 +1,7 @@
 //! Cgroups, v1 and v2: limits, counters, and killing what is in them.
 
 mod cluster;
+mod delegated;
 mod devices;
 
 use std::fmt::Display;
@@ -14,7 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Context;
 use crate::files::if_present;
-use crate::{ContainerStats, Resources, Result};
+use crate::{ContainerStats, Resources, Result, is_rootless};
+pub use cluster::check_cgroups;
 pub(crate) use devices::STANDARD_DEVICES;
 
 /// The default period of a CPU quota is 100 ms, so a thousandth of a CPU is 100 µs of it.
@@ -31,6 +33,12 @@ pub(crate) struct Cgroup {
     memory: PathBuf,
     pids: PathBuf,
     legacy: Option<Legacy>,
+    /// The controllers that an ordinary user was not given.
+    #[serde(default)]
+    lacks: Vec<String>,
+    /// An ordinary user was given no cgroup at all, so the folders are never made.
+    #[serde(default)]
+    is_absent: bool,
 }
 
 /// The v1 folders that all of a cluster's containers share.
@@ -77,7 +85,28 @@ fn subtree(folder: &Path) -> Vec<PathBuf> {
 impl Cgroup {
     pub fn child(&self, name: &str) -> Self {
         let [cpu, cpuacct, memory, pids] = [&self.cpu, &self.cpuacct, &self.memory, &self.pids].map(|f| f.join(name));
-        Self { cpu, cpuacct, memory, pids, legacy: self.legacy.clone() }
+        Self {
+            cpu,
+            cpuacct,
+            memory,
+            pids,
+            legacy: self.legacy.clone(),
+            lacks: self.lacks.clone(),
+            is_absent: self.is_absent,
+        }
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.is_absent
+    }
+
+    pub fn has(&self, controller: &str) -> bool {
+        !self.lacks.iter().any(|lacked| lacked == controller)
+    }
+
+    /// What hands this cgroup's controllers on to its children, on v2.
+    fn switches(&self) -> String {
+        cluster::CONTROLLERS.iter().filter(|name| self.has(name)).map(|name| format!("+{name} ")).collect()
     }
 
     /// Where to start a process, on v2: beside the others, since a container may have made cgroups of its own.
@@ -89,12 +118,13 @@ impl Cgroup {
 
     /// The one folder, on v2.
     pub fn unified(&self) -> Option<&Path> {
-        self.legacy.is_none().then_some(&self.memory)
+        (self.legacy.is_none() && !self.is_absent).then_some(&self.memory)
     }
 
     fn folders(&self) -> Vec<&Path> {
         let mut folders = vec![&*self.pids, &self.cpu, &self.cpuacct, &self.memory];
         folders.dedup();
+        folders.retain(|_| !self.is_absent);
         folders
     }
 
@@ -114,7 +144,7 @@ impl Cgroup {
     /// Makes a cgroup that will hold others.
     pub fn create_branch(&self, resources: &Resources) -> Result<()> {
         self.create()?;
-        self.unified().map_or(Ok(()), |folder| set(folder, "cgroup.subtree_control", cluster::CONTROLLERS))?;
+        self.unified().map_or(Ok(()), |folder| set(folder, "cgroup.subtree_control", self.switches()))?;
         self.limit(resources, false)
     }
 
@@ -122,8 +152,11 @@ impl Cgroup {
     pub fn create_leaf(&self, resources: &Resources, all_devices: bool) -> Result<()> {
         self.create()?;
         if let Some(folder) = self.unified() {
-            set(folder, "memory.oom.group", 1)?;
-            if !all_devices {
+            if self.has("memory") {
+                set(folder, "memory.oom.group", 1)?;
+            }
+            // Without root, no container can make a device node, or open one that the user cannot.
+            if !all_devices && !is_rootless() {
                 devices::filter(folder).context("attach the device filter")?;
             }
         }
@@ -143,10 +176,15 @@ impl Cgroup {
             Some(_) => ("-1", "cpu.shares", shares, "cpu.cfs_quota_us"),
             None => ("max", "cpu.weight", weight_of(shares), "cpu.max"),
         };
-        set(&self.cpu, weight_file, weight)?;
-        text(quota, none).map_or(Ok(()), |quota| set(&self.cpu, quota_file, quota))?;
-        text(resources.pids_limit, "max").map_or(Ok(()), |pids| set(&self.pids, "pids.max", pids))?;
-        let Some(bytes) = text(resources.memory_limit_bytes, none) else { return Ok(()) };
+        if self.has("cpu") {
+            set(&self.cpu, weight_file, weight)?;
+            text(quota, none).map_or(Ok(()), |quota| set(&self.cpu, quota_file, quota))?;
+        }
+        let pids = text(resources.pids_limit, "max").filter(|_| self.has("pids"));
+        pids.map_or(Ok(()), |pids| set(&self.pids, "pids.max", pids))?;
+        let Some(bytes) = text(resources.memory_limit_bytes, none).filter(|_| self.has("memory")) else {
+            return Ok(());
+        };
         if self.legacy.is_none() {
             set(&self.memory, "memory.max", bytes)?;
             return set_swap(&self.memory, "memory.swap.max", 0);
@@ -177,7 +215,7 @@ impl Cgroup {
             cpu_nanos,
             working_set_bytes: used.saturating_sub(droppable),
             peak_memory_bytes: self.peak_memory(),
-            pids: counter(&self.pids, "pids.current", "")?,
+            pids: counter(&self.pids, "pids.current", "").unwrap_or_default(),
         })
     }
 

@@ -20,9 +20,10 @@ use super::layout::Layout;
 use crate::cgroup::Cgroup;
 use crate::error::Context;
 use crate::files::{create_private, path_of, read_json, remove_tree, write_json};
-use crate::kernel::{self, INERT, READ_ONLY};
+use crate::kernel::{self, INERT, READ_ONLY, on_own_thread};
+use crate::rootless::pasta;
 use crate::supervisor::protocol::{self, Received, Reply, Request, VERSION};
-use crate::{Error, ImageStore, Result, supervisor};
+use crate::{Error, ImageStore, Result, check_outbound, is_rootless, owns_network, supervisor};
 
 /// Some programs size tables by the limit, which containers inherit.
 const MOST_OPEN_FILES: u64 = 1 << 20;
@@ -34,6 +35,7 @@ pub struct Host {
     pub(super) layout: Layout,
     pub(super) cgroup: Cgroup,
     network: PathBuf,
+    has_stand_in: bool,
     program: PathBuf,
     launched: Mutex<Option<Child>>,
 }
@@ -53,9 +55,10 @@ impl Host {
         let adopted = adopt(&layout)?;
         let cgroup = if adopted { read_json(&layout.cgroup_record())? } else { found(&layout, name)? };
         let (network, program) = (layout.live().join("network"), std::env::current_exe().context("find our program")?);
-        let host = Self { data_dir, layout, cgroup, network, program, launched: Mutex::default() };
+        let has_stand_in = !owns_network();
+        let host = Self { data_dir, layout, cgroup, network, has_stand_in, program, launched: Mutex::default() };
         if !adopted {
-            create_network_namespace(&host.network).context("make the cluster's network namespace")?;
+            host.stand_in().iter().chain([&host.network]).try_for_each(|path| create_network_namespace(path))?;
             host.revive()?;
         }
         Ok(host)
@@ -66,6 +69,11 @@ impl Host {
         &self.network
     }
 
+    /// Where the host's network is not ours to change, a namespace that takes its place.
+    pub fn stand_in(&self) -> Option<PathBuf> {
+        self.has_stand_in.then(|| self.layout.stand_in())
+    }
+
     /// Launches a supervisor unless one answers. Requests queue at its socket while it starts.
     pub(super) fn revive(&self) -> Result<()> {
         let mut launched = self.launched.lock();
@@ -73,6 +81,7 @@ impl Host {
             return Ok(());
         }
         launched.take().map(|mut dead| dead.try_wait()).transpose().context("reap the supervisor")?;
+        let pasta = self.has_stand_in.then(|| check_outbound().inspect_err(|lack| tracing::warn!("{lack}")).ok());
         // From a read-only mount, so that no process forked from it gives a way to write to the program.
         let launch = || {
             let program = kernel::copy_mount(CWD, &self.program)?;
@@ -80,15 +89,21 @@ impl Host {
             let mut command = Command::new(path_of(&program));
             command.arg0(supervisor::NAME).arg(&self.data_dir).env_clear().current_dir("/");
             command.stdin(self.layout.listen()?).stdout(program).stderr(File::create(self.layout.0.join("errors"))?);
+            command.envs(pasta.flatten().map(|program| (pasta::VARIABLE, program)));
+            if is_rootless() {
+                // As process 1 it takes all containers with it when it ends, which needs no cgroup.
+                kernel::unshare(UnshareFlags::NEWPID)?;
+            }
             command.spawn()
         };
-        *launched = Some(launch().map_err(|error| explain("start the supervisor", error))?);
+        *launched = Some(on_own_thread(|| launch().map_err(|error| explain("start the supervisor", error)))?);
         Ok(())
     }
 }
 
 fn explain(operation: &str, error: io::Error) -> Error {
     let advice = match error.raw_os_error() {
+        Some(libc::EPERM | libc::EACCES) if is_rootless() => "run as root, or see `coracle doctor`",
         Some(libc::EPERM | libc::EACCES) => "run as root, and a container as privileged",
         Some(libc::ENOSYS) => "Linux 5.12 or newer is needed",
         Some(libc::ENODEV) => "load the module with `modprobe overlay`",
@@ -113,6 +128,11 @@ fn ask(layout: &Layout, request: &Request) -> Result<Received<Reply>> {
     }
 }
 
+/// That of the data folder's supervisor, if one runs.
+pub(crate) fn mount_namespace(data_dir: &Path) -> Result<Option<OwnedFd>> {
+    Ok(ask(&Layout::of(data_dir), &Request::Hello)?.and_then(|(_, mut namespace)| namespace.pop()))
+}
+
 fn adopt(layout: &Layout) -> Result<bool> {
     let Some((hello, namespace)) = ask(layout, &Request::Hello)? else { return Ok(false) };
     let (Reply::Hello { version: VERSION }, [namespace]) = (hello, &namespace[..]) else {
@@ -130,7 +150,7 @@ fn adopt(layout: &Layout) -> Result<bool> {
 /// Makes the mount namespace and the cgroup, after ending what a killed supervisor left running.
 fn found(layout: &Layout, name: &str) -> Result<Cgroup> {
     kernel::unshare(UnshareFlags::NEWNS).map_err(|error| explain("make a mount namespace", error))?;
-    check_overlay(&layout.0)?;
+    check_folder(&layout.0)?;
     [layout.sandboxes(), layout.containers(), layout.live()].iter().try_for_each(|folder| create_private(folder))?;
     let mount = || {
         // The host's mounts reach us and ours reach containers, but none of ours reaches the host.
@@ -148,27 +168,27 @@ fn found(layout: &Layout, name: &str) -> Result<Cgroup> {
     let cgroup = Cgroup::for_cluster(&format!("coracle-{name}-{}", fingerprint(layout)?))?;
     write_json(&layout.cgroup_record(), &cgroup)?;
     cgroup.create_cluster()?;
+    cgroup.lack().inspect(|lack| tracing::warn!("{lack}"));
     Ok(cgroup)
 }
 
-fn check_overlay(folder: &Path) -> Result<()> {
+/// Whether a folder can hold containers.
+pub fn check_folder(folder: &Path) -> Result<()> {
     let overlay = rustix::mount::fsopen("overlay", rustix::mount::FsOpenFlags::FSOPEN_CLOEXEC);
     overlay.map_err(|error| explain("use overlayfs", error.into()))?;
     let filesystem = rustix::fs::statfs(folder).context("inspect the data folder")?.f_type;
     if [libc::OVERLAYFS_SUPER_MAGIC, libc::NFS_SUPER_MAGIC].contains(&filesystem) {
         let advice = "choose a --data-dir on a local disk or a tmpfs; in a container, on a volume";
         return Err(Error::Refused(format!(
-            "the data folder is on overlayfs or NFS, which cannot hold containers: {advice}"
+            "the data folder is on overlayfs or NFS, which cannot hold containers; {advice}"
         )));
     }
     Ok(())
 }
 
-fn create_network_namespace(path: &Path) -> io::Result<()> {
-    let own = kernel::own_namespace("net")?;
-    kernel::unshare(UnshareFlags::NEWNET)?;
-    let held = kernel::hold_namespace("net", path);
-    kernel::enter(own).and(held)
+fn create_network_namespace(path: &Path) -> Result<()> {
+    let create = || kernel::enter_empty_network().and_then(|()| kernel::hold_namespace("net", path));
+    on_own_thread(|| create().context("make the cluster's network namespace"))
 }
 
 /// Tells this data folder from every other, copies of it included.

@@ -22,7 +22,7 @@ const EXIT: &str = "exit.json";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Instance {
     pub about: Container,
-    stop_signal: i32,
+    pub stop_signal: i32,
     #[serde(skip)]
     exit: OnceLock<Exit>,
 }
@@ -89,6 +89,11 @@ impl Instance {
         folder(host, &self.about.id)
     }
 
+    /// The supervisor makes the log as it forks. Before that, a daemon that is killed leaves only files.
+    pub fn has_begun(&self, host: &Host) -> bool {
+        log::exists(&self.folder(host)) || self.folder(host).join(EXIT).exists()
+    }
+
     pub fn cgroup(&self, host: &Host) -> Cgroup {
         super::pod::cgroup(host, &self.about.sandbox).child(&self.about.id)
     }
@@ -136,7 +141,7 @@ impl Instance {
             stdin_once: spec.stdin_once,
             records: Some((self.folder(host), exit)),
         };
-        host.request(Request::Run(Box::new(run)), Some(plan)).await.map(drop)
+        host.layout.request(Request::Run(Box::new(run)), Some(plan)).await.map(drop)
     }
 
     /// A connection that closes when the container ends, unless it has.
@@ -144,7 +149,7 @@ impl Instance {
         if self.exit.get().is_some() {
             return Ok(None);
         }
-        let socket = host.ask(&self.about.id, ask).await?;
+        let socket = host.layout.ask(&self.about.id, ask).await?;
         if socket.is_none() {
             self.settle(host, Exit { lost: true, ..Exit::now(255) });
         }

@@ -11,7 +11,7 @@ use crate::files::{if_present, path_of};
 
 const SOCKET: &str = "socket";
 
-pub(super) struct Layout(pub PathBuf);
+pub(crate) struct Layout(pub PathBuf);
 
 impl Layout {
     pub fn of(data_dir: &Path) -> Self {
@@ -36,6 +36,11 @@ impl Layout {
     /// In memory, and only in the cluster's mount namespace: what must not outlast it, or reach the disk.
     pub fn live(&self) -> PathBuf {
         self.0.join("live")
+    }
+
+    /// Without root, the network namespace that takes the host's place.
+    pub fn stand_in(&self) -> PathBuf {
+        self.live().join("node")
     }
 
     pub fn listen(&self) -> io::Result<OwnedFd> {

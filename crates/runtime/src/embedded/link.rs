@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::net::SocketFlags;
 
-use super::Host;
+use super::layout::Layout;
 use crate::error::Context;
 use crate::supervisor::plan::Plan;
 use crate::supervisor::protocol::{Ask, Reply, Request, Socket};
@@ -18,11 +18,11 @@ pub(super) struct Answer {
     pub socket: Socket,
 }
 
-impl Host {
+impl Layout {
     /// Fails with `NotRunning` if the container does not run, or the supervisor is gone.
     pub(super) async fn request(&self, request: Request, plan: Option<&Plan>) -> Result<Answer> {
         const REACH: &str = "reach the supervisor";
-        let socket = self.layout.connect(SocketFlags::NONBLOCK).context(REACH)?.ok_or(Error::NotRunning)?;
+        let socket = self.connect(SocketFlags::NONBLOCK).context(REACH)?.ok_or(Error::NotRunning)?;
         let socket = Socket::new(socket).context(REACH)?;
         let plan = plan.map(Plan::to_file).transpose().context("write the plan")?;
         match socket.send(&request, plan.as_ref().map(AsFd::as_fd).as_slice()).await {

@@ -1,5 +1,6 @@
 //! The runtime that is built in: it needs nothing on the machine but the kernel.
 
+mod halt;
 mod host;
 mod instance;
 mod layout;
@@ -27,7 +28,10 @@ use crate::{
     ImageName, ImageStore, ImageUsage, LogOptions, LogStream, Process, PullError, PullRequest, RegistryOptions,
     Resources, Result, Runtime, Sandbox, SandboxId, SandboxSpec, Streams,
 };
-pub use host::{Host, teardown};
+pub use halt::halt;
+pub(crate) use host::mount_namespace;
+pub use host::{Host, check_folder, teardown};
+pub(crate) use layout::Layout;
 use roster::Roster;
 
 /// Below this, the kernel cannot even make a process.
@@ -43,6 +47,7 @@ impl Embedded {
     /// Adopts the sandboxes and containers that the data folder holds.
     pub fn new(host: Host, registries: RegistryOptions) -> Result<Self> {
         let images = Arc::new(ImageStore::open(&host.data_dir)?);
+        images.sweep()?;
         Ok(Self { puller: Puller::new(images.clone(), registries)?, roster: Arc::new(Roster::adopt(host, images)?) })
     }
 
@@ -126,6 +131,16 @@ impl Runtime for Embedded {
 
     async fn stop_container(&self, id: &ContainerId, grace: Duration) -> Result<Exit> {
         self.roster.instance(id)?.stop(self.host(), grace).await
+    }
+
+    fn unenforced(&self, resources: &Resources) -> Option<String> {
+        let cgroup = &self.host().cgroup;
+        let limits = [("cpu", resources.cpu_limit_millis), ("memory", resources.memory_limit_bytes)];
+        let is_idle =
+            |(name, limit): (&'static str, Option<u64>)| (limit.is_some() && !cgroup.has(name)).then_some(name);
+        let idle: Vec<_> = limits.into_iter().filter_map(is_idle).collect();
+        let lack = cgroup.lack().filter(|_| !idle.is_empty())?;
+        Some(format!("The limit on {} has no effect, since {lack}", idle.join(" and ")))
     }
 
     async fn update_container(&self, id: &ContainerId, resources: Resources) -> Result<()> {

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::mount::MountFlags;
 
-use crate::Result;
 use crate::files::{path_of, remove_tree};
-use crate::image::is_opaque;
+use crate::image::{inherit, is_opaque};
 use crate::kernel::detach;
+use crate::{Result, is_rootless};
 
 pub(super) fn writable_layer(folder: &Path) -> PathBuf {
     folder.join("upper")
@@ -38,11 +38,16 @@ pub(super) fn mount(folder: &Path, layers: &[PathBuf]) -> io::Result<PathBuf> {
     }
     let short = |folder: &File| path_of(folder).display().to_string();
     let (upper, work, lowers) = (File::open(upper)?, File::open(work)?, lower.iter().map(short).collect::<Vec<_>>());
+    let marks = if is_rootless() { "userxattr," } else { "" };
     // Without `volatile`, each unmount would sync the whole disk, for a layer that never outlives its container.
-    let options =
-        format!("volatile,index=off,lowerdir={},upperdir={},workdir={}", lowers.join(":"), short(&upper), short(&work));
+    let options = format!(
+        "{marks}volatile,index=off,lowerdir={},upperdir={},workdir={}",
+        lowers.join(":"),
+        short(&upper),
+        short(&work)
+    );
     rustix::mount::mount("overlay", &root, "overlay", MountFlags::NODEV, CString::new(options)?.as_c_str())?;
-    Ok(root)
+    inherit(&root, layers).map(|()| root)
 }
 
 pub(super) fn remove(folder: &Path) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::cgroup::Cgroup;
 use crate::error::Context;
 use crate::files::{blocking, create_private, remove_file, remove_tree, write_json};
 use crate::kernel::{self, INERT, on_own_thread};
-use crate::{Error, Mount, PidNamespace, PodIdentity, Resources, Result, Sandbox, SandboxId, SandboxSpec};
+use crate::{Error, Mount, PidNamespace, PodIdentity, Resources, Result, Sandbox, SandboxId, SandboxSpec, is_rootless};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Pod {
@@ -44,6 +44,9 @@ pub(super) fn cgroup(host: &Host, sandbox: &str) -> Cgroup {
 impl Pod {
     pub fn create(host: &Host, id: SandboxId, spec: SandboxSpec) -> Result<Self> {
         let SandboxSpec { pod: identity, host_network, host_ipc, pid_namespace, .. } = spec;
+        if is_rootless() && (host_ipc || pid_namespace == PidNamespace::Host) {
+            return Err(Error::Refused("hostPID and hostIPC need a Coracle that runs as root".into()));
+        }
         let sysctls = sysctl::resolve(&spec.sysctls, host_network, host_ipc)?;
         let hostname =
             if host_network { rustix::system::uname().nodename().to_string_lossy().into() } else { spec.hostname };
@@ -81,7 +84,12 @@ impl Pod {
         (!self.host_network).then_some(network).into_iter().flatten().chain(ipc)
     }
 
+    /// Those that its containers join.
     pub fn namespaces(&self, host: &Host) -> Vec<PathBuf> {
+        self.held_namespaces(host).into_iter().chain(host.stand_in().filter(|_| self.host_network)).collect()
+    }
+
+    fn held_namespaces(&self, host: &Host) -> Vec<PathBuf> {
         self.own_namespaces().map(|(kind, _)| self.folder(host).join(kind)).collect()
     }
 
@@ -136,7 +144,7 @@ impl Pod {
         let folder = self.folder(host);
         remove_file(&folder.join("hostname"))?;
         self.cgroup(host).remove()?;
-        self.namespaces(host).iter().chain([&folder.join("shm")]).try_for_each(|mount| kernel::detach(mount))?;
+        self.held_namespaces(host).iter().chain([&folder.join("shm")]).try_for_each(|mount| kernel::detach(mount))?;
         remove_tree(&folder)
     }
 
@@ -146,7 +154,7 @@ impl Pod {
     }
 
     pub async fn connect(&self, host: &Host, port: u16) -> Result<TcpStream> {
-        let namespace = (!self.host_network).then(|| self.folder(host).join("net"));
+        let namespace = if self.host_network { host.stand_in() } else { Some(self.folder(host).join("net")) };
         let open = move || {
             namespace
                 .map_or(Ok(()), |path| File::open(path).and_then(kernel::enter))

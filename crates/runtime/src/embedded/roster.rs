@@ -42,6 +42,10 @@ impl Roster {
         }
         for folder in entries(&host.layout.containers())? {
             match read_json::<Instance>(&folder.join(RECORD)) {
+                Ok(found) if !found.has_begun(&host) => {
+                    found.cgroup(&host).remove()?;
+                    remove_files(&host, &images, &found.about.id)?;
+                }
                 Ok(found) if pods.contains_key(&found.about.sandbox) => {
                     instances.insert(found.about.id.clone(), Arc::new(found));
                 }
@@ -115,6 +119,7 @@ impl Roster {
         for container in containers {
             self.clone().end_instance(container, forget).await?;
         }
+        super::pause::end(&self.host, &pod).await?;
         let pod = pod.clone();
         let end = move |roster: &Self| match forget {
             true => pod.remove(&roster.host).map(|()| drop(roster.pods.lock().remove(&pod.id))),

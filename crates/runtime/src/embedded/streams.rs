@@ -40,12 +40,12 @@ impl Instance {
             program.env.push("TERM=xterm".into());
         }
         let request = Request::About(self.about.id.to_string(), Ask::Exec(wanted(spec.streams, spec.tty)));
-        process(host.request(request, Some(&Plan { program, ..Plan::default() })).await?)
+        process(host.layout.request(request, Some(&Plan { program, ..Plan::default() })).await?)
     }
 
     pub async fn attach(&self, host: &Host, streams: Streams) -> Result<Process> {
         let request = Request::About(self.about.id.to_string(), Ask::Attach(wanted(streams, false)));
-        process(host.request(request, None).await?)
+        process(host.layout.request(request, None).await?)
     }
 
     pub async fn logs(&self, host: &Host, options: LogOptions) -> Result<LogStream> {

@@ -4,11 +4,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crate::error::Context;
+use crate::rootless::ids::GROUPS;
 use crate::{Error, Result};
 
-/// Any user may listen on any port and may ping, as under containerd and Docker.
-const NETWORK_DEFAULTS: [(&str, &str); 2] =
-    [("net.ipv4.ip_unprivileged_port_start", "0"), ("net.ipv4.ping_group_range", "0 2147483647")];
+const LAST_PING_GROUP: u32 = i32::MAX as u32;
 const IPC_PREFIXES: [&str; 4] = ["kernel/shm", "kernel/msg", "kernel/sem", "fs/mqueue/"];
 
 #[derive(Debug)]
@@ -42,7 +41,10 @@ pub(super) fn resolve(asked: &[(String, String)], host_network: bool, host_ipc: 
         Err(Error::Refused(format!("sysctl {name:?} {why}")))
     };
     let asked = asked.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    NETWORK_DEFAULTS.into_iter().filter(|_| !host_network).chain(asked).map(resolve).collect()
+    // Any user may listen on any port and may ping, as under containerd and Docker.
+    let all_groups = format!("0 {}", GROUPS.last().min(LAST_PING_GROUP));
+    let defaults = [("net.ipv4.ip_unprivileged_port_start", "0"), ("net.ipv4.ping_group_range", &all_groups)];
+    defaults.into_iter().filter(|_| !host_network).chain(asked).map(resolve).collect()
 }
 
 impl Setting {

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 
-use crate::{Error, Result, Security};
+use crate::rootless::ids::{GROUPS, USERS};
+use crate::{Error, Result, Security, check_group};
 
 const FILE_LIMIT: u64 = 8 << 20;
 
@@ -44,7 +45,12 @@ fn rows(table: &str) -> impl Iterator<Item = [&str; 6]> {
 
 impl User {
     pub fn in_root(root: &Path, image_user: &str, security: &Security) -> Result<Self> {
-        Self::resolve(&read(root, "etc/passwd"), &read(root, "etc/group"), image_user, security)
+        let mut user = Self::resolve(&read(root, "etc/passwd"), &read(root, "etc/group"), image_user, security)?;
+        USERS.check("user", user.uid)?;
+        security.supplemental_groups.iter().chain([&user.gid]).try_for_each(|&gid| check_group(gid))?;
+        // No file can belong to one of the others.
+        user.groups.retain(|&gid| GROUPS.has(gid));
+        Ok(user)
     }
 
     fn resolve(passwd: &str, group: &str, image_user: &str, security: &Security) -> Result<Self> {

@@ -3,7 +3,7 @@
 //! A pull does not wait for the disk. A layer counts as present if it was unpacked since the machine started, or
 //! was synced afterwards, so that lost power never leaves an image with holes in it.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -20,6 +20,8 @@ use crate::files::{entries, measure, remove_tree};
 use crate::{Error, PullError, PullFailure, Result};
 
 const FILES: &str = "files";
+const STAGED: &str = "staged-";
+const REMOVED: &str = "removed-";
 const SYNCED: &str = "synced";
 /// How long a layer that no image has is kept, for the pull that may yet want it.
 const ORPHAN_AGE: Duration = Duration::from_secs(6 * 3600);
@@ -30,11 +32,15 @@ pub(crate) struct Layers {
 }
 
 /// A layer that is not in place yet. Dropping it removes it.
-pub(crate) struct Staged(TempDir);
+pub(crate) struct Staged {
+    folder: TempDir,
+    /// Tells it from one that a killed process left.
+    _lock: File,
+}
 
 impl Staged {
     pub fn files(&self) -> PathBuf {
-        self.0.path().join(FILES)
+        self.folder.path().join(FILES)
     }
 }
 
@@ -65,7 +71,10 @@ impl Layers {
     }
 
     pub fn stage(&self) -> io::Result<Staged> {
-        let staged = Staged(TempDir::with_prefix_in("staged-", &self.folder)?);
+        let folder = TempDir::with_prefix_in(STAGED, &self.folder)?;
+        let lock = File::open(folder.path())?;
+        lock.lock()?;
+        let staged = Staged { folder, _lock: lock };
         fs::create_dir(staged.files())?;
         fs::set_permissions(staged.files(), fs::Permissions::from_mode(0o755))?;
         Ok(staged)
@@ -98,8 +107,8 @@ impl Layers {
         }
         self.remove(digest)?;
         let (bytes, _) = measure(&staged.files());
-        fs::write(staged.0.path().join(&self.this_boot), bytes.to_string()).context("store a layer")?;
-        match fs::rename(staged.0.path(), self.folder_of(digest)) {
+        fs::write(staged.folder.path().join(&self.this_boot), bytes.to_string()).context("store a layer")?;
+        match fs::rename(staged.folder.path(), self.folder_of(digest)) {
             Err(_) if self.has(digest) => Ok(()),
             renamed => renamed.context("store a layer"),
         }
@@ -110,7 +119,7 @@ impl Layers {
         let mut fresh = entries(&self.folder)?;
         fresh.retain(|layer| layer.join(&self.this_boot).exists() && !layer.join(SYNCED).exists());
         if !fresh.is_empty() {
-            let sync = || io::Result::Ok(rustix::fs::syncfs(fs::File::open(&self.folder)?)?);
+            let sync = || io::Result::Ok(rustix::fs::syncfs(File::open(&self.folder)?)?);
             sync().context("sync the images")?;
         }
         // A layer that went meanwhile needs no mark.
@@ -128,6 +137,20 @@ impl Layers {
         self.discard(&self.folder_of(digest))
     }
 
+    /// Removes, in the background, the layers that a killed process was unpacking or removing.
+    pub fn sweep(&self) -> Result<()> {
+        let mut left = entries(&self.folder)?;
+        left.retain(|layer| {
+            let name = layer.file_name().unwrap_or_default().to_string_lossy();
+            let is_passing = name.starts_with(STAGED) || name.starts_with(REMOVED);
+            is_passing && File::open(layer).is_ok_and(|folder| folder.try_lock().is_ok())
+        });
+        for layer in left {
+            tokio::task::spawn_blocking(move || remove_tree(&layer).inspect_err(|error| tracing::warn!("{error}")));
+        }
+        Ok(())
+    }
+
     /// Removes what failed and killed pulls left long ago.
     pub fn remove_orphans(&self, wanted: &[&str]) -> Result<()> {
         let wanted: Vec<_> = wanted.iter().map(|digest| self.folder_of(digest)).collect();
@@ -138,7 +161,7 @@ impl Layers {
 
     /// Renames first, so that half a layer never passes for a whole one.
     fn discard(&self, layer: &Path) -> Result<()> {
-        let doomed = self.folder.join(format!("removed-{:x}", fastrand::u64(..)));
+        let doomed = self.folder.join(format!("{REMOVED}{:x}", fastrand::u64(..)));
         crate::files::if_present(fs::rename(layer, &doomed)).context("remove a layer")?;
         remove_tree(&doomed)
     }

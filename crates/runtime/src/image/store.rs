@@ -85,6 +85,10 @@ impl ImageStore {
         Ok(ImageUsage { used_bytes: self.layers.used_bytes()?, folder: Some(self.folder.clone()) })
     }
 
+    pub(crate) fn sweep(&self) -> Result<()> {
+        self.layers.sweep()
+    }
+
     pub(crate) fn sync(&self) -> Result<()> {
         self.layers.sync()
     }

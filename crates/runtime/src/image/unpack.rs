@@ -16,20 +16,27 @@ use tar::EntryType;
 
 use super::compression::BUFFER;
 use super::entries::{Entry, Extensions, each_entry};
+use super::implied::{self, Implied};
 use crate::files::{if_present, path_of};
+use crate::is_rootless;
+use crate::rootless::ids::{GROUPS, USERS};
 
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE_MARKER: &[u8] = b".wh..wh..opq";
-const OPAQUE: &str = "trusted.overlay.opaque";
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
+
+fn opaque_mark() -> &'static str {
+    if is_rootless() { "user.overlay.opaque" } else { "trusted.overlay.opaque" }
+}
 
 /// Whether a folder hides all that lower layers have in it.
 pub(crate) fn is_opaque(folder: impl AsFd) -> bool {
-    fs::fgetxattr(folder, OPAQUE, &mut [0u8; 1]).is_ok()
+    fs::fgetxattr(folder, opaque_mark(), &mut [0u8; 1]).is_ok()
 }
 
 pub(crate) fn unpack(source: &mut dyn Read, folder: &Path) -> io::Result<()> {
-    let mut layer = Layer { root: fs::open(folder, FOLDER, Mode::empty())?, folder_times: Vec::new() };
+    let mut layer =
+        Layer { root: fs::open(folder, FOLDER, Mode::empty())?, folder_times: Vec::new(), implied: Implied::new() };
     each_entry(source, |entry, extensions| {
         let path = extensions.path("path").unwrap_or(entry.path()?.into_owned());
         layer.add(&path, entry, &extensions).map_err(|error| io::Error::new(error.kind(), format!("{path:?}: {error}")))
@@ -40,10 +47,11 @@ pub(crate) fn unpack(source: &mut dyn Read, folder: &Path) -> io::Result<()> {
             fs::futimens(folder, times)?;
         }
     }
-    Ok(())
+    implied::record(folder, &layer.implied)
 }
 
 struct Layer {
+    implied: Implied,
     root: OwnedFd,
     folder_times: Vec<(PathBuf, Timestamps)>,
 }
@@ -61,6 +69,9 @@ impl Layer {
             return Ok(());
         }
         let Some((parent, name)) = split(path)? else { return Ok(()) };
+        if !self.implied.is_empty() {
+            self.implied.remove(&parent.join(name));
+        }
         let parent = self.create_folders(&parent)?;
         if name.as_bytes() == OPAQUE_MARKER {
             return make_opaque(&parent, OsStr::new("."));
@@ -115,7 +126,7 @@ impl Layer {
         }
     }
 
-    fn create_folders(&self, path: &Path) -> io::Result<OwnedFd> {
+    fn create_folders(&mut self, path: &Path) -> io::Result<OwnedFd> {
         if let Some(folder) = if_present(self.open_folder(path))? {
             return Ok(folder);
         }
@@ -125,6 +136,7 @@ impl Layer {
             if type_of(&folder, name)?.is_none() {
                 fs::mkdirat(&folder, name, Mode::RWXU)?;
                 fs::chmodat(&folder, name, Mode::from_raw_mode(0o755), AtFlags::empty())?;
+                self.implied.insert(reached.clone());
             }
             folder = self.open_folder(&reached)?;
         }
@@ -156,7 +168,7 @@ fn type_of(parent: &OwnedFd, name: &OsStr) -> io::Result<Option<FileType>> {
 
 fn make_opaque(parent: &OwnedFd, name: &OsStr) -> io::Result<()> {
     let folder = fs::openat(parent, name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
-    Ok(fs::fsetxattr(folder, OPAQUE, b"y", XattrFlags::empty())?)
+    Ok(fs::fsetxattr(folder, opaque_mark(), b"y", XattrFlags::empty())?)
 }
 
 /// Hides what lower layers have under a name. What this layer has there stays.
@@ -196,10 +208,14 @@ fn set_owner_and_mode(parent: &OwnedFd, name: &OsStr, entry: &Entry<'_, '_>) -> 
         let id = u32::try_from(field.unwrap_or(0)).ok().filter(|&id| id != u32::MAX);
         id.ok_or_else(|| io::Error::other("the owner is out of range"))
     };
-    let (user, group) = (Uid::from_raw(id(header.uid())?), Gid::from_raw(id(header.gid())?));
+    let (user, group) = (id(header.uid())?, id(header.gid())?);
+    // Without root, an owner may not exist. Its file then goes to root, and must not run as root.
+    let is_exact = USERS.has(user) && GROUPS.has(group);
+    let mode_bits = if is_exact { 0o7777 } else { 0o1777 };
+    let (user, group) = (Uid::from_raw(USERS.or_root(user)), Gid::from_raw(GROUPS.or_root(group)));
     fs::chownat(parent, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)?;
     if type_of(parent, name)? != Some(FileType::Symlink) {
-        fs::chmodat(parent, name, Mode::from_raw_mode(header.mode()? & 0o7777), AtFlags::empty())?;
+        fs::chmodat(parent, name, Mode::from_raw_mode(header.mode()? & mode_bits), AtFlags::empty())?;
     }
     Ok(())
 }
@@ -208,12 +224,14 @@ fn set_attributes(parent: &OwnedFd, name: &OsStr, extensions: &Extensions<'_>) -
     for (key, value) in &extensions.0 {
         let Some(key) = key.strip_prefix(b"SCHILY.xattr.") else { continue };
         // These would steer overlayfs or the host's own security policy.
-        if key.starts_with(b"trusted.") || key == b"security.selinux" {
+        if key.starts_with(b"trusted.") || key.starts_with(b"user.overlay.") || key == b"security.selinux" {
             continue;
         }
         match fs::lsetxattr(path_of(parent).join(name), key, value, XattrFlags::empty()) {
             // Other systems' attributes, and user attributes on links, have no place on Linux.
             Ok(()) | Err(Errno::OPNOTSUPP | Errno::PERM) => {}
+            // An access list that names an id which does not exist.
+            Err(Errno::INVAL) if is_rootless() => {}
             Err(error) => return Err(error.into()),
         }
     }

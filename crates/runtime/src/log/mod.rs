@@ -14,6 +14,10 @@ fn files(folder: &Path) -> [PathBuf; 2] {
     [folder.join("log"), folder.join("log.1")]
 }
 
+pub(crate) fn exists(folder: &Path) -> bool {
+    files(folder).iter().any(|file| file.exists())
+}
+
 pub(crate) fn size(folder: &Path) -> u64 {
     files(folder).iter().filter_map(|file| Some(file.metadata().ok()?.len())).sum()
 }

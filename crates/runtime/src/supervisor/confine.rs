@@ -7,6 +7,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use super::plan::Program;
 use crate::Result;
 use crate::error::Context;
+use crate::rootless::ids::GROUPS;
 
 fn hold(effective: CapabilitySet, permitted: CapabilitySet) -> Result<()> {
     let sets = CapabilitySets { effective, permitted, inheritable: CapabilitySet::empty() };
@@ -35,7 +36,10 @@ pub(super) fn drop_privileges(program: &Program) -> Result<()> {
     let (uid, gid) = (Uid::from_raw(program.uid), Gid::from_raw(program.gid));
     let groups: Vec<_> = program.groups.iter().map(|&group| Gid::from_raw(group)).collect();
     thread::set_keep_capabilities(true).context("keep the capabilities")?;
-    thread::set_thread_groups(&groups).context("set the groups")?;
+    // With a single id, the kernel forbids it.
+    if GROUPS.last() > 0 {
+        thread::set_thread_groups(&groups).context("set the groups")?;
+    }
     thread::set_thread_res_gid(gid, gid, gid).context("set the group")?;
     thread::set_thread_res_uid(uid, uid, uid).context("set the user")?;
     // A change of user resets it, and until exec this process is still a copy of the supervisor.

@@ -13,13 +13,17 @@ mod spawn;
 
 use std::io;
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::rc::Rc;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::mount::MountAttrFlags;
 use rustix::process::DumpableBehavior;
 
+use crate::embedded::Layout;
 use crate::kernel::restrict;
+use crate::rootless::{ids, pasta};
 pub(crate) use empty::PAUSE;
 use protocol::Socket;
 use serve::Supervisor;
@@ -45,11 +49,17 @@ fn supervise() -> io::Result<std::convert::Infallible> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     rustix::process::setsid()?;
     rustix::thread::set_name(c"coracle-super")?;
+    // Children ask once they have no /proc.
+    [&ids::USERS, &ids::GROUPS].into_iter().for_each(|ids| _ = LazyLock::force(ids));
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     tokio::task::LocalSet::new().block_on(&runtime, async {
         let listener = Socket::new(io::stdin().as_fd().try_clone_to_owned()?)?;
         let supervisor = Rc::new(Supervisor::new()?);
+        if let Some((program, data_dir)) = std::env::var_os(pasta::VARIABLE).zip(std::env::args_os().nth(1)) {
+            let layout = Layout::of(Path::new(&data_dir));
+            tokio::task::spawn_local(pasta::keep_running(program, layout.stand_in(), layout.0.join("pasta.log")));
+        }
         loop {
             match listener.accept().await {
                 Ok(client) => drop(tokio::task::spawn_local(supervisor.clone().serve(client))),

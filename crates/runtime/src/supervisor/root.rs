@@ -15,7 +15,8 @@ use crate::cgroup::Cgroup;
 use crate::error::Context;
 use crate::files::if_present;
 use crate::kernel::{INERT, READ_ONLY, attach, copy_mount, new_mount, propagate, restrict};
-use crate::{Error, Mount, Propagation, Result};
+use crate::rootless::ids::GROUPS;
+use crate::{Error, Mount, Propagation, Result, is_rootless};
 
 const MASKED_IN_PROC: [&str; 10] = [
     "acpi",
@@ -39,6 +40,7 @@ const LINKS_IN_DEV: [(&str, &str); 6] = [
     ("/dev/ptmx", "pts/ptmx"),
     ("/dev/core", "/proc/kcore"),
 ];
+const TTY_GROUP: u32 = 5;
 const NO_PROGRAMS: MountAttrFlags = INERT.difference(MountAttrFlags::MOUNT_ATTR_NODEV);
 
 pub(super) struct Mounts<'a> {
@@ -50,6 +52,8 @@ pub(super) struct Mounts<'a> {
     /// By their names under `/sys/fs/cgroup`; v2's has none.
     cgroups: Vec<(&'static str, OwnedFd)>,
     volumes: Vec<OwnedFd>,
+    /// Without root no node can be made, so the host's are mounted.
+    devices: Vec<OwnedFd>,
 }
 
 fn copy(path: &Path, way: Propagation) -> Result<OwnedFd> {
@@ -80,7 +84,10 @@ impl<'a> Mounts<'a> {
             restrict(&mount, attributes, true).context("mount the cgroup").map(|()| (name, mount))
         };
         let cgroups = cgroup.hierarchies().into_iter().chain(cgroup.unified().map(|folder| ("", folder)));
+        let devices = root.devices.iter().filter(|_| is_rootless());
+        let devices = devices.map(|device| copy(&Path::new("/dev").join(&device.path), Propagation::None));
         Ok(Self {
+            devices: devices.collect::<Result<_>>()?,
             root,
             program,
             overlay: copy(&root.overlay, Propagation::None)?,
@@ -121,9 +128,14 @@ impl<'a> Mounts<'a> {
     fn mount_dev(&self) -> io::Result<OwnedFd> {
         let dev = new_mount("tmpfs", &["mode=755", "size=64m"], MountAttrFlags::MOUNT_ATTR_NOSUID)?;
         attach(&dev, "/dev")?;
-        for Device { path, mode, number, gid } in &self.root.devices {
+        for (index, Device { path, mode, number, gid }) in self.root.devices.iter().enumerate() {
             let path = Path::new("/dev").join(path);
             path.parent().filter(|parent| *parent != "/dev").map_or(Ok(()), create_folder)?;
+            if let Some(node) = self.devices.get(index) {
+                File::create(&path)?;
+                attach(node, path)?;
+                continue;
+            }
             mknodat(CWD, &path, FileType::from_raw_mode(*mode), Mode::from_raw_mode(*mode), *number)?;
             if *gid != 0 {
                 lchown(path, None, Some(*gid))?;
@@ -131,7 +143,8 @@ impl<'a> Mounts<'a> {
         }
         LINKS_IN_DEV.iter().try_for_each(|(link, target)| symlink(target, link))?;
         ["/dev/pts", "/dev/mqueue"].iter().try_for_each(create_folder)?;
-        attach(new_mount("devpts", &["ptmxmode=0666", "mode=0620", "gid=5"], NO_PROGRAMS)?, "/dev/pts")?;
+        let group = format!("gid={}", GROUPS.or_root(TTY_GROUP));
+        attach(new_mount("devpts", &["ptmxmode=0666", "mode=0620", &group], NO_PROGRAMS)?, "/dev/pts")?;
         attach(new_mount("mqueue", &[], INERT)?, "/dev/mqueue")?;
         Ok(dev)
     }

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::protocol::{Run, Wanted};
+use super::protocol::{Pids, Run, Wanted};
 use super::spawn::{Child, Ends};
 use crate::Exit;
 use crate::log::{LogWriter, Output};
@@ -78,6 +78,9 @@ impl Running {
             Exit { oom_killed: cgroup.ran_out_of_memory(), peak_memory_bytes: cgroup.peak_memory(), ..Exit::now(code) };
         // Without a PID namespace of its own, the rest would live on.
         cgroup.kill();
+        if cgroup.is_absent() && !matches!(self.run.pids, Pids::Own) {
+            self.child.kill_group();
+        }
         if timeout(DRAINING, &mut carry).await.is_err() {
             self.stop_listeners.cancel();
             let _ = timeout(DRAINING, carry).await;

@@ -138,7 +138,7 @@ impl Child {
         let _ = pidfd_send_signal(self, signal);
     }
 
-    /// Kills it with what it started. Only for a child not yet waited for, whose id is still its own.
+    /// Kills it with what it started. Only until just after the wait for it, while its id is nobody else's.
     pub fn kill_group(&self) {
         self.signal(Signal::KILL);
         let _ = kill_process_group(self.pid, Signal::KILL);
