@@ -11,6 +11,7 @@ use tar::{EntryType, Header};
 
 use crate::binary;
 
+const OCI: &str = "application/vnd.oci.image";
 const BUSYBOX: &str = "/bin/busybox";
 const NGINX: &str = "/usr/sbin/nginx";
 const NGINX_CONF: &str = r#"user root;
@@ -62,6 +63,12 @@ impl Tar {
 
     pub fn file(self, path: &str, content: impl AsRef<[u8]>) -> Self {
         self.entry(EntryType::Regular, path, content.as_ref(), |_| {})
+    }
+
+    /// Adds a program of this machine as `path`, with the libraries that it loads.
+    pub fn program(self, source: &str, path: &str) -> Self {
+        let (libraries, with_program) = (output_of("ldd", source), self.file(path, fs::read(source).expect(source)));
+        libraries.split_whitespace().filter(|word| word.starts_with('/')).fold(with_program, copy)
     }
 
     pub fn folder(self, path: &str, mode: u32) -> Self {
@@ -132,6 +139,18 @@ impl Image {
         self
     }
 
+    /// The OCI manifest. `store` is given each blob with its media type, and returns its descriptor.
+    pub fn manifest(&self, store: impl Fn(&str, &[u8]) -> Value) -> Value {
+        let push = |kind: &str, blob: &[u8]| store(&format!("{OCI}.{kind}"), blob);
+        let layers = self.layers.iter().map(|layer| push(&format!("layer.v1.tar+{}", layer.compression), &layer.blob));
+        json!({
+            "schemaVersion": 2,
+            "mediaType": format!("{OCI}.manifest.v1+json"),
+            "config": push("config.v1+json", &self.configuration()),
+            "layers": layers.collect::<Vec<_>>(),
+        })
+    }
+
     /// The configuration document.
     pub fn configuration(&self) -> Vec<u8> {
         let tars: Vec<_> = self.layers.iter().map(|layer| &layer.tar_digest).collect();
@@ -184,7 +203,5 @@ fn busybox_files() -> Tar {
 
 fn nginx_files() -> Tar {
     let base = Tar::default().file("etc/nginx/nginx.conf", NGINX_CONF);
-    let base = base.folder("var/lib/nginx", 0o755).folder("var/log/nginx", 0o755);
-    let libraries = output_of("ldd", NGINX);
-    libraries.split_whitespace().filter(|word| word.starts_with('/')).chain([NGINX]).fold(base, copy)
+    base.folder("var/lib/nginx", 0o755).folder("var/log/nginx", 0o755).program(NGINX, &NGINX[1..])
 }

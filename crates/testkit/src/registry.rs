@@ -9,8 +9,6 @@ use serde_json::{Value, json};
 
 use crate::{Host, Image, Tar, digest, until};
 
-const OCI: &str = "application/vnd.oci.image";
-
 /// Stops when it is dropped.
 pub struct Registry {
     server: Child,
@@ -58,14 +56,7 @@ impl Registry {
 
     /// Stores an image's layers and configuration, and gives the manifest that would list them.
     pub fn push_blobs(&self, name: &str, image: &Image) -> Value {
-        let push = |kind: &str, blob: &[u8]| self.store(name, "_layers", &format!("{OCI}.{kind}"), blob);
-        let layers = image.layers.iter().map(|layer| push(&format!("layer.v1.tar+{}", layer.compression), &layer.blob));
-        json!({
-            "schemaVersion": 2,
-            "mediaType": format!("{OCI}.manifest.v1+json"),
-            "config": push("config.v1+json", &image.configuration()),
-            "layers": layers.collect::<Vec<_>>(),
-        })
+        image.manifest(|media_type, blob| self.store(name, "_layers", media_type, blob))
     }
 
     /// Stores a manifest or an index as `repository:tag`, and gives its descriptor.
