@@ -4,14 +4,17 @@
 
 use std::collections::BTreeSet;
 
-use coracle_history::Named;
+use coracle_history::{Named, Page, Query};
 use coracle_model::json::Read;
-use coracle_model::resource::{EVENTS, PODS};
-use coracle_model::{ObjectKey, Resource, Selector, Time};
+use coracle_model::resource::{ENDPOINT_SLICES, EVENTS, PODS};
+use coracle_model::service::SERVICE_NAME_LABEL;
+use coracle_model::{ObjectKey, Requirement, Resource, Selector, Time};
 use serde_json::Value;
 
 use crate::facts::{Answer, Facts, Placement, Question, Reach};
+use crate::listing::Listing;
 use crate::object::{is_controlled_by, key, name, selects, view};
+use crate::rules::Fronts;
 use crate::{Finding, Hop, HopState, Report, Step, Verdict};
 
 pub(crate) struct Case<'a> {
@@ -20,6 +23,10 @@ pub(crate) struct Case<'a> {
     pub report: Report,
     /// The first workload that the walk came to.
     pub workload: Option<Named>,
+    /// Set when many objects are judged.
+    pub fronts: Option<&'a Fronts<'a>>,
+    /// The workloads, Services and Ingresses that the walk came to, in that order and perhaps more than once.
+    pub trail: Vec<&'a Value>,
     /// The uids of the objects that were judged, since a walk can come to one twice.
     visited: BTreeSet<&'a str>,
 }
@@ -33,12 +40,17 @@ impl<'a> Case<'a> {
             name: name(object).into(),
             ..Report::default()
         };
-        Self { facts, namespace, report, workload: None, visited: BTreeSet::new() }
+        Self { facts, namespace, report, workload: None, fronts: None, trail: vec![object], visited: BTreeSet::new() }
     }
 
     pub fn is_first_visit(&mut self, object: &'a Value) -> bool {
         let uid = object.at("metadata.uid").text();
+        self.trail.push(object);
         uid.is_empty() || self.visited.insert(uid)
+    }
+
+    pub fn has_visited(&self, object: &Value) -> bool {
+        self.visited.contains(object.at("metadata.uid").text())
     }
 
     pub fn now(&self) -> Time {
@@ -70,7 +82,7 @@ impl<'a> Case<'a> {
         found
     }
 
-    fn objects(&mut self, question: Question) -> Option<&'a [Value]> {
+    fn objects(&mut self, question: Question) -> Option<&'a Listing> {
         let Answer::Objects(objects) = self.needed(question)? else { return None };
         Some(objects)
     }
@@ -82,9 +94,8 @@ impl<'a> Case<'a> {
         namespace: &str,
         labels: String,
         fields: String,
-    ) -> Option<&'a [Value]> {
-        let namespace = if resource.namespaced { namespace } else { "" };
-        self.objects(Question::List { resource, namespace: namespace.into(), labels, fields })
+    ) -> Option<Vec<&'a Value>> {
+        Some(self.objects(Question::list(resource, namespace, labels, fields))?.within(""))
     }
 
     fn planned(&self, resource: &'static Resource) -> impl Iterator<Item = &'a Value> + use<'a> {
@@ -95,15 +106,18 @@ impl<'a> Case<'a> {
 
     /// In this case's namespace.
     pub fn selected(&mut self, resource: &'static Resource, selector: &Selector) -> Option<Vec<&'a Value>> {
-        let stored = match &self.facts.lists_whole {
-            Some(scope) => self.list_in(resource, scope, String::new(), String::new())?,
-            None => self.list_in(resource, self.namespace, selector.to_string(), String::new())?,
+        let stored = match (self.facts.watched.get(resource), &self.facts.lists_whole) {
+            (Some(listing), _) => &**listing,
+            (None, Some(scope)) => self.objects(Question::all(resource, scope))?,
+            (None, None) => {
+                self.objects(Question::list(resource, self.namespace, selector.to_string(), String::new()))?
+            }
         };
-        let mut found: Vec<_> = self.planned(resource).collect();
-        let is_here = |object: &&Value| !resource.namespaced || object.at("metadata.namespace") == self.namespace;
+        let mut found: Vec<_> =
+            self.planned(resource).filter(|object| selects(selector, object.at("metadata.labels"))).collect();
         let is_hidden = |object: &Value| self.planned(resource).any(|planned| name(planned) == name(object));
-        found.extend(stored.iter().filter(is_here).filter(|object| !is_hidden(object)));
-        found.retain(|object| selects(selector, object.at("metadata.labels")));
+        let stored = stored.selected(if resource.namespaced { self.namespace } else { "" }, selector);
+        found.extend(stored.into_iter().filter(|object| !is_hidden(object)));
         Some(found)
     }
 
@@ -120,7 +134,10 @@ impl<'a> Case<'a> {
             return Some(None);
         }
         let key = ObjectKey::new(if resource.namespaced { self.namespace } else { "" }, wanted);
-        self.objects(Question::Get(resource, key)).map(<[Value]>::first)
+        match self.facts.listed(resource, self.namespace) {
+            Some(listing) => Some(listing.named(&key.namespace, wanted)),
+            None => self.objects(Question::Get(resource, key)).map(Listing::first),
+        }
     }
 
     /// The objects of `resource` that `owner` selects and controls.
@@ -130,11 +147,14 @@ impl<'a> Case<'a> {
         Some(found)
     }
 
+    pub fn slices_of(&mut self, service: &Value) -> Option<Vec<&'a Value>> {
+        self.selected(ENDPOINT_SLICES, &Selector::from_iter([Requirement::equals(SERVICE_NAME_LABEL, name(service))]))
+    }
+
     /// Newest first. A refusal gives none.
     pub fn events(&mut self, object: &Value) -> Vec<&'a Value> {
         let fields = format!("involvedObject.uid={}", object.at("metadata.uid").text());
-        let events = self.list_in(EVENTS, &key(object).namespace, String::new(), fields);
-        let mut events: Vec<_> = events.unwrap_or_default().iter().collect();
+        let mut events = self.list_in(EVENTS, &key(object).namespace, String::new(), fields).unwrap_or_default();
         let when = |event: &Value| {
             ["series.lastObservedTime", "lastTimestamp", "eventTime"].iter().find_map(|path| event.at(path).time())
         };
@@ -150,6 +170,12 @@ impl<'a> Case<'a> {
         Some(event["message"].text().trim_start_matches("(combined from similar events): ").trim())
     }
 
+    /// A read that only some clusters answer.
+    pub fn history(&self, query: Query) -> Option<&'a Page> {
+        let Ok(Answer::History(page)) = self.facts.answer(Question::History(query))? else { return None };
+        Some(page)
+    }
+
     pub fn placement(&mut self) -> Option<&'a Placement> {
         let Answer::Placement(placement) = self.needed(Question::Placement)? else { return None };
         Some(placement)
@@ -157,7 +183,8 @@ impl<'a> Case<'a> {
 
     pub fn log(&mut self, pod: &Value, container: &str, previous: bool) -> Option<&'a str> {
         match self.facts.answer(Question::Log { pod: key(pod), container: container.into(), previous })? {
-            Ok(Answer::Log(text)) => Some(text),
+            // Upstream answers 200 with this when it has already removed the run.
+            Ok(Answer::Log(text)) if !text.starts_with("unable to retrieve container logs") => Some(text),
             Err(refusal) if refusal.code == 403 => {
                 self.note(format!("Logs could not be read: {refusal}"));
                 None
@@ -205,7 +232,8 @@ impl<'a> Case<'a> {
     }
 
     /// Adds a finding, or its pods to the one that says the same.
-    pub fn find(&mut self, finding: Finding) {
+    pub fn find(&mut self, mut finding: Finding) {
+        finding.pods.sort();
         self.mark(finding.hop, HopState::Stopped, finding.cause.code().replace('-', " "), None);
         let findings = &mut self.report.findings;
         match findings.iter_mut().find(|known| (known.cause, &known.about) == (finding.cause, &finding.about)) {

@@ -28,7 +28,7 @@ macro_rules! causes {
 
 causes! {
     Api: [
-        ApiRefuses
+        ApiRefuses, Forbidden
     ] may heal [
         HeldByFinalizer
     ];

@@ -4,13 +4,15 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use coracle_history::{Entry, Query};
+use coracle_history::{Page, Query};
 use coracle_model::node::Node;
 use coracle_model::pod::Pod;
 use coracle_model::{ObjectKey, Resource, Status, Str};
 use coracle_scheduler::{Object, Snapshot};
 use jiff::Timestamp;
 use serde_json::Value;
+
+use crate::listing::Listing;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Question {
@@ -57,12 +59,22 @@ pub(crate) enum Question {
     },
 }
 
+impl Question {
+    pub fn list(resource: &'static Resource, namespace: &str, labels: String, fields: String) -> Self {
+        Self::List { resource, namespace: if resource.namespaced { namespace } else { "" }.into(), labels, fields }
+    }
+
+    pub fn all(resource: &'static Resource, namespace: &str) -> Self {
+        Self::list(resource, namespace, String::new(), String::new())
+    }
+}
+
 pub(crate) enum Answer {
-    Objects(Vec<Value>),
+    Objects(Listing),
     Placement(Box<Placement>),
     Log(String),
     Reach(Reach),
-    History(Vec<Entry>),
+    History(Page),
 }
 
 pub(crate) struct Placement {
@@ -92,11 +104,16 @@ pub(crate) enum Reach {
     Unknown(String),
 }
 
+#[derive(Default)]
 pub(crate) struct Facts {
     pub now: Timestamp,
     pub answers: HashMap<Question, Result<Answer, Status>>,
     /// Asked by a rule, and not yet answered.
     pub wanted: RefCell<HashSet<Question>>,
+    /// Asked by a rule, and answered.
+    pub used: RefCell<HashSet<Question>>,
+    /// The resources that a watch keeps, of which nothing need be asked.
+    pub watched: HashMap<&'static Resource, Arc<Listing>>,
     /// Objects that are about to be applied. They hide the cluster's objects of the same name.
     pub planned: Vec<Value>,
     /// When many objects are judged, a few whole lists in this namespace cost less than many narrow ones.
@@ -109,9 +126,19 @@ pub(crate) struct Facts {
 impl Facts {
     pub fn answer(&self, question: Question) -> Option<&Result<Answer, Status>> {
         let answer = self.answers.get(&question);
-        if answer.is_none() {
-            self.wanted.borrow_mut().insert(question);
-        }
+        if answer.is_none() { &self.wanted } else { &self.used }.borrow_mut().insert(question);
         answer
+    }
+
+    /// All objects of a resource, at least in `namespace`, if they are at hand. It asks for nothing.
+    pub fn listed(&self, resource: &'static Resource, namespace: &str) -> Option<&Listing> {
+        if let Some(listing) = self.watched.get(resource) {
+            return Some(listing);
+        }
+        let question = Question::all(resource, self.lists_whole.as_deref().unwrap_or(namespace));
+        self.answers.contains_key(&question).then(|| match self.answer(question) {
+            Some(Ok(Answer::Objects(listing))) => Some(listing),
+            _ => None,
+        })?
     }
 }

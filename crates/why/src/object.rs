@@ -9,8 +9,12 @@ pub(crate) fn name(object: &Value) -> &str {
     object.at("metadata.name").text()
 }
 
+pub(crate) fn namespace(object: &Value) -> &str {
+    object.at("metadata.namespace").text()
+}
+
 pub(crate) fn key(object: &Value) -> ObjectKey {
-    ObjectKey::new(object.at("metadata.namespace").text(), name(object))
+    ObjectKey::new(namespace(object), name(object))
 }
 
 pub(crate) fn created(object: &Value) -> Option<Time> {

@@ -80,7 +80,7 @@ pub(crate) fn change_container(workload: &Value, container: &str, mut fields: Va
 }
 
 /// `a, b, c and 4 more`.
-pub(crate) fn some_of(items: impl IntoIterator<Item = impl Into<String>>) -> String {
+pub fn some_of(items: impl IntoIterator<Item = impl Into<String>>) -> String {
     const SHOWN: usize = 4;
     let mut items: Vec<String> = items.into_iter().map(Into::into).collect();
     if items.len() > SHOWN + 1 {
@@ -95,7 +95,7 @@ pub(crate) fn some_of(items: impl IntoIterator<Item = impl Into<String>>) -> Str
 }
 
 /// `1 pod`, `3 pods`.
-pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or_default();
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,10 +1,13 @@
 //! What `why` concludes. Its JSON form is a public interface.
 
+use std::ops::RangeTo;
+
 use coracle_history::{Hop, HopState};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::Cause;
+use crate::remedy::seconds;
 
 /// Ordered from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -44,6 +47,27 @@ pub struct Step {
     pub exact: bool,
 }
 
+impl Step {
+    /// `14ms`, `52s ago` or nothing.
+    pub fn time_in_words(&self) -> String {
+        match self.milliseconds {
+            None => String::new(),
+            Some(age) if (self.hop, self.state) == (Hop::Api, HopState::Done) => format!("{} ago", seconds(age / 1000)),
+            Some(took) => span_in_words(took, self.exact),
+        }
+    }
+}
+
+/// Claims no more precision than the clocks that it came from.
+pub fn span_in_words(milliseconds: u64, exact: bool) -> String {
+    match milliseconds {
+        0 if exact => "<1ms".into(),
+        ..10_000 if exact => format!("{milliseconds}ms"),
+        ..1000 => "<1s".into(),
+        _ => seconds(milliseconds / 1000),
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
     pub hop: Hop,
@@ -53,7 +77,7 @@ pub struct Finding {
     /// What to do. Lines that start with two spaces are commands to paste.
     pub fix: String,
     pub evidence: Vec<String>,
-    /// The pods that it holds for.
+    /// The pods that it holds for, by name.
     pub pods: Vec<String>,
     /// Whether it may pass with nobody acting.
     #[serde(rename = "mayHeal")]
@@ -114,11 +138,11 @@ pub struct Report {
     pub restarts: i64,
     /// It is about a manifest, and says what would happen.
     #[serde(skip)]
-    pub(crate) is_preview: bool,
+    pub is_preview: bool,
 }
 
 impl Report {
-    pub(crate) fn verdict_in_words(&self) -> &'static str {
+    pub fn verdict_in_words(&self) -> &'static str {
         match (self.verdict, self.is_preview) {
             (Verdict::Serving, false) => "serving",
             (Verdict::Serving, true) => "would pass",
@@ -127,6 +151,26 @@ impl Report {
             (Verdict::Stopped, false) => "stopped",
             (Verdict::Stopped, true) => "would stop",
         }
+    }
+
+    /// Whether a finding at one of these hops holds for the pod.
+    pub(crate) fn blames(&self, pod: &str, hops: RangeTo<Hop>) -> bool {
+        let holds = |finding: &Finding| finding.pods.binary_search_by(|other| other.as_str().cmp(pod)).is_ok();
+        self.findings.iter().any(|finding| hops.contains(&finding.hop) && holds(finding))
+    }
+
+    /// `stopped at readiness`.
+    pub fn outcome(&self) -> String {
+        let stop = self.findings.first().map(|root| format!(" at {}", root.hop.name())).unwrap_or_default();
+        format!("{}{stop}", self.verdict_in_words())
+    }
+
+    /// One line on why it does not serve, with the hop if that is known.
+    pub fn reason(&self) -> Option<(Option<Hop>, &str)> {
+        let waiting = self.hops.iter().find(|step| step.state == HopState::Waiting);
+        let root = self.findings.first().map(|root| (Some(root.hop), root.summary.as_str()));
+        root.or(waiting.map(|step| (Some(step.hop), step.detail.as_str())))
+            .or(self.unseen.first().map(|refusal| (None, refusal.as_str())))
     }
 
     /// `deployment/web`.

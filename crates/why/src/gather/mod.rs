@@ -4,20 +4,20 @@ mod history;
 mod read;
 mod requests;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use coracle_client::{Access, Client, Https};
 use coracle_model::Status;
+use coracle_model::pod::Pod;
 use futures::StreamExt;
 use serde_json::Value;
 
 use crate::facts::{Answer, Facts, Question};
 use crate::{Reports, Target, rules};
 
-const QUESTIONS_AT_ONCE: usize = 32;
+pub(crate) const QUESTIONS_AT_ONCE: usize = 32;
 
 /// What to diagnose.
 #[derive(Clone, Debug)]
@@ -39,16 +39,37 @@ pub struct Inquiry {
 }
 
 impl Inquiry {
+    /// One that sends nothing to pods.
+    pub fn quiet(subject: Subject, namespace: &str) -> Self {
+        Self { subject, namespace: namespace.into(), sends_requests: false, request_path: None }
+    }
+
     pub fn is_about_one(&self) -> bool {
         matches!(&self.subject, Subject::Target(Target { name: Some(_), .. }))
+    }
+
+    /// With nothing known yet.
+    pub(crate) fn facts(&self) -> Facts {
+        let planned = match &self.subject {
+            Subject::Manifests(objects) => rules::preview::placed_in(objects, &self.namespace),
+            _ => Vec::new(),
+        };
+        Facts {
+            now: jiff::Timestamp::now(),
+            lists_whole: (!self.is_about_one() && planned.is_empty()).then(|| self.namespace.as_str().into()),
+            sends_requests: self.sends_requests && planned.is_empty(),
+            request_path: self.request_path.clone(),
+            planned,
+            ..Facts::default()
+        }
     }
 }
 
 /// Any cluster, through its API.
 pub struct Cluster {
-    access: Access,
+    pub(crate) access: Access,
     https: Https,
-    client: Client,
+    pub(crate) client: Client,
     timeout: Duration,
 }
 
@@ -60,26 +81,19 @@ impl Cluster {
     }
 
     pub async fn diagnose(&self, inquiry: &Inquiry) -> Result<Reports> {
-        let planned = match &inquiry.subject {
-            Subject::Manifests(objects) => rules::preview::placed_in(objects, &inquiry.namespace),
-            _ => Vec::new(),
-        };
-        let mut facts = Facts {
-            now: jiff::Timestamp::now(),
-            answers: HashMap::new(),
-            wanted: RefCell::default(),
-            lists_whole: (!inquiry.is_about_one() && planned.is_empty()).then(|| inquiry.namespace.as_str().into()),
-            sends_requests: inquiry.sends_requests && planned.is_empty(),
-            request_path: inquiry.request_path.clone(),
-            planned,
-        };
+        self.gather(inquiry.facts(), |facts| rules::judge(facts, inquiry)).await
+    }
+
+    /// Runs `judge` until it wants no more facts.
+    pub(crate) async fn gather<T>(&self, mut facts: Facts, judge: impl Fn(&Facts) -> T) -> T {
         loop {
-            let reports = rules::judge(&facts, inquiry);
+            let outcome = judge(&facts);
             let wanted = facts.wanted.take();
             if wanted.is_empty() {
-                return reports;
+                return outcome;
             }
-            let asked = wanted.into_iter().map(|question| async move { (self.answer(&question).await, question) });
+            let asked =
+                wanted.into_iter().map(|question| async move { (self.answer(&question, None).await, question) });
             let mut answers = futures::stream::iter(asked).buffer_unordered(QUESTIONS_AT_ONCE);
             while let Some((answer, question)) = answers.next().await {
                 facts.answers.insert(question, answer);
@@ -87,19 +101,22 @@ impl Cluster {
         }
     }
 
-    async fn answer(&self, question: &Question) -> Result<Answer, Status> {
+    /// `pods` are all of the cluster's unfinished ones, where a watch has them.
+    pub(crate) async fn answer(&self, question: &Question, pods: Option<Vec<Arc<Pod>>>) -> Result<Answer, Status> {
         let answer = async {
             Ok(match question {
                 Question::List { resource, namespace, labels, fields } => {
-                    Answer::Objects(self.list(resource, namespace, labels, fields).await?)
+                    Answer::Objects(self.list(resource, namespace, labels, fields).await?.into_iter().collect())
                 }
                 Question::Get(resource, key) => {
-                    Answer::Objects(Vec::from_iter(self.client.get_if_exists(resource, key).await?))
+                    Answer::Objects(self.client.get_if_exists::<Value>(resource, key).await?.into_iter().collect())
                 }
-                Question::Placement => Answer::Placement(Box::new(self.placement().await?)),
+                Question::Placement => Answer::Placement(Box::new(self.placement(pods).await?)),
                 Question::Log { pod, container, previous } => Answer::Log(self.log(pod, container, *previous).await?),
-                Question::History(query) => Answer::History(self.read_history(query).await?.items),
-                Question::DryRun { namespace, object } => Answer::Objects(vec![self.dry_run(namespace, object).await?]),
+                Question::History(query) => Answer::History(self.read_history(query).await?),
+                Question::DryRun { namespace, object } => {
+                    Answer::Objects([self.dry_run(namespace, object).await?].into_iter().collect())
+                }
                 Question::Knock { resource, key, port, https, path } => {
                     Answer::Reach(requests::briefly(self.knock(resource, key, *port, *https, path.as_deref())).await)
                 }
@@ -112,7 +129,7 @@ impl Cluster {
         self.in_time(answer).await
     }
 
-    async fn in_time<T>(&self, read: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
+    pub(crate) async fn in_time<T>(&self, read: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
         let late = || Status::timeout(format_args!("{} did not answer within {:?}", self.access.server, self.timeout));
         tokio::time::timeout(self.timeout, read).await.unwrap_or_else(|_| Err(late()))
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use coracle_client::{MetaOnly, PatchKind, Request, Scope, Verb};
 use coracle_history::Secrets;
 use coracle_model::json::{Edit, Read};
+use coracle_model::pod::Pod;
 use coracle_model::resource::*;
 use coracle_model::{ObjectKey, Resource, Status};
 use coracle_scheduler::{Object, Snapshot};
@@ -34,12 +35,17 @@ impl Cluster {
         Ok(objects)
     }
 
-    pub(super) async fn placement(&self) -> Result<Placement, Status> {
+    pub(super) async fn placement(&self, watched: Option<Vec<Arc<Pod>>>) -> Result<Placement, Status> {
         let (client, all) = (&self.client, Scope::default());
         let unfinished = Scope::default().fields("status.phase!=Succeeded,status.phase!=Failed");
         let (nodes, pods, namespaces, claims, volumes, classes) = tokio::try_join!(
             client.list(NODES, &all),
-            client.list(PODS, &unfinished),
+            async {
+                match watched {
+                    Some(pods) => Ok(pods),
+                    None => client.list(PODS, &unfinished).await,
+                }
+            },
             client.list::<Arc<MetaOnly>>(NAMESPACES, &all),
             client.list(PERSISTENT_VOLUME_CLAIMS, &all),
             client.list(PERSISTENT_VOLUMES, &all),

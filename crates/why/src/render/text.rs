@@ -1,7 +1,7 @@
 //! The report for a terminal.
 
-use crate::remedy::{count, seconds, some_of};
-use crate::{Finding, Hop, HopState, Report, Reports, Step, Verdict};
+use crate::remedy::{count, some_of};
+use crate::{Finding, HopState, Report, Reports, Step, Verdict};
 
 pub(super) const BOLD: &str = "1";
 pub(super) const DIM: &str = "2";
@@ -59,14 +59,7 @@ impl Style {
     }
 
     pub fn step(self, step: &Step) -> String {
-        let time = match step.milliseconds {
-            None => String::new(),
-            Some(age) if (step.hop, step.state) == (Hop::Api, HopState::Done) => format!("{} ago", seconds(age / 1000)),
-            Some(0) if step.exact => "<1ms".into(),
-            Some(took @ ..10_000) if step.exact => format!("{took}ms"),
-            Some(..1000) => "<1s".into(),
-            Some(took) => seconds(took / 1000),
-        };
+        let time = step.time_in_words();
         let detail = printable(&step.detail).replace('\n', " ");
         let line = format!("  {} {:<10}{time:>10}  {detail}", self.mark(step.state), step.hop.name());
         line.trim_end().to_owned() + "\n"
@@ -115,8 +108,7 @@ impl Style {
     pub fn report(self, report: &Report) -> String {
         let place =
             if report.namespace.is_empty() { String::new() } else { format!(" in {}", printable(&report.namespace)) };
-        let stop = report.findings.first().map(|root| format!(" at {}", root.hop.name())).unwrap_or_default();
-        let verdict = format!("{}{stop}", report.verdict_in_words());
+        let verdict = report.outcome();
         let mut text =
             format!("{}{place}: {}\n\n", self.paint(BOLD, &report.title()), self.verdict(report.verdict, &verdict));
         text.extend(report.hops.iter().map(|step| self.step(step)));
@@ -144,12 +136,10 @@ impl Style {
         };
         let mut text = String::new();
         for report in &reports.0 {
-            let waiting =
-                report.hops.iter().find(|step| step.state == HopState::Waiting).map(|step| (step.hop, &step.detail));
-            let reason = report.findings.first().map(|root| (root.hop, &root.summary)).or(waiting);
-            let reason = reason
-                .map(|(hop, words)| format!("{}: {words}", hop.name()))
-                .or_else(|| report.unseen.first().cloned());
+            let reason = report.reason().map(|(hop, words)| match hop {
+                Some(hop) => format!("{}: {words}", hop.name()),
+                None => words.into(),
+            });
             let mut reason = printable(&reason.unwrap_or_default()).replace('\n', " ");
             if let Some((cut, _)) =
                 self.width.and_then(|width| reason.char_indices().nth(width.saturating_sub(widest + 16).max(20)))

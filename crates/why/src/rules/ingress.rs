@@ -48,6 +48,11 @@ fn routes(ingress: &Value) -> Vec<Route<'_>> {
     routes
 }
 
+/// The names of the Services that it sends to.
+pub(crate) fn backends(ingress: &Value) -> Vec<&str> {
+    routes(ingress).iter().map(|route| route.backend["name"].text()).collect()
+}
+
 fn meant_service<'n>(wanted: &str, names: impl Iterator<Item = &'n str> + Clone) -> Option<&'n str> {
     let extends =
         |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| ["-svc", "-service"].contains(&rest));
@@ -57,15 +62,16 @@ fn meant_service<'n>(wanted: &str, names: impl Iterator<Item = &'n str> + Clone)
 /// Judges the routes that lead to these Services, or were meant to, and then sends `--request`.
 pub(super) fn judge_those_before<'a>(case: &mut Case<'a>, services: &[&'a Value]) -> Option<()> {
     let first = services.first()?;
-    let (ingresses, existing) = (case.list(INGRESSES)?, case.list(SERVICES)?);
-    let leads_here = |route: &Route| {
+    let near = case.fronts.map(|fronts| fronts.ingresses_near(case.namespace, services));
+    let ingresses = near.or_else(|| case.list(INGRESSES))?;
+    let leads_here = |case: &mut Case, route: &Route| {
         let (wanted, ours) = (route.backend["name"].text(), services.iter().map(|service| name(service)));
-        let exists = existing.iter().any(|service| name(service) == wanted);
-        ours.clone().any(|ours| ours == wanted) || (!exists && meant_service(wanted, ours).is_some())
+        ours.clone().any(|ours| ours == wanted)
+            || (meant_service(wanted, ours).is_some() && case.get(SERVICES, wanted) == Some(None))
     };
     let mut has_ingress = false;
     for ingress in ingresses {
-        let ours: Vec<_> = routes(ingress).into_iter().filter(leads_here).collect();
+        let ours: Vec<_> = routes(ingress).into_iter().filter(|route| leads_here(case, route)).collect();
         if !ours.is_empty() {
             has_ingress = true;
             judge(case, ingress, &ours);
@@ -86,8 +92,9 @@ pub(super) fn judge_alone<'a>(case: &mut Case<'a>, ingress: &'a Value) {
 }
 
 fn judge<'a>(case: &mut Case<'a>, ingress: &'a Value, routes: &[Route<'a>]) -> Option<()> {
-    let (name, services) = (name(ingress), case.list(SERVICES)?);
-    routes.iter().for_each(|route| judge_route(case, ingress, route, &services));
+    let name = name(ingress);
+    case.trail.push(ingress);
+    routes.iter().for_each(|route| judge_route(case, ingress, route));
     let address = &ingress.at("status.loadBalancer.ingress")[0];
     let address = address["ip"].as_str().or(address["hostname"].as_str());
     judge_certificates(case, ingress);
@@ -134,7 +141,7 @@ fn judge_certificates(case: &mut Case, ingress: &Value) {
     }
 }
 
-fn judge_route<'a>(case: &mut Case<'a>, ingress: &Value, route: &Route, services: &[&'a Value]) {
+fn judge_route(case: &mut Case, ingress: &Value, route: &Route) {
     let (wanted, port) = (route.backend["name"].text(), &route.backend["port"]);
     let sends = format!(
         "Ingress {} sends {}{} to",
@@ -142,8 +149,10 @@ fn judge_route<'a>(case: &mut Case<'a>, ingress: &Value, route: &Route, services
         route.host,
         if route.path.is_empty() { "/" } else { route.path }
     );
-    let names = services.iter().map(|service| name(service));
-    let Some(service) = services.iter().find(|service| name(service) == wanted) else {
+    let Some(found) = case.get(SERVICES, wanted) else { return };
+    let Some(service) = found else {
+        let Some(services) = case.list(SERVICES) else { return };
+        let names = services.iter().map(|service| name(service));
         let fix = match meant_service(wanted, names.clone()) {
             Some(meant) => format!(
                 "Use {meant}, which exists:{}",
@@ -239,8 +248,8 @@ fn explain_no_address(case: &mut Case, ingress: &Value) -> Option<()> {
 
 /// For an Ingress that is not applied yet.
 pub(super) fn preview<'a>(case: &mut Case<'a>, ingress: &'a Value) {
-    if let Some(services) = case.list(SERVICES) {
-        routes(ingress).iter().for_each(|route| judge_route(case, ingress, route, &services));
+    if case.list(SERVICES).is_some() {
+        routes(ingress).iter().for_each(|route| judge_route(case, ingress, route));
         judge_certificates(case, ingress);
         class_of(case, ingress);
         case.done(Hop::Ingress, "its backends exist", None);

@@ -4,11 +4,14 @@ use coracle_history::Secrets;
 use coracle_model::json::Edit;
 use coracle_model::pod::Spec;
 use coracle_model::resource::SECRETS;
+use serde_json::Value;
 
 use crate::case::Case;
 use crate::container::Container;
 use crate::object::view;
 
+pub(crate) const WITHHELD: &str =
+    "Log lines are withheld, since the pod has a Secret that could not be read to redact them.";
 const EVIDENCE_LINES: usize = 4;
 /// Words that mark a line as the reason for an exit, the most telling first.
 const ALARMS: [&[&str]; 2] = [
@@ -44,15 +47,11 @@ impl Log {
     }
 
     fn read(case: &mut Case, container: Container, previous: bool) -> Self {
-        let secrets = secrets_of(case, container);
-        // Upstream answers 200 with this when it has already removed the run.
-        let is_there = |text: &&str| !text.starts_with("unable to retrieve container logs");
-        let asked = case.log(container.pod, container.name(), previous).filter(is_there);
-        let text = asked.or_else(|| case.log(container.pod, container.name(), !previous).filter(is_there));
+        let secrets = secrets_of(case, container.pod);
+        let asked = case.log(container.pod, container.name(), previous);
+        let text = asked.or_else(|| case.log(container.pod, container.name(), !previous));
         if secrets.is_none() {
-            case.note(
-                "Log lines are withheld, since the pod has a Secret that could not be read to redact them.".into(),
-            );
+            case.note(WITHHELD.into());
         }
         let lines = secrets.as_ref().zip(text).map(|(secrets, text)| secrets.log_lines(text));
         Self { lines: lines.unwrap_or_default(), secrets }
@@ -97,8 +96,9 @@ impl Log {
     }
 }
 
-fn secrets_of(case: &mut Case, container: Container) -> Option<Secrets> {
-    let mut spec = container.pod["spec"].clone();
+/// `None` if one of them may not be read.
+pub(crate) fn secrets_of(case: &mut Case, pod: &Value) -> Option<Secrets> {
+    let mut spec = pod["spec"].clone();
     // Containers never see these.
     spec.remove("imagePullSecrets");
     let names = view::<Spec>(&spec)?.secrets;

@@ -5,28 +5,29 @@ mod creation;
 mod deletion;
 mod ending;
 mod eviction;
+mod fronts;
 mod image;
-mod ingress;
+pub(crate) mod ingress;
 mod job;
 mod listener;
 mod load_balancer;
-mod logs;
+pub(crate) mod logs;
 mod node;
-mod obstacle;
+pub(crate) mod obstacle;
 mod pod;
 mod policy;
 mod port;
 pub(crate) mod preview;
 mod probe;
-mod progress;
+pub(crate) mod progress;
 mod references;
 mod request;
 mod scheduling;
-mod selector;
+pub(crate) mod selector;
 mod service;
-mod shortage;
-mod timing;
-mod workload;
+pub(crate) mod shortage;
+pub(crate) mod timing;
+pub(crate) mod workload;
 
 use std::collections::HashSet;
 
@@ -36,8 +37,10 @@ use coracle_model::resource::*;
 use coracle_model::{ObjectKey, Resource, nearest};
 use serde_json::Value;
 
+pub(crate) use self::fronts::Fronts;
 use crate::case::Case;
 use crate::facts::{Answer, Facts, Question};
+use crate::listing::Listing;
 use crate::object::{controller, name};
 use crate::remedy::some_of;
 use crate::target::{KINDS, resource_of};
@@ -47,11 +50,12 @@ use crate::{Hop, Inquiry, Report, Reports, Subject, Target, Verdict};
 pub(crate) fn judge(facts: &Facts, inquiry: &Inquiry) -> Result<Reports> {
     let namespace = inquiry.namespace.as_str();
     let mut reports = match &inquiry.subject {
-        Subject::Target(Target { resource, name: Some(name) }) => {
-            Vec::from_iter(named(facts, resource, namespace, name)?.map(|object| diagnose(facts, object)))
-        }
+        Subject::Target(Target { resource, name: Some(name) }) => Vec::from_iter(
+            named(facts, resource, namespace, name)?.map(|object| timing::close(walk(facts, None, object))),
+        ),
         Subject::Target(Target { resource, name: None }) => {
-            all(facts, resource, namespace)?.iter().map(|object| diagnose(facts, object)).collect()
+            let objects = all(facts, resource, namespace)?.into_iter();
+            objects.map(|object| timing::close(walk(facts, None, object))).collect()
         }
         Subject::Everything => everything(facts, namespace)?,
         Subject::Manifests(_) => facts.planned.iter().map(|object| preview::judge(facts, object)).collect(),
@@ -63,8 +67,9 @@ pub(crate) fn judge(facts: &Facts, inquiry: &Inquiry) -> Result<Reports> {
     Ok(Reports(reports))
 }
 
-fn diagnose(facts: &Facts, object: &Value) -> Report {
+pub(crate) fn walk<'a>(facts: &'a Facts, fronts: Option<&'a Fronts<'a>>, object: &'a Value) -> Case<'a> {
     let mut case = Case::new(facts, object);
+    case.fronts = fronts;
     case.done(Hop::Api, "stored", timing::last_change(object));
     if !deletion::is_under_way(&mut case, object) {
         match object["kind"].text() {
@@ -78,10 +83,10 @@ fn diagnose(facts: &Facts, object: &Value) -> Report {
             }
         }
     }
-    timing::close(case)
+    case
 }
 
-fn answered(facts: &Facts, question: Question) -> Result<Option<&[Value]>> {
+fn answered(facts: &Facts, question: Question) -> Result<Option<&Listing>> {
     match facts.answer(question) {
         Some(Ok(Answer::Objects(objects))) => Ok(Some(objects)),
         Some(Err(refusal)) => Err(anyhow!("{refusal}")),
@@ -89,29 +94,31 @@ fn answered(facts: &Facts, question: Question) -> Result<Option<&[Value]>> {
     }
 }
 
-fn listing(resource: &'static Resource, namespace: &str, fields: String) -> Question {
-    let namespace = if resource.namespaced { namespace } else { "" };
-    Question::List { resource, namespace: namespace.into(), labels: String::new(), fields }
-}
-
-fn all<'a>(facts: &'a Facts, resource: &'static Resource, namespace: &str) -> Result<&'a [Value]> {
-    Ok(answered(facts, listing(resource, namespace, String::new()))?.unwrap_or_default())
+fn all<'a>(facts: &'a Facts, resource: &'static Resource, namespace: &str) -> Result<Vec<&'a Value>> {
+    let listing = match facts.watched.get(resource) {
+        Some(listing) => Some(&**listing),
+        None => answered(facts, Question::all(resource, namespace))?,
+    };
+    Ok(listing.map(|listing| listing.within(if resource.namespaced { namespace } else { "" })).unwrap_or_default())
 }
 
 /// Fails with the nearest name, or the namespaces where the name exists.
-fn named<'a>(
+pub(crate) fn named<'a>(
     facts: &'a Facts,
     resource: &'static Resource,
     namespace: &str,
     wanted: &str,
 ) -> Result<Option<&'a Value>> {
     let key = ObjectKey::new(if resource.namespaced { namespace } else { "" }, wanted);
-    let Some([]) = answered(facts, Question::Get(resource, key.clone()))? else {
-        return Ok(answered(facts, Question::Get(resource, key))?.and_then(<[Value]>::first));
+    let found = match facts.watched.get(resource) {
+        Some(listing) => Some(listing.named(&key.namespace, wanted)),
+        None => answered(facts, Question::Get(resource, key))?.map(Listing::first),
     };
-    let names = || all(facts, resource, namespace).unwrap_or_default().iter().map(name);
+    let Some(None) = found else { return Ok(found.flatten()) };
+    let names = || all(facts, resource, namespace).unwrap_or_default().into_iter().map(name);
     let same_name = coracle_model::FieldSelector::equals("metadata.name", wanted).to_string();
-    let elsewhere = answered(facts, listing(resource, "", same_name)).ok().flatten().unwrap_or_default();
+    let elsewhere = answered(facts, Question::list(resource, "", String::new(), same_name)).ok().flatten();
+    let elsewhere = elsewhere.map(|listing| listing.within("")).unwrap_or_default();
     let hint = match nearest(wanted, names()).or_else(|| names().find(|name| name.starts_with(wanted))) {
         _ if !elsewhere.is_empty() => {
             format!(
@@ -129,8 +136,10 @@ fn named<'a>(
 
 /// A misspelt namespace is empty, which must not pass for healthy.
 fn require_namespace(facts: &Facts, namespace: &str) -> Result<()> {
-    if let Ok(Some([])) = answered(facts, Question::Get(NAMESPACES, ObjectKey::cluster(namespace))) {
-        let names = all(facts, NAMESPACES, "").unwrap_or_default().iter().map(name);
+    if let Ok(Some(found)) = answered(facts, Question::Get(NAMESPACES, ObjectKey::cluster(namespace)))
+        && found.first().is_none()
+    {
+        let names = all(facts, NAMESPACES, "").unwrap_or_default().into_iter().map(name);
         let hint = nearest(namespace, names).map(|meant| format!("; did you mean {meant:?}?")).unwrap_or_default();
         bail!("namespace {namespace:?} not found{hint}");
     }
@@ -140,18 +149,31 @@ fn require_namespace(facts: &Facts, namespace: &str) -> Result<()> {
 /// Workloads come first, so that a Service, Ingress or claim is listed only if it adds something.
 fn everything(facts: &Facts, namespace: &str) -> Result<Vec<Report>> {
     let (mut reports, mut refusals) = (Vec::new(), Vec::new());
-    let mut known_causes = HashSet::new();
+    let (mut known_causes, mut judged_services) = (HashSet::new(), HashSet::new());
+    let fronts = Fronts::of(facts, namespace);
     for (resource, _) in KINDS.into_iter().filter(|(resource, _)| resource.namespaced || namespace.is_empty()) {
         let objects = all(facts, resource, namespace).unwrap_or_else(|refusal| {
             refusals.push(refusal);
-            &[]
+            Vec::new()
         });
         let is_workload = ![SERVICES, INGRESSES, PERSISTENT_VOLUME_CLAIMS, NODES].contains(&resource);
         for object in objects
-            .iter()
+            .into_iter()
             .filter(|object| controller(object).is_none_or(|owner| resource_of(owner["kind"].text()).is_none()))
         {
-            let report = diagnose(facts, object);
+            // The walk from a workload has been through these already.
+            let is_judged = |service| judged_services.contains(&(object.at("metadata.namespace").text(), service));
+            let backends = if resource == INGRESSES { ingress::backends(object) } else { Vec::new() };
+            if resource == SERVICES && is_judged(name(object))
+                || !backends.is_empty() && backends.into_iter().all(is_judged)
+            {
+                continue;
+            }
+            let case = walk(facts, fronts.as_ref(), object);
+            let services =
+                case.trail.iter().filter(|met| is_workload && met["kind"] == "Service" && case.has_visited(met));
+            judged_services.extend(services.map(|service| (case.namespace, name(service))));
+            let report = timing::close(case);
             let causes = report.findings.iter().map(|finding| (report.namespace.clone(), finding.summary.clone()));
             let new_causes = causes.filter(|cause| known_causes.insert(cause.clone())).count();
             if is_workload || new_causes > 0 || matches!(report.verdict, Verdict::Progressing | Verdict::Unknown) {

@@ -19,7 +19,7 @@ use crate::remedy::{change_pods, count, kubectl, some_of, template};
 use crate::{Cause, Finding};
 
 /// For the line of one node.
-pub(super) fn briefly(reason: &Reason) -> String {
+pub(crate) fn briefly(reason: &Reason) -> String {
     match reason {
         Reason::Insufficient { resource, asked, free, allocatable } => {
             let [asked, free, all] = [asked, free, allocatable].map(|number| amount(resource, *number));

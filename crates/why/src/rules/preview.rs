@@ -17,7 +17,7 @@ use crate::case::Case;
 use crate::container::Container;
 use crate::facts::{Answer, Facts, Question};
 use crate::object::{key, name, view};
-use crate::remedy::{count, template, title};
+use crate::remedy::{between, count, kubectl, template, title};
 use crate::{Cause, Finding, Hop, Report};
 
 /// More replicas than this are not placed one by one.
@@ -39,7 +39,9 @@ pub(super) fn judge(facts: &Facts, object: &Value) -> Report {
             // A refusal can quote the value that it refuses.
             let secrets = Secrets::of([object].into_iter().filter(|object| object["kind"] == "Secret"));
             let summary = format!("The API refuses {}: {}", title(object), secrets.redact(message));
-            let finding = if object["kind"] == "Pod" {
+            let finding = if let Some(finding) = forbidden(case.namespace, message) {
+                finding
+            } else if object["kind"] == "Pod" {
                 creation::explain(&mut case, object, message)
             } else {
                 Finding::new(Cause::ApiRefuses, summary, "Correct what it names.")
@@ -104,13 +106,33 @@ fn dry_run<'a>(case: &mut Case<'a>, object: &Value) -> Option<Result<&'a Value, 
         }
         Err(refusal)
             if matches!(refusal.code, 401 | 503 | 504)
-                || refusal.message.contains("cannot ") && refusal.message.contains("User \"") =>
+                || refusal.message.contains("cannot impersonate")
+                // Pods are made by a controller, so the user need not be allowed to.
+                || !facts.planned.contains(object) && forbidden(case.namespace, &refusal.message).is_some() =>
         {
             case.report.unseen.push(refusal.to_string());
             None
         }
         Err(refusal) => Some(Err(&refusal.message)),
     }
+}
+
+/// The user may not make this write. It is known by the wording that all clusters share.
+fn forbidden(namespace: &str, message: &str) -> Option<Finding> {
+    let (user, verb) = (between(message, "User \"", "\"")?, between(message, "\" cannot ", " ")?);
+    let (plural, group) = (between(message, "resource \"", "\"")?, between(message, "API group \"", "\"")?);
+    let resource = format!("{plural}.{group}");
+    let (resource, is_local) = (resource.trim_end_matches('.'), message.contains("in the namespace"));
+    let (role, namespace) = if is_local { ("role", namespace) } else { ("clusterrole", "") };
+    let name = format!("apply-{plural}");
+    let grant =
+        kubectl(namespace, &["create", role, &name, "--verb=get,create,patch", &format!("--resource={resource}")]);
+    let (binding, to_role, to_user) = (format!("{role}binding"), format!("--{role}={name}"), format!("--user={user}"));
+    let bind = kubectl(namespace, &["create", &binding, &name, &to_role, &to_user]);
+    let place = if is_local { format!("in namespace {namespace}") } else { "in the cluster".into() };
+    let summary = format!("The user {user} may not {verb} {resource} {place}.");
+    let fix = format!("Have an administrator correct the user's role, or grant this:{grant}{bind}");
+    Some(Finding::new(Cause::Forbidden, summary, fix).shown_by([message]))
 }
 
 fn workload<'a>(case: &mut Case<'a>, object: &'a Value, admitted: &'a Value) -> Option<()> {

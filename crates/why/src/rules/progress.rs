@@ -9,38 +9,42 @@ use crate::object::{condition, holds};
 use crate::remedy::count;
 use crate::{Hop, HopState};
 
+/// The time at which a pod passed a hop, which may be null, or `None` if it has not.
+type Passed = fn(&Value) -> Option<&Value>;
+
+fn since<'v>(pod: &'v Value, kind: &str) -> Option<&'v Value> {
+    holds(pod, kind).then(|| &condition(pod, kind)["lastTransitionTime"])
+}
+
+/// The hops that each pod passes, with the word for having done so.
+pub(crate) const POD_HOPS: [(Hop, &str, Passed); 4] = [
+    (Hop::Scheduler, "placed", |pod| {
+        (!pod.at("spec.nodeName").is_blank()).then(|| &condition(pod, "PodScheduled")["lastTransitionTime"])
+    }),
+    (Hop::Node, "set up", |pod| {
+        let is_held = |container: Container| {
+            !container.has_run() && !matches!(container.waiting_reason(), "PodInitializing" | "RunContainerError")
+        };
+        let has_begun = Container::all(pod).any(|container| container.has_run()) && !Container::all(pod).any(is_held);
+        has_begun.then(|| since(pod, "PodReadyToStartContainers").unwrap_or(&Value::Null))
+    }),
+    (Hop::Container, "running", |pod| {
+        let all_up = Container::all(pod).all(|container| container.is_running() || container.has_finished_well());
+        all_up.then(|| {
+            Container::all(pod)
+                .map(|container| container.status.at("state.running.startedAt"))
+                .max_by_key(|at| at.time())
+        })?
+    }),
+    (Hop::Readiness, "ready", |pod| {
+        since(pod, "Ready").or((pod.at("status.phase") == "Succeeded").then_some(&Value::Null))
+    }),
+];
+
 /// A hop is done when every pod has passed it, and waiting when some pod is at it.
 pub(super) fn mark_hops(case: &mut Case, pods: &[&Value]) {
-    type Passed = fn(&Value) -> Option<&Value>;
-    fn since<'v>(pod: &'v Value, kind: &str) -> Option<&'v Value> {
-        holds(pod, kind).then(|| &condition(pod, kind)["lastTransitionTime"])
-    }
-    let hops: [(Hop, &str, Passed); 4] = [
-        (Hop::Scheduler, "placed", |pod| {
-            (!pod.at("spec.nodeName").is_blank()).then(|| &condition(pod, "PodScheduled")["lastTransitionTime"])
-        }),
-        (Hop::Node, "set up", |pod| {
-            let is_held = |container: Container| {
-                !container.has_run() && !matches!(container.waiting_reason(), "PodInitializing" | "RunContainerError")
-            };
-            let has_begun =
-                Container::all(pod).any(|container| container.has_run()) && !Container::all(pod).any(is_held);
-            has_begun.then(|| since(pod, "PodReadyToStartContainers").unwrap_or(&Value::Null))
-        }),
-        (Hop::Container, "running", |pod| {
-            let all_up = Container::all(pod).all(|container| container.is_running() || container.has_finished_well());
-            all_up.then(|| {
-                Container::all(pod)
-                    .map(|container| container.status.at("state.running.startedAt"))
-                    .max_by_key(|at| at.time())
-            })?
-        }),
-        (Hop::Readiness, "ready", |pod| {
-            since(pod, "Ready").or((pod.at("status.phase") == "Succeeded").then_some(&Value::Null))
-        }),
-    ];
     let mut arrived = pods.to_vec();
-    for (hop, word, passed) in hops {
+    for (hop, word, passed) in POD_HOPS {
         let came = arrived.len();
         arrived.retain(|pod| passed(pod).is_some());
         let is_past_a_stop = case.report.hops.iter().any(|step| step.hop < hop && step.state == HopState::Stopped);

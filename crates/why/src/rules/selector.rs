@@ -8,7 +8,7 @@ use crate::object::name;
 use crate::remedy::{replace, title};
 use crate::{Cause, Finding};
 
-pub(super) fn pairs(labels: &Value) -> String {
+pub(crate) fn pairs(labels: &Value) -> String {
     labels.entries().map(|(key, value)| format!("{key}={}", value.text())).collect::<Vec<_>>().join(",")
 }
 

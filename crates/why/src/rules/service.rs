@@ -3,7 +3,7 @@
 use coracle_model::json::Read;
 use coracle_model::resource::*;
 use coracle_model::service::SERVICE_NAME_LABEL;
-use coracle_model::{Labels, Requirement, Selector};
+use coracle_model::{Labels, Selector};
 use serde_json::Value;
 
 use super::{ingress, load_balancer, policy, port, selector, workload};
@@ -38,7 +38,8 @@ pub(super) fn judge_those_before<'a>(case: &mut Case<'a>, workload: &'a Value) {
         return;
     }
     let labels = labels_of(workload);
-    let services = case.list(SERVICES).unwrap_or_default().into_iter();
+    let near = case.fronts.map(|fronts| fronts.services_near(workload));
+    let services = near.or_else(|| case.list(SERVICES)).unwrap_or_default().into_iter();
     let (in_front, others): (Vec<_>, Vec<_>) =
         services.partition(|service| selector::matches(service.at("spec.selector"), labels));
     for service in &in_front {
@@ -53,6 +54,7 @@ pub(super) fn judge_those_before<'a>(case: &mut Case<'a>, workload: &'a Value) {
             let finding = selector::near_miss(service, workload, labels, meant);
             // Beside a Service that works, it may be one that waits for a canary.
             if in_front.is_empty() || name(service) == name(workload) {
+                case.trail.push(service);
                 case.find(finding);
             } else {
                 case.note(finding.summary);
@@ -73,7 +75,8 @@ pub(super) fn judge_with_backends<'a>(case: &mut Case<'a>, service: &'a Value) -
     if selector.is_blank() || service.at("spec.type") == "ExternalName" {
         return judge(case, service);
     }
-    let (pods, workloads) = (selected_pods(case, service), templated(case));
+    let known = case.fronts.map(|fronts| fronts.behind(service).to_vec()).filter(|behind| !behind.is_empty());
+    let (pods, workloads) = (selected_pods(case, service), known.or_else(|| templated(case)));
     let (pods, workloads) = (pods?, workloads?);
     let mut behind: Vec<_> =
         workloads.iter().copied().filter(|workload| selector::matches(selector, labels_of(workload))).collect();
@@ -126,7 +129,7 @@ fn judge<'a>(case: &mut Case<'a>, service: &'a Value) -> Option<()> {
         case.done(Hop::Service, format!("{name} is an alias of {}", service.at("spec.externalName").text()), None);
         return Some(());
     }
-    let slices = case.selected(ENDPOINT_SLICES, &Selector::from_iter([Requirement::equals(SERVICE_NAME_LABEL, name)]));
+    let slices = case.slices_of(service);
     let mut pods = if service.at("spec.selector").is_blank() { Vec::new() } else { selected_pods(case, service)? };
     let endpoints = slices?.into_iter().flat_map(|slice| slice["endpoints"].items());
     let ready = endpoints.filter(|endpoint| endpoint.at("conditions.ready") != false).count();
@@ -137,7 +140,7 @@ fn judge<'a>(case: &mut Case<'a>, service: &'a Value) -> Option<()> {
     }
 
     // The newest pods are those of the rollout.
-    pods.sort_by_key(|pod| std::cmp::Reverse(created(pod)));
+    pods.sort_by_cached_key(|pod| std::cmp::Reverse(created(pod)));
     let mut answered = 0;
     for (index, port) in service.at("spec.ports").items().iter().enumerate() {
         for pod in pods.iter().take(SAMPLE) {

@@ -14,7 +14,7 @@ use crate::remedy::{change_container, count, some_of};
 use crate::{Cause, Finding};
 
 /// Memory is rounded down to mebibytes, since a node's is an odd number of kibibytes.
-pub(super) fn amount(resource: &str, amount: i64) -> String {
+pub fn amount(resource: &str, amount: i64) -> String {
     if resource == "cpu" && amount % 1000 == 0 {
         return (amount.max(0) / 1000).to_string();
     }

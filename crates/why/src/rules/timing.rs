@@ -12,7 +12,7 @@ use crate::object::created;
 use crate::{Hop, HopState, Report, Step};
 
 /// An entry is made within this long of the second that an object gives for the same transition.
-const LAG: SignedDuration = SignedDuration::from_secs(30);
+pub(crate) const LAG: SignedDuration = SignedDuration::from_secs(30);
 /// A pod that is made later than this after a change replaces another, and is no part of the rollout.
 const LONGEST_ROLLOUT: SignedDuration = SignedDuration::from_mins(10);
 const MOST_ENTRIES: usize = 500;
@@ -24,7 +24,7 @@ pub(super) fn last_change(object: &Value) -> Option<Time> {
     changes.max().flatten().or(created(object))
 }
 
-pub(super) fn close(mut case: Case) -> Report {
+pub(crate) fn close(mut case: Case) -> Report {
     let (facts, workload) = (case.facts, case.workload.take());
     let mut report = case.close();
     let entries = workload.and_then(|workload| recorded(facts, &report, workload)).unwrap_or_default();
@@ -69,7 +69,7 @@ fn recorded<'a>(facts: &'a Facts, report: &Report, about: Named) -> Option<&'a [
         limit: MOST_ENTRIES,
     };
     match facts.answer(Question::History(query))? {
-        Ok(Answer::History(entries)) => Some(entries),
+        Ok(Answer::History(page)) => Some(&page.items),
         _ => None,
     }
 }

@@ -12,7 +12,7 @@ use crate::remedy::{count, kubectl, kubectl_on, patch, seconds, some_of, title};
 use crate::target::resource_of;
 use crate::{Cause, Finding, Hop};
 
-const REVISION: &str = "deployment.kubernetes.io/revision";
+pub(crate) const REVISION: &str = "deployment.kubernetes.io/revision";
 /// A controller that has not looked at a change after this many seconds is not running.
 const CONTROLLER_PATIENCE: u64 = 15;
 
