@@ -95,10 +95,14 @@ fn seeds(api: &Api) -> Vec<Seed> {
         "metadata": {"labels": {"component": "apiserver", "provider": "kubernetes"}},
         "spec": {"clusterIP": services::address_at(range, 1), "ports": [{"name": "https", "port": 443, "targetPort": port}]},
     });
+    // Tells upstream's controller manager since when legacy tokens have been labelled with their last use.
+    let name = "kube-apiserver-legacy-service-account-token-tracking";
+    let tracking = Seed::new(resource::CONFIG_MAPS, name, &[], json!({"data": {"since": Time::now().date()}}));
     let mut seeds = Vec::from(["default", "kube-system", "kube-public", "kube-node-lease"].map(namespace));
     seeds.extend([
         priority("system-node-critical", 2_000_001_000, "For system pods that their node cannot do without."),
         priority("system-cluster-critical", 2_000_000_000, "For system pods that the cluster needs on some node."),
+        Seed { key: ObjectKey::new("kube-system", name), ..tracking },
         Seed::new(resource::SERVICE_CIDRS, "kubernetes", &["/spec/cidrs"], service_cidr),
         Seed::new(resource::SERVICES, "kubernetes", pinned, service),
     ]);

@@ -31,6 +31,11 @@ impl Time {
         Timestamp::from_second(self.0).unwrap_or_default()
     }
 
+    /// The day in UTC, such as `2025-01-31`.
+    pub fn date(self) -> String {
+        self.timestamp().strftime("%F").to_string()
+    }
+
     pub fn plus_seconds(self, seconds: i64) -> Self {
         Self::from_unix(self.0.saturating_add(seconds))
     }

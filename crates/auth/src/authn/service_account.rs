@@ -1,14 +1,14 @@
 //! Checks ServiceAccount tokens. A signature is checked once, and what a token is bound to is checked each time.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use coracle_client::View;
+use coracle_client::{Client, PatchKind, View};
 use coracle_model::resource::SECRETS;
 use coracle_model::{ObjectKey, Str, Time, User};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -21,6 +21,9 @@ use crate::{Auth, Options, Pki};
 
 const DEFAULT_ISSUER: &str = "https://kubernetes.default.svc";
 const LEGACY_ISSUER: &str = "kubernetes/serviceaccount";
+const LAST_USED: &str = "kubernetes.io/legacy-token-last-used";
+const INVALID_SINCE: &str = "kubernetes.io/legacy-token-invalid-since";
+const DAY: i64 = 24 * 3600;
 /// A token outlives the deletion time of what it is bound to by this many seconds.
 const GRACE: i64 = 60;
 
@@ -53,8 +56,8 @@ struct Verified {
     audiences: Vec<String>,
     lifetime: Lifetime,
     binding: Binding,
-    /// For a legacy token, the revision of its Secret that was last seen to hold it.
-    held_at: Option<AtomicU64>,
+    /// For a legacy token, the revision of its Secret that was last seen to hold it, and on which day.
+    last_checked: Option<Mutex<(u64, i64)>>,
 }
 
 pub(crate) struct ServiceAccounts {
@@ -123,7 +126,13 @@ impl ServiceAccounts {
             (Binding::deserialize(&jwt.claims["kubernetes.io"]).map_err(|_| TokenError::Unknown)?, jwt.audiences())
         };
         let user = Arc::new(user_of(&binding, jwt.claims["jti"].as_str()));
-        Ok(Verified { user, audiences, lifetime: jwt.lifetime(), binding, held_at: is_legacy.then(AtomicU64::default) })
+        Ok(Verified {
+            user,
+            audiences,
+            lifetime: jwt.lifetime(),
+            binding,
+            last_checked: is_legacy.then(Mutex::default),
+        })
     }
 }
 
@@ -164,12 +173,29 @@ async fn check_binding(objects: &Objects, verified: &Verified, token: &str, now:
     };
     let Some(secret) = secret else { return Ok(()) };
     let revision = revision_of(&objects.secrets, "Secret", namespace, secret, now).await?;
-    if let Some(held_at) = verified.held_at.as_ref().filter(|held_at| held_at.load(Ordering::Relaxed) != revision) {
-        let stored = objects.client.get::<Value>(SECRETS, &ObjectKey::new(namespace, &secret.name)).await;
-        if !stored.is_ok_and(|stored| stored["data"]["token"] == BASE64_STANDARD.encode(token)) {
-            return Err(TokenError::Refused("its Secret holds another token now".into()));
+    let checked = (revision, now.unix() / DAY);
+    if let Some(last) = verified.last_checked.as_ref().filter(|last| *last.lock() != checked) {
+        check_legacy_secret(&objects.client, &ObjectKey::new(namespace, &secret.name), token, now).await?;
+        *last.lock() = checked;
+    }
+    Ok(())
+}
+
+/// Also labels the Secret with the day of its use, by which upstream's controller manager finds the unused ones.
+async fn check_legacy_secret(client: &Client, key: &ObjectKey, token: &str, now: Time) -> Result<(), TokenError> {
+    let stored = client.get::<Value>(SECRETS, key).await.unwrap_or_default();
+    if stored["data"]["token"] != BASE64_STANDARD.encode(token) {
+        return Err(TokenError::Refused("its Secret holds another token now".into()));
+    }
+    let labels = &stored["metadata"]["labels"];
+    if labels[LAST_USED] != now.date() {
+        let patch = json!({"metadata": {"labels": {LAST_USED: now.date()}}});
+        if let Err(refusal) = client.patch(SECRETS, key, PatchKind::Merge, patch).await {
+            tracing::warn!("cannot label Secret {key} with its last use: {refusal}");
         }
-        held_at.store(revision, Ordering::Relaxed);
+    }
+    if labels[INVALID_SINCE].is_string() {
+        return Err(TokenError::Refused(format!("its Secret {key} has the label {INVALID_SINCE}: remove it to go on")));
     }
     Ok(())
 }

@@ -83,6 +83,18 @@ fn a_legacy_secret_is_filled_and_its_token_ends_when_it_is_replaced() {
     let token = cluster.wait_until(&read("token"), |token| !token.is_empty());
     assert_eq!(cluster.sh(&read(r"ca\.crt")), cluster.sh("cat data/pki/ca.crt"));
     assert_eq!(who(&cluster, &bearer(&token)).unwrap()["username"], "system:serviceaccount:default:app");
+    let since = "-n kube-system configmap kube-apiserver-legacy-service-account-token-tracking";
+    let since = cluster.get(since)["data"]["since"].as_str().unwrap().to_owned();
+    let used = cluster.get("secret legacy")["metadata"]["labels"]["kubernetes.io/legacy-token-last-used"].take();
+    let used = used.as_str().unwrap();
+    assert!(
+        since.len() == 10 && since.as_str() <= used && used <= cluster.sh("date -u +%F").as_str(),
+        "{since} {used}"
+    );
+    cluster.kubectl("label secret legacy kubernetes.io/legacy-token-invalid-since=2020-01-01");
+    wait_for_code(&cluster, &bearer(&token), "/api", 401);
+    cluster.kubectl("label secret legacy kubernetes.io/legacy-token-invalid-since-");
+    wait_for_code(&cluster, &bearer(&token), "/api", 200);
     cluster.kubectl(r#"patch secret legacy -p '{"data": {"token": null}}'"#);
     wait_for_code(&cluster, &bearer(&token), "/api", 401);
     cluster.kubectl("delete serviceaccount app");
