@@ -1,9 +1,11 @@
 //! Development tasks.
 
 mod bench;
+mod components;
 mod fields;
 mod fixtures;
 mod qemu;
+mod release;
 mod roles;
 
 use clap::Parser;
@@ -12,6 +14,10 @@ use clap::Parser;
 enum Task {
     /// Time workloads on Coracle, beside upstream, or on any running cluster
     Bench(bench::Options),
+    /// Run workloads with upstream's kubelet, scheduler, controller manager and proxy in place of ours
+    Components(components::Args),
+    /// Build the release archive, and run the demo from it
+    Release(release::Args),
     /// Regenerate the field table from an upstream API server
     Fields(fields::Args),
     /// Check the codecs against a folder of upstream's API fixtures
@@ -25,6 +31,8 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Bench(options) => bench::run(options),
+        Task::Components(args) => components::run(&args),
+        Task::Release(args) => release::run(&args),
         Task::Fields(args) => fields::run(&args),
         Task::Fixtures(args) => fixtures::run(&args),
         Task::Roles(args) => roles::run(&args),

@@ -41,12 +41,22 @@ sandbox_image = "localhost:5000/pause:1"
 restrict_oom_score_adj = true
 cni.bin_dir = "/usr/lib/cni""#;
 
+pub const PROXY_RULES: &str = "--proxy-mode=nftables --conntrack-max-per-core=0 --oom-score-adj=0";
+
+/// Starts one of the `programs`, to run until the trial ends.
+pub fn run(host: &Host, programs: &Path, program: &str, flags: &str) -> Result<()> {
+    let mut command = host.command(programs.join(program));
+    command.args(flags.split_whitespace());
+    launch(host, command)
+}
+
+pub fn start_containerd(host: &Host) -> Result<()> {
+    run(host, Path::new(""), "containerd", "--config=containerd.toml")?;
+    poll("containerd", POLL, || Ok(Path::new("/run/containerd/containerd.sock").exists()))
+}
+
 pub fn start(host: &Host, programs: &Path, shape: Shape, image: &str) -> Result<Target> {
-    let run = |program: &str, flags: &str| {
-        let mut command = host.command(if program == "containerd" { program.into() } else { programs.join(program) });
-        command.args(flags.split_whitespace());
-        launch(host, command)
-    };
+    let run = |program: &str, flags: &str| run(host, programs, program, flags);
     let target = Target::running(&configure(host)?, image)?;
     let exists = |resource, key: &ObjectKey| Ok(target.block_on(target.client.get::<Value>(resource, key)).is_ok());
 
@@ -69,11 +79,9 @@ pub fn start(host: &Host, programs: &Path, shape: Shape, image: &str) -> Result<
         run("kube-scheduler", &lone)?;
     }
     if shape == Shape::Whole {
-        run("containerd", "--config=containerd.toml")?;
-        poll("containerd", POLL, || Ok(Path::new("/run/containerd/containerd.sock").exists()))?;
+        start_containerd(host)?;
         run("kubelet", "--kubeconfig=kubeconfig --config=kubelet.json")?;
-        let rules = "--proxy-mode=nftables --cluster-cidr=10.244.0.0/24 --conntrack-max-per-core=0 --oom-score-adj=0";
-        run("kube-proxy", &format!("{UNTHROTTLED} {rules}"))?;
+        run("kube-proxy", &format!("{UNTHROTTLED} {PROXY_RULES} --cluster-cidr=10.244.0.0/24"))?;
         let node = || target.block_on(target.client.get::<Node>(NODES, &ObjectKey::cluster(Host::NAME)));
         poll("the node", POLL, || Ok(node().is_ok_and(|node| node.is_ready())))?;
     }
@@ -85,9 +93,8 @@ pub fn start(host: &Host, programs: &Path, shape: Shape, image: &str) -> Result<
     Ok(target)
 }
 
-/// Writes all that the programs read, and returns the kubeconfig's path.
-fn configure(host: &Host) -> Result<std::path::PathBuf> {
-    host.sh(CREDENTIALS);
+/// Writes what containerd reads, and `kubelet.json`, which trusts the clients of the CA in `ca.crt`.
+pub fn configure_node(host: &Host) -> Result<()> {
     host.sh(SHIELD);
     host.write("containerd.toml", CONTAINERD);
     let bridge = json!({
@@ -104,6 +111,13 @@ fn configure(host: &Host) -> Result<std::path::PathBuf> {
         "imageGCHighThresholdPercent": 100, "evictionHard": {"memory.available": "100Mi"},
     });
     host.write("kubelet.json", kubelet.to_string());
+    Ok(())
+}
+
+/// Writes all that the programs read, and returns the kubeconfig's path.
+fn configure(host: &Host) -> Result<std::path::PathBuf> {
+    host.sh(CREDENTIALS);
+    configure_node(host)?;
     let kubeconfig = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "upstream",
         "clusters": [{"name": "upstream", "cluster": {"server": "https://127.0.0.1:6443", "certificate-authority": "ca.crt"}}],
