@@ -3,9 +3,9 @@
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use coracle_model::resource::PODS;
-use coracle_schema::{Schema, protobuf};
+use coracle_schema::protobuf;
 use serde_json::json;
 
 use super::api::{pod_spec, rate, token_for};
@@ -58,10 +58,9 @@ fn single_objects(target: &Target, figures: &mut Figures) -> Result<()> {
     target.create(PODS, &namespace, json!({"metadata": {"name": "web"}, "spec": pod_spec(target)}))?;
     let pod =
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "web-"}, "spec": pod_spec(target)});
-    let schema = Schema::builtin("v1", "Pod").context("no schema for pods")?;
     let url = format!("{}/api/v1/namespaces/{namespace}/pods", target.access.server);
     for (name, format, body, protocol) in [
-        ("as protobuf", PROTOBUF, protobuf::encode_as(&pod, &schema), ["-c4", "-m8"]),
+        ("as protobuf", PROTOBUF, protobuf::encode(&pod)?, ["-c4", "-m8"]),
         ("over HTTP/1.1", JSON, pod.to_string().into_bytes(), ["-c32", "--h1"]),
     ] {
         let file = target.folder.path().join("body");
