@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::{env, fs};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use base64::prelude::*;
+use coracle_files::Document;
 use coracle_model::{nearest, null_as_default};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -48,6 +50,9 @@ struct Entry {
     /// Paths are relative to the file that holds the entry.
     #[serde(skip)]
     folder: PathBuf,
+    /// The document, and where in it `settings` are.
+    #[serde(skip)]
+    origin: Option<(Arc<Document>, String)>,
 }
 
 impl Entry {
@@ -55,15 +60,25 @@ impl Entry {
         self.settings[field].as_str().filter(|text| !text.is_empty()).map(String::from)
     }
 
+    fn mistake(&self, field: &str, cause: String) -> anyhow::Error {
+        match &self.origin {
+            Some((document, place)) => document.mistake(&format!("{place}.{field}"), cause).into(),
+            None => anyhow!(cause),
+        }
+    }
+
     fn file(&self, field: &str) -> Result<Option<Vec<u8>>> {
-        let read = |path: PathBuf| fs::read(&path).with_context(|| format!("reading {field} {}", path.display()));
-        self.text(field).map(|path| read(self.folder.join(path))).transpose()
+        let Some(path) = self.text(field).map(|path| self.folder.join(path)) else { return Ok(None) };
+        fs::read(&path)
+            .map(Some)
+            .map_err(|error| self.mistake(field, format!("reading {field} {}: {error}", path.display())))
     }
 
     fn data_or_file(&self, field: &str) -> Result<Option<Vec<u8>>> {
-        let Some(data) = self.text(&format!("{field}-data")) else { return self.file(field) };
-        let data: String = data.split_whitespace().collect();
-        BASE64_STANDARD.decode(data).map(Some).with_context(|| format!("decoding {field}-data of {:?}", self.name))
+        let inline = format!("{field}-data");
+        let Some(data) = self.text(&inline) else { return self.file(field) };
+        let decoded = BASE64_STANDARD.decode(data.split_whitespace().collect::<String>());
+        decoded.map(Some).map_err(|_| self.mistake(&inline, format!("{inline} of {:?} is not base64", self.name)))
     }
 }
 
@@ -93,8 +108,12 @@ impl Kubeconfig {
         for path in paths {
             for document in coracle_files::read(&path).context("reading the kubeconfig")? {
                 let mut file: Self = document.decode().context("reading the kubeconfig")?;
-                for entry in file.clusters.iter_mut().chain(&mut file.users) {
-                    entry.folder = path.parent().unwrap_or(&path).into();
+                let document = Arc::new(document);
+                for (kind, entries) in [("cluster", &mut file.clusters), ("user", &mut file.users)] {
+                    for (index, entry) in entries.iter_mut().enumerate() {
+                        entry.folder = path.parent().unwrap_or(&path).into();
+                        entry.origin = Some((document.clone(), format!("{kind}s[{index}].{kind}")));
+                    }
                 }
                 if merged.current_context.is_empty() {
                     merged.current_context = file.current_context;
@@ -117,12 +136,17 @@ impl Kubeconfig {
         let anonymous = Entry::default();
         let user = chosen(user, "user").map_or(Ok(&anonymous), |name| find(&self.users, "user", &name))?;
         for (entry, field) in [(cluster, "proxy-url"), (user, "auth-provider"), (user, "username")] {
-            ensure!(entry.settings[field].is_null(), "{field} in the kubeconfig's {:?} is not supported", entry.name);
+            ensure!(
+                entry.settings[field].is_null(),
+                entry.mistake(field, format!("{field} of {:?} is not supported", entry.name))
+            );
         }
 
         let token_file = user.file("tokenFile")?.map(|token| String::from_utf8_lossy(&token).trim().into());
         let mut access = Access {
-            server: cluster.text("server").with_context(|| format!("cluster {:?} has no server", cluster.name))?,
+            server: cluster
+                .text("server")
+                .ok_or_else(|| cluster.mistake("", format!("cluster {:?} has no server", cluster.name)))?,
             namespace: context.text("namespace").unwrap_or_else(|| "default".into()),
             authority: cluster.data_or_file("certificate-authority")?,
             trust_any_server: cluster.settings["insecure-skip-tls-verify"] == true,

@@ -3,10 +3,11 @@
 //! Its daemon is a child process, so the command keeps its own namespaces. Whichever of the two ends last cleans up.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use coracle_client::{Access, Client, Https};
 use futures::future::select_all;
 use rustix::process::{Pid, Signal, kill_process};
@@ -103,8 +104,17 @@ impl Throwaway {
             kill_process(Pid::from_child(process), Signal::TERM)?;
             process.wait()?;
         }
-        // The daemon has removed everything, unless it was killed or never started.
-        crate::down::stop(self.folder.path(), true, std::time::Duration::ZERO)?;
+        // The daemon has removed everything, unless it was killed or never started. Without root, the rest must be
+        // done from the cluster's user namespace, which a process with threads cannot enter.
+        if Folder::exists(self.folder.path()) {
+            let mut down = std::process::Command::new(std::env::current_exe()?);
+            let status = down
+                .args(["down", "--purge", "--grace=0", "--data-dir"])
+                .arg(self.folder.path())
+                .process_group(0)
+                .status()?;
+            ensure!(status.success(), "`coracle down` ended with {status}");
+        }
         crate::folder::ignoring(std::io::ErrorKind::NotFound, std::fs::remove_dir_all(self.folder.path()))?;
         Ok(())
     }

@@ -101,7 +101,11 @@ impl Document {
     }
 
     fn mistake_at(&self, own_line: usize, cause: impl Display) -> Mistake {
-        Mistake::new(&self.file, Some(self.first_line + own_line.saturating_sub(1)), cause)
+        // Text that is copied from a web page has them, and they look like any other space.
+        let unseen = self.text.lines().take(own_line).position(|line| line.contains('\u{a0}'));
+        let hint = unseen.map(|index| format!("; line {} has a no-break space", self.first_line + index));
+        let line = self.first_line + own_line.saturating_sub(1);
+        Mistake::new(&self.file, Some(line), format_args!("{cause}{}", hint.unwrap_or_default()))
     }
 }
 
@@ -139,6 +143,7 @@ mod tests {
     fn a_mistake_has_its_line_in_the_file() {
         assert!(values(b"a: 1\r\n---\r\nb: 2\r\nc: x: y\r\n").unwrap_err().starts_with("f:4: "));
         assert!(values(b"---\n---\na: 1\na: 2\n").unwrap_err().starts_with("f:4: "));
+        assert!(values("a:\u{a0}1\nb: 2\n".as_bytes()).unwrap_err().ends_with("line 1 has a no-break space"));
         assert_eq!(decode_text(b"a: 1\nb: caf\xe9\n"), Err(2));
         let second = &split("f", "{\"a\": 1}\n{\n  \"b\": 2\n}").unwrap()[1];
         assert_eq!((second.line_of(""), second.line_of("b")), (2, 3));

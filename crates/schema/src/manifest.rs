@@ -52,7 +52,8 @@ impl Manifest {
             status.details.iter().flat_map(|details| &details.causes).map(|cause| cause.field.as_str()).next();
         let unknown = || message.split_once("unknown field \"")?.1.split('"').next();
         let applied = || message.split_whitespace().find(|word| word.starts_with('.'))?.strip_suffix(':');
-        self.mistake(of_cause.or_else(unknown).or_else(applied).unwrap_or_default(), message)
+        let unserved = message.starts_with("no matches for kind").then_some("kind");
+        self.mistake(of_cause.or(unserved).or_else(unknown).or_else(applied).unwrap_or_default(), message)
     }
 }
 

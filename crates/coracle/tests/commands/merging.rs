@@ -81,4 +81,8 @@ fn a_printed_kubeconfig_works_however_it_is_saved_and_for_any_user() {
     }
     let error = cluster.run("(echo; echo 'users: 3') >saved; coracle why --kubeconfig saved").failed();
     assert!(error.contains("saved:2: "), "{error}");
+    let error = cluster
+        .run("sed 's/authority-data: .*/authority-data: lost!/' clean >saved; coracle why --kubeconfig saved")
+        .failed();
+    assert!(error.contains("saved:4: certificate-authority-data"), "{error}");
 }

@@ -111,7 +111,7 @@ fn a_mistake_in_a_manifest_has_its_file_and_line() {
         ("image:", "imagee:", "pod.yaml:12: "),
         ("- name: hello", "- name: Hello!", "pod.yaml:11: "),
         ("clerk\n", "clerk: x\n", "pod.yaml:9: "),
-        ("kind: Pod", "kind: Pot", "pod.yaml:5: no matches for kind"),
+        ("kind: Pod", "kind: Pot", "pod.yaml:6: no matches for kind"),
         ("kind: Pod", "", "pod.yaml:5: an object needs both"),
     ] {
         host.write("pod.yaml", format!("{SHOP}---\n{}", HELLO.replace(right, wrong)));
