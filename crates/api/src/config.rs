@@ -41,6 +41,9 @@ pub struct Options {
     /// See --max-requests-inflight
     #[arg(long, value_name = "COUNT", default_value_t = 200)]
     pub max_mutating_requests_inflight: u16,
+    /// Accept any certificate from another machine's kubelet, as kube-apiserver does by default
+    #[arg(long)]
+    pub kubelet_insecure_tls: bool,
     /// Admission plugins to run besides the default ones
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub enable_admission_plugins: Vec<String>,

@@ -36,6 +36,14 @@ impl Request {
         self.read(|parsed| self.check(parsed))
     }
 
+    /// A hash of the public key that it asks to have certified.
+    pub fn key_hash(&self) -> Result<String> {
+        self.read(|parsed| {
+            let key = parsed.certification_request_info.subject_pki.raw;
+            Ok(hex::encode(ring::digest::digest(&ring::digest::SHA256, key)))
+        })
+    }
+
     /// The certificate, as `status.certificate` holds it. An error says why the signer refuses.
     pub fn sign(&self, authority: &Authority, now: Timestamp) -> Result<String> {
         self.read(|parsed| {

@@ -10,6 +10,7 @@ pub mod csr;
 mod expression;
 mod jwt;
 mod memo;
+pub mod nodes;
 mod options;
 mod pki;
 mod remote;
@@ -33,6 +34,8 @@ pub struct Auth {
     cluster: Arc<cluster::Cluster>,
     authenticators: authn::Authenticators,
     authorizers: authz::Authorizers,
+    /// What the API shows to nodes. It is made on first use.
+    node_client: parking_lot::Mutex<Option<Credential>>,
 }
 
 impl std::fmt::Debug for Auth {
@@ -49,6 +52,7 @@ impl Auth {
         Ok(Arc::new(Self {
             authenticators: authn::Authenticators::new(&pki, options, &cluster)?,
             authorizers: authz::Authorizers::new(options, &cluster)?,
+            node_client: Default::default(),
             options: options.clone(),
             cluster,
             pki,

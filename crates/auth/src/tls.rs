@@ -18,42 +18,56 @@ use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, 
 use x509_parser::prelude::{X509Certificate, parse_x509_certificate};
 
 use crate::pki::read_text;
-use crate::{Options, Pki};
+use crate::{Credential, Options, Pki};
 
 pub(crate) fn server_config(pki: &Arc<Pki>, hosts: &[String], options: &Options) -> Result<Arc<ServerConfig>> {
-    let first = match &options.serving_files {
-        Some((certificate, key)) => (certified(&read_text(certificate)?, &read_text(key)?)?, Timestamp::MAX),
-        None => issue(pki, hosts)?,
-    };
-    let certificate = Renewing { current: Mutex::new(first), pki: pki.clone(), hosts: hosts.to_vec() };
+    let (pki, hosts) = (pki.clone(), hosts.to_vec());
+    let certificate = match options.serving_files.clone() {
+        Some((certificate, key)) => Renewing::new(move || {
+            Ok(Credential {
+                certificate_pem: read_text(&certificate)?,
+                key_pem: read_text(&key)?,
+                renew_at: Timestamp::MAX,
+            })
+        }),
+        None => Renewing::new(move || issue(&pki, &hosts)),
+    }?;
     let verifier = Arc::new(AnyKeyHolder(tls::provider().signature_verification_algorithms));
     let mut config = tls::server().with_client_cert_verifier(verifier).with_cert_resolver(Arc::new(certificate));
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(Arc::new(config))
 }
 
-fn issue(pki: &Pki, hosts: &[String]) -> Result<(Arc<CertifiedKey>, Timestamp)> {
+/// Its key never reaches the disk.
+fn issue(pki: &Pki, hosts: &[String]) -> Result<Credential> {
     let usage = ExtendedKeyUsagePurpose::ServerAuth;
-    let issued = pki.authority().issue("kube-apiserver", None, hosts, usage, Timestamp::now())?;
-    Ok((certified(&issued.certificate_pem, &issued.key_pem)?, issued.renew_at))
+    let mut issued = pki.authority().issue("kube-apiserver", None, hosts, usage, Timestamp::now())?;
+    // A machine that joins finds the CA here, by the hash in its token.
+    issued.certificate_pem.push_str(pki.ca_pem());
+    Ok(issued)
 }
 
-fn certified(certificate_pem: &str, key_pem: &str) -> Result<Arc<CertifiedKey>> {
-    let chain = tls::certificates(certificate_pem.as_bytes())?;
-    let key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes())?;
-    Ok(Arc::new(CertifiedKey::from_der(chain, key, &tls::provider())?))
+fn load(credential: Credential) -> Result<(Arc<CertifiedKey>, Timestamp)> {
+    let chain = tls::certificates(credential.certificate_pem.as_bytes())?;
+    let key = PrivateKeyDer::from_pem_slice(credential.key_pem.as_bytes())?;
+    Ok((Arc::new(CertifiedKey::from_der(chain, key, &tls::provider())?), credential.renew_at))
 }
 
-/// The serving certificate, replaced by the first handshake after it falls due. Its key never reaches the disk.
-struct Renewing {
-    pki: Arc<Pki>,
-    hosts: Vec<String>,
+/// A serving certificate, replaced by the first handshake after it falls due.
+pub(crate) struct Renewing {
+    issue: Box<dyn Fn() -> Result<Credential> + Send + Sync>,
     current: Mutex<(Arc<CertifiedKey>, Timestamp)>,
+}
+
+impl Renewing {
+    pub fn new(issue: impl Fn() -> Result<Credential> + Send + Sync + 'static) -> Result<Self> {
+        Ok(Self { current: Mutex::new(load(issue()?)?), issue: Box::new(issue) })
+    }
 }
 
 impl std::fmt::Debug for Renewing {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "the serving certificate for {:?}", self.hosts)
+        f.write_str("the serving certificate")
     }
 }
 
@@ -61,7 +75,7 @@ impl ResolvesServerCert for Renewing {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let mut current = self.current.lock();
         if current.1 <= Timestamp::now() {
-            match issue(&self.pki, &self.hosts) {
+            match (self.issue)().and_then(load) {
                 Ok(fresh) => *current = fresh,
                 Err(error) => tracing::warn!("renewing the serving certificate: {error:#}"),
             }

@@ -21,12 +21,18 @@ type StartedCaches = HashMap<(TypeId, Resource), Box<dyn Any + Send>>;
 pub struct Caches {
     client: Client,
     started: Arc<Mutex<StartedCaches>>,
+    scopes: Arc<[(Resource, Scope)]>,
 }
 
 impl Caches {
     /// `client` must be allowed to watch whatever the loops read.
     pub fn new(client: Client) -> Self {
-        Self { client, started: Arc::default() }
+        Self::within(client, Vec::new())
+    }
+
+    /// For a client that may see only a part of some resources.
+    pub fn within(client: Client, scopes: Vec<(Resource, Scope)>) -> Self {
+        Self { client, started: Arc::default(), scopes: scopes.into() }
     }
 
     pub fn client(&self) -> &Client {
@@ -37,7 +43,8 @@ impl Caches {
         let key = (TypeId::of::<V>(), resource.clone());
         let mut started = self.started.lock();
         started.get(&key).and_then(|cache| cache.downcast_ref::<Cache<V>>()).cloned().unwrap_or_else(|| {
-            let cache = Cache::start(&self.client, resource, Scope::default());
+            let scope = self.scopes.iter().find(|(limited, _)| limited.is(resource)).map(|(_, scope)| scope.clone());
+            let cache = Cache::start(&self.client, resource, scope.unwrap_or_default());
             started.insert(key, Box::new(cache.clone()));
             cache
         })

@@ -19,6 +19,7 @@ pub fn full_body(bytes: impl Into<Bytes>) -> Body {
 /// - `/exec/NAMESPACE/POD/CONTAINER` and `/attach/…`, with `command`, `input=1`, `output=1`, `error=1` and `tty=1`
 /// - `/portForward/NAMESPACE/POD`, with a `port` for each of the caller's `ports`
 /// - `/stats/summary`, `/metrics/resource` and whatever else `nodes/proxy` asks for
+/// - `/volumes/NAME`, our own, with PUT or DELETE for a folder of the default storage class
 ///
 /// The request keeps the caller's headers and its `hyper::upgrade::OnUpgrade`, and the response goes back unchanged.
 pub trait NodeGateway: Send + Sync + 'static {
@@ -27,4 +28,9 @@ pub trait NodeGateway: Send + Sync + 'static {
         node: &'a str,
         request: http::Request<Body>,
     ) -> BoxFuture<'a, Result<http::Response<Body>, Status>>;
+
+    /// Whether it has a way to this node.
+    fn reaches(&self, _node: &str) -> bool {
+        true
+    }
 }

@@ -1,6 +1,7 @@
 //! The transport to a cluster in another process.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context as _;
 use bytes::Bytes;
@@ -12,7 +13,7 @@ use http::{HeaderMap, Method};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::rt::TokioExecutor;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{PrivateKeyDer, ServerName};
@@ -24,6 +25,8 @@ use tokio_util::io::StreamReader;
 use crate::dial::Connector;
 use crate::{Access, Change, Changes, Client, MetaOnly, Reply, Request, Transport, Verb, tls};
 
+/// A server that is silent for this long gets a ping, and as long again to answer it.
+const SILENCE: Duration = Duration::from_secs(8);
 const LONGEST_WATCH_EVENT: usize = 16 << 20;
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
@@ -71,8 +74,10 @@ impl Https {
             builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
         let connector = builder.enable_all_versions().wrap_connector(Connector::default());
+        let mut http = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+        http.timer(TokioTimer::new()).http2_keep_alive_interval(SILENCE).http2_keep_alive_timeout(SILENCE);
         Ok(Self {
-            http: hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector),
+            http: http.build(connector),
             server: access.server.trim_end_matches('/').into(),
             headers: access.headers()?,
         })

@@ -16,6 +16,7 @@ mod queue;
 mod recorder;
 mod reflector;
 mod restart;
+mod servers;
 pub mod tls;
 mod transport;
 
@@ -29,4 +30,5 @@ pub use queue::{Next, Queue};
 pub use recorder::Recorder;
 pub use reflector::RETIRED;
 pub use restart::{catch_panic, keep_alive};
+pub use servers::Servers;
 pub use transport::{Change, Changes, PatchKind, Reply, Request, Transport, Verb};

@@ -1,12 +1,11 @@
 //! The table of loops, and what they are started with.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
 use coracle_auth::Auth;
-use coracle_client::Context;
+use coracle_client::{Context, NodeGateway};
 use coracle_model::positive_duration;
 use coracle_model::resource::{REPLICA_SETS, REPLICATION_CONTROLLERS};
 use futures::FutureExt;
@@ -43,16 +42,16 @@ impl Default for Options {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Settings {
     pub options: Options,
     /// The PEM certificate by which pods verify the API server.
     pub root_ca: String,
     /// Holds the keys. Without it, no certificate or token is signed.
     pub auth: Option<Arc<Auth>>,
-    /// The absolute path under which the default storage class makes its folders.
-    pub volumes_dir: PathBuf,
-    /// The node that has those folders, if this process runs one.
+    /// The way to the nodes, which make the folders of the default storage class.
+    pub nodes: Option<Arc<dyn NodeGateway>>,
+    /// This process's node, which gets the folders that no pod has chosen a node for.
     pub local_node: Option<String>,
 }
 
@@ -125,7 +124,7 @@ pub const LOOPS: &[Loop] = &[
     Loop::new("ephemeral-volume", "ephemeral-volume-controller", |context, _| storage::ephemeral::run(context).boxed())
         .reporting_as("ephemeral_volume"),
     Loop::new("local-storage", "local-storage-provisioner", |context, settings| {
-        storage::folders::run(context, settings.volumes_dir.clone(), settings.local_node.clone()).boxed()
+        storage::folders::run(context, settings.nodes.clone(), settings.local_node.clone()).boxed()
     }),
     Loop::new("endpointslice", "endpointslice-controller", |context, _| endpoints::slices::run(context).boxed())
         .reporting_as("endpoint-slice-controller"),

@@ -69,7 +69,7 @@ pub fn clear_host(folder: &Folder, grace: Duration) -> Result<()> {
         return Ok(());
     }
     // The caller may be in an async runtime already.
-    let halted = std::thread::scope(|scope| scope.spawn(|| halt_pods(folder.path(), grace)).join());
+    let halted = std::thread::scope(|scope| scope.spawn(|| halt_pods(folder, grace)).join());
     let halted = halted.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     let containers = coracle_runtime::teardown(folder.path()).context("removing the pods");
     // Otherwise all of the network was in namespaces, which went with the supervisor.
@@ -80,7 +80,7 @@ pub fn clear_host(folder: &Folder, grace: Duration) -> Result<()> {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn halt_pods(data_dir: &Path, grace: Duration) -> Result<()> {
+async fn halt_pods(folder: &Folder, grace: Duration) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt()).context("handling Ctrl-C")?;
     let hurry = async move {
         if tokio::time::timeout(QUIET_WAIT, interrupt.recv()).await.is_err() {
@@ -88,7 +88,9 @@ async fn halt_pods(data_dir: &Path, grace: Duration) -> Result<()> {
             interrupt.recv().await;
         }
     };
-    let killed = coracle_runtime::halt(data_dir, grace, hurry).await.context("stopping the pods")?;
+    let killed = coracle_runtime::halt(folder.path(), grace, hurry).await.context("stopping the pods");
+    coracle_network::Cni::detach_all(folder.cni_cache()).await;
+    let killed = killed?;
     if !killed.is_empty() {
         tracing::warn!("killed the containers that had not stopped: {}", killed.join(", "));
     }

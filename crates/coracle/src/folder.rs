@@ -150,6 +150,11 @@ impl Folder {
         self.path.join(SETTINGS)
     }
 
+    /// What the CNI plug-ins were told of each pod, and answered.
+    pub fn cni_cache(&self) -> PathBuf {
+        self.path.join("node/cni")
+    }
+
     /// Where a daemon in the background writes its log.
     pub fn log(&self) -> PathBuf {
         self.path.join(LOG)

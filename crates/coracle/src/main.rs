@@ -14,12 +14,14 @@ mod hello;
 mod help;
 mod identity;
 mod image;
+mod join;
 mod kubeconfig;
 mod memory;
 mod run;
 mod snapshot;
 mod status;
 mod throwaway;
+mod token;
 mod up;
 mod why;
 
@@ -46,6 +48,10 @@ enum Command {
     Up(Box<up::Options>),
     /// Stop a cluster and remove all that it made on this machine
     Down(down::Options),
+    /// Make, list and delete the tokens with which other machines join
+    Token(token::Options),
+    /// Run this machine as a worker of a cluster. Ctrl-C stops it and its pods; SIGTERM leaves the pods running
+    Join(Box<join::Options>),
     /// List this user's named clusters
     #[command(alias = "ls")]
     List,
@@ -96,6 +102,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Up(options) => up::run(*options)?,
         Command::Down(options) => down::run(&options)?,
         Command::Why(options) => return Ok(why::run(*options)),
+        Command::Token(options) => token::run(options)?,
+        Command::Join(options) => join::run(*options)?,
         Command::List => status::list()?,
         Command::Status(location) => return status::show(&location),
         Command::Kubeconfig(options) => kubeconfig::run(&options)?,

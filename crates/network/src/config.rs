@@ -23,7 +23,9 @@ pub struct Config {
 
 impl Config {
     pub(crate) fn has(&self, feature: Feature) -> bool {
-        !self.disabled.contains(&feature)
+        // The packets of pods that plug-ins link do not pass the router, so policies are the plug-ins' to enforce.
+        let is_plug_ins = feature == Feature::NetworkPolicy && self.ranges.has_foreign_pods();
+        !self.disabled.contains(&feature) && !is_plug_ins
     }
 }
 

@@ -14,10 +14,16 @@ pub enum Error {
     RangeSize { what: &'static str, flag: &'static str, range: Ipv4Net },
     #[error("the pod range {pods} overlaps the Service range {services}: change --pod-cidr or --service-cidr")]
     RangesOverlap { pods: Ipv4Net, services: Ipv4Net },
-    #[error("the cluster's pods still run with other ranges ({0}): run `coracle down` before you change them")]
+    #[error("the cluster's pods still run with other addresses ({0}): run `coracle down` before you change them")]
     RangesChanged(String),
     #[error("no address is free in the pod range {0}: start the cluster with a larger --pod-cidr")]
     NoFreeAddress(Ipv4Net),
+    #[error("this machine has no default route to take its address from: pass --node-ip")]
+    NoAddress,
+    #[error("{0} is not an address at which other machines reach this one: choose another with --node-ip")]
+    ForeignAddress(std::net::Ipv4Addr),
+    #[error("{0}")]
+    Plugin(String),
 }
 
 fn advice(cause: &io::Error) -> &'static str {

@@ -11,6 +11,7 @@ use crate::host::Host;
 use crate::kernel::netlink::Sockets;
 use crate::kernel::nft::Transaction;
 use crate::kernel::{Namespace, as_unsupported};
+use crate::nodes::{Tunnel, rosters};
 use crate::pods::{LinkedPods, Links};
 use crate::policy::Enforcer;
 use crate::ports::Ports;
@@ -23,6 +24,7 @@ pub struct Network {
     ports: Arc<Ports>,
     pods: Arc<LinkedPods>,
     enforcer: Option<Arc<Enforcer>>,
+    tunnel: Option<Arc<Tunnel>>,
 }
 
 impl Network {
@@ -45,10 +47,13 @@ impl Network {
             }
         }
 
+        let underlay = config.ranges.underlay().filter(|_| config.ranges.is_tunnelled());
+        let tunnel =
+            underlay.map(|underlay| Tunnel::open(config.ranges, underlay, &namespace).map(Arc::new)).transpose()?;
         let ports = Arc::new(Ports::new(&config, namespace, stand_in, host.link));
         let enforcer = config.has(Feature::NetworkPolicy).then(|| Enforcer::new(&ports)).transpose()?;
-        let pods = LinkedPods::adopt(Links::new(config.ranges, inside), &ports, enforcer.clone())?;
-        Ok(Self { config, host: Arc::new(host), ports, pods: Arc::new(pods), enforcer })
+        let pods = LinkedPods::adopt(Links::new(config.ranges, inside), &ports, enforcer.clone(), tunnel.clone())?;
+        Ok(Self { config, host: Arc::new(host), ports, pods: Arc::new(pods), enforcer, tunnel })
     }
 
     /// Runs `call` on the network that has [`crate::Ranges::node`], which without root is not the host's.
@@ -62,15 +67,25 @@ impl Network {
     }
 
     /// Runs every enabled loop, until it is dropped. `context` is asked once for each, with its [`Feature::name`].
-    pub fn run<F: Fn(&'static str) -> Context>(self, context: F) -> impl Future<Output = ()> + Send + use<F> {
-        let Self { config, host, ports, enforcer, .. } = self;
+    pub fn run(self, context: &dyn Fn(&'static str) -> Context) -> impl Future<Output = ()> + Send + use<> {
+        let Self { config, host, ports, enforcer, tunnel, .. } = self;
         let mut loops = Vec::new();
         // Nobody else changes a stand-in.
         if ports.stand_in.is_none() {
             let host = host.clone();
             loops.push(keep_alive("host-network", move || host.clone().keep()).boxed());
         }
-        for feature in Feature::ALL.into_iter().filter(|feature| config.has(*feature)) {
+        if let Some(tunnel) = tunnel {
+            let (context, host, node) = (context("tunnel"), host.clone(), config.node_name.clone());
+            let rosters = rosters(&context);
+            enforcer.iter().for_each(|enforcer| enforcer.follow_nodes(rosters.clone()));
+            let follow =
+                move || tunnel.clone().follow_nodes(rosters.clone(), node.clone(), context.clone(), host.clone());
+            loops.push(keep_alive("tunnel", follow).boxed());
+        }
+        // Among several machines, the leading server gives load balancers their addresses.
+        let is_elsewhere = |feature| feature == Feature::LoadBalancer && config.ranges.underlay().is_some();
+        for feature in Feature::ALL.into_iter().filter(|feature| config.has(*feature) && !is_elsewhere(*feature)) {
             let context = context(feature.name());
             let (config, host, ports, enforcer) = (config.clone(), host.clone(), ports.clone(), enforcer.clone());
             let run = move || -> BoxFuture<'static, ()> {

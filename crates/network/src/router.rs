@@ -13,6 +13,7 @@ use crate::kernel::nft::Field::{Constant, Destination, InName, Mark, OutName, So
 use crate::kernel::nft::{Hook, Rule, Set, Transaction, Type, Verdict};
 use crate::kernel::route::{LOOPBACK, Route};
 use crate::kernel::{as_unsupported, if_present, set_sysctl};
+use crate::nodes::{TUNNEL, tunnel_packet};
 use crate::pods::LINK_PREFIX;
 use crate::{Error, Ranges};
 
@@ -51,20 +52,27 @@ pub fn set_up(ranges: &Ranges, sockets: &mut Sockets) -> Result<(), Error> {
 
 fn rules(ranges: &Ranges) -> Transaction {
     let to_host = || Rule::new().named(OutName, UPLINK);
+    let to_nodes = || Rule::new().named(OutName, TUNNEL);
     let from_gateway = |rule: Rule| rule.push(&[Constant(ranges.gateway().octets())]).snat();
     let sources = [
         // An answer that could go straight back to the client would miss the reverse translation.
         from_gateway(Rule::new().push(&[Source, Destination]).found_in(&HAIRPINS)),
         from_gateway(to_host().named(InName, UPLINK)),
+        // Another node would send its answer to a client outside the cluster by its own way out.
+        to_nodes().within(Source, ranges.pods()).then(Verdict::Accept),
+        from_gateway(to_nodes()),
         // A relay marks its socket with its client's address, which the pod then sees.
         Rule::new().push(&[Mark, Destination]).found_in(&HAIRPINS).then(Verdict::Accept),
         Rule::new().unless(Mark, &[0; 4]).is(OutName, LINK_PREFIX.as_bytes()).push(&[Mark]).snat(),
     ];
     let no_such_service = to_host().within(Destination, ranges.services());
-    let no_such_pod = to_host().within(Destination, ranges.pods()).unless(Destination, &ranges.node().octets());
+    let no_such_pod = to_host().within(Destination, ranges.routed_pods()).unless(Destination, &ranges.node().octets());
     let forward = no_such_service.refuse().into_iter().chain(no_such_pod.refuse());
     // Left untranslated, such a packet would draw a reset that ends its connection.
     let forward = forward.chain([Rule::new().invalid().then(Verdict::Drop)]);
+    // It would leave with this machine's address, which the other nodes trust.
+    let forged = tunnel_packet().named(OutName, UPLINK).then(Verdict::Drop);
+    let forward = forward.chain(ranges.is_tunnelled().then_some(forged));
 
     let mut transaction = Transaction::new(TABLE);
     transaction.start_table().set(&HAIRPINS).chain("sources", Some(Hook::NatPostrouting), sources);

@@ -13,7 +13,8 @@ use crate::{Error, Ranges};
 pub fn try_kernel() -> Result<(), Error> {
     let here = Namespace::open(Path::new("/proc/thread-self/ns/net")).doing("open the network namespace")?;
     let mut sockets = Sockets::open().map_err(as_unsupported).doing("open netlink")?;
-    let [one, other] = ["one", "other"].map(|name| End { name, index: 0, address: Ranges::default().node() });
+    let ranges = Ranges::default();
+    let [one, other] = ["one", "other"].map(|name| End { name, index: 0, address: ranges.node(), mtu: ranges.mtu() });
     sockets
         .route
         .send(Request::default().add_veth(&one, &other, &here))

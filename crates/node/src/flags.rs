@@ -60,6 +60,10 @@ impl Default for Flags {
 }
 
 impl Flags {
+    pub fn simulates(&self) -> bool {
+        self.simulated_nodes > 0
+    }
+
     pub(crate) fn crash_back_off(&self) -> BackOff {
         BackOff { first: self.crash_backoff_first, longest: self.crash_backoff_longest }
     }

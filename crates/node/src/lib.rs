@@ -19,4 +19,6 @@ mod static_pods;
 mod volume;
 
 pub use flags::Flags;
+pub use gateway::NODE_PORT;
+pub use node::range::ask_for_range;
 pub use nodes::{Local, Nodes, Setup};

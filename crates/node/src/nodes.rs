@@ -92,7 +92,7 @@ fn dispatch(pods: &Cache<PodView>, nodes: Arc<HashMap<Str, Arc<Node>>>) {
 
 fn local_node(cluster: &Arc<Cluster>, local: Local, client_for: &dyn Fn(User) -> Client) -> anyhow::Result<Arc<Node>> {
     let host = Host::open(&local.data_dir)?;
-    let identity = Identity::local(&cluster.flags, &local.name, cluster.ranges.node(), &host)?;
+    let identity = Identity::local(&cluster.flags, &local.name, cluster.ranges.internal_ip(), &host)?;
     let client = client_for(User::node(&identity.name));
     Ok(Arc::new(Node {
         recorder: Recorder::new(&client, COMPONENT, &identity.name),

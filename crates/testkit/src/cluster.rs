@@ -14,6 +14,7 @@ pub struct Cluster {
     host: Host,
     flags: Vec<String>,
     daemon: Option<Child>,
+    is_worker: bool,
 }
 
 impl Deref for Cluster {
@@ -32,13 +33,37 @@ impl Cluster {
 
     /// For a test that prepares the host first.
     pub fn start_on(host: Host, flags: &[&str]) -> Self {
-        let mut cluster = Self { host, flags: flags.iter().map(ToString::to_string).collect(), daemon: None };
+        let mut cluster = Self::stopped(host, flags, false);
         cluster.up();
         cluster
     }
 
+    /// A worker of `server`, which has `--host-network`. Later starts get neither the URL nor the token. It has no
+    /// kubeconfig, so run kubectl on a server.
+    pub fn join(host: Host, server: &Self, flags: &[&str]) -> Self {
+        let token = server.sh("coracle token create --data-dir data");
+        let mut worker = Self::stopped(host, flags, true);
+        worker.up_with(&[&server.url(), "--token", &token]);
+        worker
+    }
+
+    fn stopped(host: Host, flags: &[&str], is_worker: bool) -> Self {
+        Self { host, flags: flags.iter().map(ToString::to_string).collect(), daemon: None, is_worker }
+    }
+
+    /// Where other hosts reach the API, with `--host-network`.
+    pub fn url(&self) -> String {
+        let kubeconfig = fs::read_to_string(self.kubeconfig()).expect("reading the kubeconfig");
+        let server = kubeconfig.lines().find(|line| line.contains("server: ")).expect("a server");
+        format!("https://{}:{}", self.address(), server.rsplit(':').next().expect("a port"))
+    }
+
     /// Starts the daemon, for the first time or after it has stopped, and waits for a new kubeconfig.
     pub fn up(&mut self) {
+        self.up_with(&[]);
+    }
+
+    fn up_with(&mut self, more: &[&str]) {
         assert!(self.daemon.is_none(), "the daemon is already running");
         let kubeconfig = self.kubeconfig();
         if kubeconfig.exists() {
@@ -47,12 +72,15 @@ impl Cluster {
         let log_path = self.folder().join("coracle.log");
         let log = || File::options().create(true).append(true).open(&log_path).expect("opening the log");
         let mut command = self.command(binary());
-        command.arg("up").arg("--data-dir").arg(self.data_dir()).args(&self.flags);
+        let (is_worker, joins) = (self.is_worker, || read_log(&log_path).matches("Joined as node").count());
+        let joins_before = joins();
+        command.arg(if is_worker { "join" } else { "up" });
+        command.arg("--data-dir").arg(self.data_dir()).args(&self.flags).args(more);
         let daemon =
             self.daemon.insert(command.stdin(Stdio::null()).stdout(log()).stderr(log()).spawn().expect("starting"));
-        until("the kubeconfig", || {
-            assert_eq!(daemon.try_wait().expect("checking on the daemon"), None, "coracle up ended");
-            kubeconfig.exists()
+        until("the daemon to be ready", || {
+            assert_eq!(daemon.try_wait().expect("checking on the daemon"), None, "the daemon ended");
+            if is_worker { joins() > joins_before } else { kubeconfig.exists() }
         });
     }
 
@@ -95,7 +123,7 @@ impl Cluster {
     }
 
     pub fn log(&self) -> String {
-        fs::read_to_string(self.folder().join("coracle.log")).unwrap_or_default()
+        read_log(&self.folder().join("coracle.log"))
     }
 
     /// The output of `kubectl ARGUMENTS`, read by bash, which must succeed.
@@ -135,6 +163,10 @@ impl Cluster {
     pub fn rolled_out(&self, workload: &str) {
         self.kubectl(&format!("rollout status --timeout={}s {workload}", patience().as_secs()));
     }
+}
+
+fn read_log(path: &std::path::Path) -> String {
+    fs::read_to_string(path).unwrap_or_default()
 }
 
 impl Drop for Cluster {

@@ -146,6 +146,10 @@ fn own_node(review: &Review, object: &Value, node: &str) -> Option<String> {
     if review.operation == Delete {
         return None;
     }
+    // The other nodes would send it the packets for that range.
+    if review.subresource.is_empty() && object.at("spec.podCIDR").text() != review.before().at("spec.podCIDR").text() {
+        return Some(format!("node {node:?} is not allowed to set its podCIDR"));
+    }
     let [labels, were] = [object, review.before()].map(|node| node.at("metadata.labels"));
     let changed = labels.entries().chain(were.entries()).map(|(key, _)| key).filter(|key| labels[key] != were[key]);
     let reserved = changed.filter(|key| is_reserved(key)).sorted().dedup().join(", ");

@@ -1,5 +1,6 @@
 //! Subresources that are streams and not objects: logs, exec, attach, port forwarding and the proxies.
 
+mod node;
 mod pod;
 pub(crate) mod proxy;
 pub(crate) mod upstream;

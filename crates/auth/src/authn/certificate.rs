@@ -79,7 +79,7 @@ impl Trust {
     }
 }
 
-fn user_of(der: &[u8], certificate: &X509Certificate<'_>) -> User {
+pub(crate) fn user_of(der: &[u8], certificate: &X509Certificate<'_>) -> User {
     let text = |attribute: &AttributeTypeAndValue<'_>| attribute.as_str().ok().map(Str::from);
     let id = format!("X509SHA256={}", hex::encode(digest(&SHA256, der)));
     let is_uid = |attribute: &&AttributeTypeAndValue<'_>| attribute.attr_type().to_id_string() == "1.3.6.1.4.1.57683.2";

@@ -20,6 +20,7 @@ use http::HeaderMap;
 use rustls::pki_types::CertificateDer;
 
 pub use certificate::Peer;
+pub(crate) use certificate::user_of;
 
 use crate::authz::BUILT_IN;
 use crate::cluster::Cluster;
@@ -28,6 +29,7 @@ use crate::memo::Fingerprint;
 use crate::{Auth, Options, Pki};
 
 pub(crate) struct Authenticators {
+    cluster: Arc<Cluster>,
     trust: certificate::Trust,
     proxy_headers: headers::Identity,
     token_file: token_file::TokenFile,
@@ -43,6 +45,7 @@ impl Authenticators {
     pub fn new(pki: &Pki, options: &Options, cluster: &Arc<Cluster>) -> Result<Self> {
         let config = oidc_config::Config::new(options)?;
         Ok(Self {
+            cluster: cluster.clone(),
             trust: certificate::Trust::new(pki, options)?,
             proxy_headers: headers::Identity::of_front_proxy(options),
             token_file: token_file::TokenFile::new(options.token_auth_file.as_deref())?,
@@ -72,6 +75,10 @@ impl Authenticators {
         let mut outcome = self.service_accounts.owner_of(token, fingerprint, wanted).await;
         if outcome == Err(TokenError::Unknown) {
             outcome = Box::pin(self.providers.owner_of(token, fingerprint)).await.and_then(for_api);
+        }
+        if outcome == Err(TokenError::Unknown) {
+            let owner = Box::pin(crate::nodes::owner_of_bootstrap_token(&self.cluster, token)).await;
+            outcome = owner.map(authenticated).and_then(for_api);
         }
         match (&self.webhook, outcome) {
             (Some(webhook), Err(refusal)) => {

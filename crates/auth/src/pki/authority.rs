@@ -29,6 +29,13 @@ pub struct Credential {
     pub renew_at: Timestamp,
 }
 
+impl Credential {
+    pub fn new(certificate_pem: String, key_pem: String) -> Result<Self> {
+        let renew_at = inspect(&certificate_pem, renewal_time).flatten().context("reading a certificate")?;
+        Ok(Self { certificate_pem, key_pem, renew_at })
+    }
+}
+
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
     certificate: CertificateDer<'static>,
@@ -90,9 +97,7 @@ impl Authority {
         params.extended_key_usages = vec![usage];
         let key = KeyPair::generate().context("generating a key")?;
         let signed = params.signed_by(&key, &self.issuer).with_context(|| format!("certifying {name}"))?;
-        let certificate_pem = signed.pem();
-        let renew_at = inspect(&certificate_pem, renewal_time).flatten().context("reading a new certificate")?;
-        Ok(Credential { certificate_pem, key_pem: key.serialize_pem(), renew_at })
+        Credential::new(signed.pem(), key.serialize_pem())
     }
 
     /// Certifies the subject and key of a signing request, with the names and usages of `wanted`. Returns PEM.

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use coracle_auth::nodes::JOINERS;
 use coracle_auth::{Auth, Authority, csr};
-use coracle_client::{Context, Next, Queue, view};
-use coracle_model::resource::{CERTIFICATE_SIGNING_REQUESTS as REQUESTS, SUBJECT_ACCESS_REVIEWS};
-use coracle_model::{Condition, Meta, Time, User};
+use coracle_client::{Context, MetaOnly, Next, Queue, view};
+use coracle_model::resource::{CERTIFICATE_SIGNING_REQUESTS as REQUESTS, NODES, SUBJECT_ACCESS_REVIEWS};
+use coracle_model::{Condition, Meta, ObjectKey, Time, User};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::plan::{Plan, WORKERS, Write, plan_each};
 
 const HOUR: i64 = 3600;
+/// On a Node: the hash of the key with which its machine joined.
+const JOINED_WITH: &str = "coracle.local/joined-with";
 
 #[derive(Deserialize)]
 struct SigningRequest {
@@ -101,13 +104,35 @@ async fn approve(context: &Context, pending: &SigningRequest) -> anyhow::Result<
         if context.client.create(SUBJECT_ACCESS_REVIEWS, "", review).await?.decode::<Value>()?["status"]["allowed"]
             == true
         {
+            let node = name.trim_start_matches("system:node:");
+            let refusal = if requester.in_group(JOINERS) { reserve(context, node, request).await? } else { None };
             let message = format!("Auto approving {whose} client certificate after SubjectAccessReview.");
-            let approval = pending.adding(Condition::new("Approved", true, "AutoApproved", message, Time::now()));
-            context.client.call(approval.on("approval").request).await?;
+            let verdict = match refusal {
+                Some(refusal) => Condition::new("Denied", true, "NodeNameRefused", refusal, Time::now()),
+                None => Condition::new("Approved", true, "AutoApproved", message, Time::now()),
+            };
+            context.client.call(pending.adding(verdict).on("approval").request).await?;
             break;
         }
     }
     Ok(())
+}
+
+/// A join token is good for a new name only. Making the Node settles who has it. Returns the reason to refuse.
+async fn reserve(context: &Context, node: &str, request: &csr::Request) -> anyhow::Result<Option<String>> {
+    let key = request.key_hash()?;
+    let reserved = json!({"metadata": {"name": node, "annotations": {JOINED_WITH: key}}});
+    match context.client.create(NODES, "", reserved).await {
+        Ok(_) => Ok(None),
+        Err(taken) if taken.is_already_exists() => {
+            let holder: MetaOnly = context.client.get(NODES, &ObjectKey::cluster(node)).await?;
+            Ok((holder.metadata.annotations.get(JOINED_WITH) != Some(&key)).then(|| {
+                format!("the Node {node} exists: choose another --node-name, or first run `kubectl delete node {node}`")
+            }))
+        }
+        Err(invalid) if invalid.code == 422 => Ok(Some(invalid.message)),
+        Err(failure) => Err(failure.into()),
+    }
 }
 
 pub async fn run_cleaner(context: Context) {

@@ -1,20 +1,18 @@
-//! The default storage class, whose volumes are folders under the data folder.
+//! The default storage class, whose volumes are folders that each node makes under its data folder.
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::Context as _;
-use coracle_client::{Context, Next, Queue};
-use coracle_model::node::{HOSTNAME_LABEL, Node, SIMULATED};
+use anyhow::{Context as _, bail};
+use coracle_client::{Context, Next, NodeGateway, Queue, full_body};
+use coracle_model::node::{HOSTNAME_LABEL, Node};
 use coracle_model::resource::{NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES};
-use coracle_model::storage::{DEFAULT_CLASS, StorageClass, Volume, VolumeClaim};
-use coracle_model::{Meta, ObjectRef};
+use coracle_model::storage::{DEFAULT_CLASS, SELECTED_NODE, StorageClass, Volume, VolumeClaim};
+use coracle_model::{Meta, ObjectRef, Status, Time};
 use futures::FutureExt;
+use http::Method;
+use http_body_util::{BodyExt, Limited};
 use serde_json::json;
-use tokio::task::spawn_blocking;
 
 use super::{PROVISIONED_BY, PROVISIONER, claim_key};
 use crate::plan::{Event, Plan, Write, ask_and_plan, carry_out};
@@ -24,9 +22,13 @@ const CLASS: &str = "standard";
 /// Keeps a volume that is deleted before its claim until its folder has been dealt with.
 const FINALIZER: &str = "coracle.local/reclaim-folder";
 
-pub async fn run(context: Context, root: PathBuf, local_node: Option<String>) {
-    let root: Arc<Path> = root.into();
-    tokio::join!(offer_class(&context), provision(&context, root.clone(), local_node), reclaim(&context, root));
+const LARGEST_ANSWER: usize = 16 << 10;
+const NODE_PATIENCE: Duration = Duration::from_secs(60);
+
+type Gateway = Option<Arc<dyn NodeGateway>>;
+
+pub async fn run(context: Context, gateway: Gateway, local_node: Option<String>) {
+    tokio::join!(offer_class(&context), provision(&context, gateway.clone(), local_node), reclaim(&context, gateway));
 }
 
 /// Once for each start, so that the class can be edited or replaced.
@@ -52,7 +54,7 @@ fn volume_name(claim: &Meta) -> String {
     format!("pvc-{}", claim.uid)
 }
 
-async fn provision(context: &Context, root: Arc<Path>, local_node: Option<String>) {
+async fn provision(context: &Context, gateway: Gateway, local_node: Option<String>) {
     let (claims, queue) = (context.cache::<VolumeClaim>(PERSISTENT_VOLUME_CLAIMS), Queue::default());
     let (volumes, nodes) = (context.cache::<Volume>(PERSISTENT_VOLUMES), context.cache::<Node>(NODES));
     let classes = context.cache::<StorageClass>(STORAGE_CLASSES);
@@ -72,47 +74,55 @@ async fn provision(context: &Context, root: Arc<Path>, local_node: Option<String
         let name = volume_name(&claim.metadata);
         let class = classes.named("", claim.class()).filter(|_| is_asked(&claim) && volumes.named("", &name).is_none());
         let node = claim.selected_node().or(local_node.as_deref()).and_then(|node| nodes.named("", node));
-        let is_local = node.as_ref().is_some_and(|node| Some(&*node.metadata.name) == local_node.as_deref());
-        let folder = root.join(name);
+        let gateway = gateway.clone();
         async move {
             let Some(class) = class else { return Ok(Plan::default()) };
-            let plan = new_volume(&claim, &class, node.as_deref(), is_local, &folder);
-            if plan.has_writes() && is_local {
-                spawn_blocking(move || make(&folder).with_context(|| format!("creating {}", folder.display())))
-                    .await??;
-            }
-            Ok(plan)
+            let node = match suitable(&claim, node.as_deref()) {
+                Ok(node) => node,
+                Err(cause) => return Ok(refusal(&class, cause)),
+            };
+            Ok(match ask_node(&gateway, &node.metadata.name, Method::PUT, &name).await {
+                Ok(folder) => new_volume(&claim, &class, &node.metadata, &folder),
+                Err(error) => {
+                    Plan { wake: Some(Time::now().plus_seconds(2)), ..refusal(&class, &format!("{error:#}")) }
+                }
+            })
         }
         .boxed()
     })
     .await;
 }
 
-fn new_volume(claim: &VolumeClaim, class: &StorageClass, node: Option<&Node>, is_local: bool, folder: &Path) -> Plan {
-    let refuse = |cause: &str| {
-        let message = format!("failed to provision volume with StorageClass {:?}: {cause}", class.metadata.name);
-        Plan::reporting(Event::warning("ProvisioningFailed", message))
-    };
-    let hostname = node.filter(|node| is_local || node.metadata.labels.contains_key(SIMULATED));
-    let Some(hostname) = hostname.and_then(|node| node.metadata.labels.get(HOSTNAME_LABEL)) else {
-        return refuse("folders can be made only on the node that has the cluster's data folder");
-    };
+fn refusal(class: &StorageClass, cause: &str) -> Plan {
+    let message = format!("failed to provision volume with StorageClass {:?}: {cause}", class.metadata.name);
+    Plan::reporting(Event::warning("ProvisioningFailed", message))
+}
+
+/// The node on which a folder will do for the claim.
+fn suitable<'a>(claim: &VolumeClaim, node: Option<&'a Node>) -> Result<&'a Node, &'static str> {
     if claim.spec.volume_mode == "Block" {
-        return refuse("a folder cannot be a block device");
+        Err("a folder cannot be a block device")
     } else if claim.spec.selector.is_some() {
-        return refuse("a claim with a selector can only be bound to a volume that exists");
+        Err("a claim with a selector can only be bound to a volume that exists")
     } else if claim.spec.data_source_ref.is_some() {
-        return refuse("a folder cannot be filled from a dataSource");
+        Err("a folder cannot be filled from a dataSource")
+    } else {
+        let node = node.filter(|node| node.metadata.labels.contains_key(HOSTNAME_LABEL));
+        node.ok_or("no node was chosen for the folder: use volumeBindingMode WaitForFirstConsumer")
     }
+}
+
+fn new_volume(claim: &VolumeClaim, class: &StorageClass, node: &Meta, folder: &str) -> Plan {
+    let hostname = node.labels.get(HOSTNAME_LABEL);
     let name = volume_name(&claim.metadata);
     let on_node = json!({"matchExpressions": [{"key": HOSTNAME_LABEL, "operator": "In", "values": [hostname]}]});
     let volume = json!({
-        "metadata": {"name": name, "annotations": {PROVISIONED_BY: NAME}, "finalizers": [FINALIZER]},
+        "metadata": {"name": name, "annotations": {PROVISIONED_BY: NAME, SELECTED_NODE: node.name}, "finalizers": [FINALIZER]},
         "spec": {
             "accessModes": claim.spec.access_modes,
             "capacity": {"storage": claim.size()},
             "claimRef": claim.metadata.object_ref(PERSISTENT_VOLUME_CLAIMS),
-            "local": {"path": folder.to_string_lossy()},
+            "local": {"path": folder},
             "nodeAffinity": {"required": {"nodeSelectorTerms": [on_node]}},
             "persistentVolumeReclaimPolicy": class.reclaim_policy,
             "storageClassName": class.metadata.name,
@@ -123,23 +133,31 @@ fn new_volume(claim: &VolumeClaim, class: &StorageClass, node: Option<&Node>, is
         .if_refused("ProvisioningFailed", "Error creating the volume: ")])
 }
 
-/// A pod may write as any user. Other users of the machine are kept out by the folder above.
-fn make(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    fs::set_permissions(folder, Permissions::from_mode(0o777))
+/// Has the node make or remove a volume's folder, and returns its path.
+async fn ask_node(gateway: &Gateway, node: &str, method: Method, volume: &str) -> anyhow::Result<String> {
+    let ask = async {
+        let request = http::Request::builder().method(method).uri(format!("/volumes/{volume}")).body(full_body(""))?;
+        let response = gateway.as_ref().context("this server reaches no node")?.serve(node, request).await?;
+        let (head, body) = response.into_parts();
+        let body =
+            Limited::new(body, LARGEST_ANSWER).collect().boxed().await.map_err(anyhow::Error::from_boxed)?.to_bytes();
+        if !head.status.is_success() {
+            bail!(serde_json::from_slice::<Status>(&body).map_or(head.status.to_string(), |status| status.message));
+        }
+        Ok(String::from_utf8(body.into())?)
+    };
+    let answer = tokio::time::timeout(NODE_PATIENCE, ask).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+    answer.with_context(|| format!("asking node {node} about the folder {volume}"))
 }
 
-fn remove(folder: &Path) -> io::Result<()> {
-    fs::remove_dir_all(folder)
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
-}
-
-async fn reclaim(context: &Context, root: Arc<Path>) {
+async fn reclaim(context: &Context, gateway: Gateway) {
     let (volumes, queue) = (context.cache::<Volume>(PERSISTENT_VOLUMES), Queue::default());
+    let nodes = context.cache::<Node>(NODES);
     queue.follow(&volumes, |volume| Some(volume.metadata.key()));
     ask_and_plan(context, &volumes, &queue, move |context, volume| {
-        // By name, and never by the path in the object, so that nothing outside the data folder can be removed.
-        let folder = root.join(&volume.metadata.name);
+        // The folder of a Node that was deleted has left the cluster with its machine.
+        let node = volume.metadata.annotations.get(SELECTED_NODE).and_then(|node| nodes.named("", node));
+        let gateway = gateway.clone();
         async move {
             // The phase may be from before the volume was promised to another claim.
             let claim = match claim_key(&volume).filter(|_| is_to_be_deleted(&volume)) {
@@ -153,8 +171,9 @@ async fn reclaim(context: &Context, root: Arc<Path>) {
                     Err(stale) if stale.is_conflict() || stale.is_not_found() => return Ok(Plan::default()),
                     confirmed => confirmed?,
                 };
-                spawn_blocking(move || remove(&folder).with_context(|| format!("removing {}", folder.display())))
-                    .await??;
+                if let Some(node) = node {
+                    ask_node(&gateway, &node.metadata.name, Method::DELETE, &volume.metadata.name).await?;
+                }
             }
             Ok(Plan::of(write))
         }
@@ -201,13 +220,12 @@ mod tests {
 
     #[test]
     fn a_volume_is_made_only_where_a_folder_will_do() {
-        let node = object("a").labelled(HOSTNAME_LABEL, "a").view();
-        let with = |claim: Object, is_local| {
-            new_volume(&claim.view(), &object(CLASS).view(), Some(&node), is_local, Path::new("/v"))
-        };
-        assert_eq!(with(claim("1Gi"), true).summary(), ["create persistentvolumes pvc-data"]);
-        assert_eq!(with(claim("1Gi"), false).reasons(), ["ProvisioningFailed"]);
-        assert_eq!(with(claim("1Gi").with("spec.volumeMode", "Block"), true).reasons(), ["ProvisioningFailed"]);
+        let node: Arc<Node> = object("a").labelled(HOSTNAME_LABEL, "a").view();
+        assert!(suitable(&claim("1Gi").view(), Some(&node)).is_ok());
+        assert!(suitable(&claim("1Gi").view(), None).is_err());
+        assert!(suitable(&claim("1Gi").with("spec.volumeMode", "Block").view(), Some(&node)).is_err());
+        let plan = new_volume(&claim("1Gi").view(), &object(CLASS).view(), &node.metadata, "/v");
+        assert_eq!(plan.summary(), ["create persistentvolumes pvc-data"]);
     }
 
     #[test]

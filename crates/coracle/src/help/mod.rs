@@ -19,6 +19,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         ],
     ),
     ("down", &["coracle down", "coracle down --name dev --purge", "coracle down --grace 2m"]),
+    ("token", &["coracle token create --ttl 10m", "coracle token list"]),
+    ("join", &["coracle join https://10.0.0.5:6443 --token TOKEN", "coracle join"]),
     ("list", &["coracle list"]),
     ("status", &["coracle status --name dev"]),
     ("kubeconfig", &["coracle kubeconfig --name dev --merge", "coracle kubeconfig --user jane --group developers"]),

@@ -19,7 +19,7 @@ use futures::future::join;
 use super::loops::{Leadership, Loops};
 use super::machine::Machine;
 use super::settings::Settings;
-use super::{Options, endpoint};
+use super::{Options, endpoint, machines};
 use crate::folder::{Folder, write_private};
 use crate::identity::random_text;
 
@@ -50,19 +50,26 @@ pub struct Cluster {
 
 impl Prepared {
     pub fn new(folder: &Folder, options: &Options) -> Result<Self> {
+        crate::join::refuse_worker(folder)?;
         let stored = Settings::stored(folder)?;
         let mut settings = Settings::choose(folder, options, stored.as_ref())?;
         let etcd = settings.share(folder, options)?;
-        let ranges = Ranges::new(settings.pod_cidr, settings.service_cidr)?;
+        let ranges = machines::place(options, Ranges::new(settings.pod_cidr, settings.service_cidr)?, None)?;
         let mut listeners = vec![endpoint::listen((options.bind_address, settings.port).into())?];
         let listening = listeners[0].local_addr().context("reading the API's port")?;
         settings.port = listening.port();
         let auth = Auth::new(Arc::new(Pki::open(&folder.path().join("pki"))?), &options.auth)?;
 
-        let machine =
-            options.has_local_node().then(|| Machine::set_up(folder, options, &settings, ranges)).transpose()?;
-        if let Some(machine) = &machine {
-            listeners.extend(machine.listen_for_pods(listening, (ranges.node(), settings.port).into())?);
+        let machine = options
+            .has_local_node()
+            .then(|| Machine::set_up(folder, options, &settings.node_name, ranges))
+            .transpose()?;
+        let for_pods = SocketAddr::from((ranges.internal_ip(), settings.port));
+        if ranges.underlay().is_some() {
+            let is_covered = listening.ip().is_unspecified() || listening == for_pods;
+            listeners.extend((!is_covered).then(|| endpoint::listen(for_pods)).transpose()?);
+        } else if let Some(machine) = &machine {
+            listeners.extend(machine.listen_for_pods(listening, for_pods)?);
         }
         if stored.as_ref() != Some(&settings) {
             settings.store(folder)?;
@@ -80,7 +87,7 @@ impl Prepared {
             etcd,
             auth: auth.clone(),
             service_cidr: ranges.services().into(),
-            advertise: (ranges.node(), settings.port).into(),
+            advertise: (ranges.internal_ip(), settings.port).into(),
             options: options.api.clone(),
             give_back_memory: crate::memory::give_back,
         })
@@ -101,29 +108,39 @@ impl Prepared {
             if options.api_only {
                 return Ok(());
             }
+            let nodes = Arc::<Nodes>::default();
+            let gateway = api.all_nodes(nodes.clone());
             let controllers = coracle_controllers::Settings {
                 options: options.controllers.clone(),
                 root_ca: cluster.pki.ca_pem().into(),
                 auth: Some(auth.clone()),
-                volumes_dir: folder.path().join("volumes"),
+                nodes: Some(gateway.clone()),
                 local_node: machine.is_some().then(|| settings.node_name.clone()),
             };
-            let leadership = loops.start_controllers(options, controllers, Vec::new(), candidate.as_deref());
+            let leadership =
+                loops.start_controllers(options, controllers, machines::jobs(options, ranges), candidate.as_deref());
             cluster.leadership = candidate.is_some().then_some(leadership);
-            let nodes = Arc::<Nodes>::default();
-            api.set_gateway(nodes.clone());
+            api.set_gateway(gateway.clone());
             if let Some(journal) = Journal::new(folder.path().join("history"), &options.history) {
-                coracle_history::record(&journal, &loops.caches, nodes.clone());
+                coracle_history::record(&journal, &loops.caches, gateway);
                 api.set_history(journal);
+            }
+            machines::welcome(&admin, options, ranges).await?;
+            let mut local = None;
+            if let Some(machine) = machine {
+                let (name, auth) = (settings.node_name.clone(), auth.clone());
+                let credential = move || auth.own_node_credential(&name);
+                machines::serve_node(&nodes, &settings.node_name, ranges, cluster.pki.ca_pem(), credential)?;
+                loops.list_network(options);
+                let context = |name| loops.context(name, name);
+                local = Some(machine.start(folder, options, &settings.node_name, ranges, &admin, context).await?);
             }
             let setup = coracle_node::Setup {
                 flags: options.node.clone(),
                 ranges,
                 caches: loops.caches.clone(),
                 client_for: &|user| api.client(coracle_auth::node_user(user.as_node().unwrap_or_default())),
-                local: machine
-                    .map(|machine| machine.start(folder, &settings.node_name, &loops, options))
-                    .transpose()?,
+                local,
             };
             nodes.start(setup).await?;
             if !options.disables("serviceaccount") {

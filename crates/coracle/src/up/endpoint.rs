@@ -33,7 +33,7 @@ pub fn local(listening: SocketAddr) -> SocketAddr {
 
 pub fn certificate_names(options: &Options, settings: &Settings, ranges: &Ranges) -> Vec<String> {
     let service = ["localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(String::from);
-    let addresses = [Ipv4Addr::LOCALHOST, ranges.node(), ranges.api_service()].map(IpAddr::from);
+    let addresses = [Ipv4Addr::LOCALHOST, ranges.internal_ip(), ranges.api_service()].map(IpAddr::from);
     let bound = Some(options.bind_address).filter(|address| !address.is_unspecified() && !addresses.contains(address));
     let names =
         service.into_iter().chain([format!("kubernetes.default.svc.{CLUSTER_DOMAIN}"), settings.node_name.clone()]);

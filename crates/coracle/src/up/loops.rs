@@ -18,7 +18,13 @@ const SCHEDULER: &str = "scheduler";
 
 /// What `--disable` accepts.
 pub fn names() -> Vec<&'static str> {
-    LOOPS.iter().map(|row| row.name).chain([SCHEDULER]).chain(Feature::ALL.map(Feature::name)).collect()
+    LOOPS
+        .iter()
+        .map(|row| row.name)
+        .chain([SCHEDULER])
+        .chain(super::machines::LOOPS)
+        .chain(Feature::ALL.map(Feature::name))
+        .collect()
 }
 
 #[derive(Clone)]
@@ -31,6 +37,14 @@ impl Loops {
     /// `account` names the loop's role, and `component` is the source of its Events.
     pub fn context(&self, account: &str, component: &str) -> Context {
         Context::new(component, self.api.client(coracle_auth::loop_user(account)), &self.caches)
+    }
+
+    /// Adds the lines of the network's loops to `/readyz`.
+    pub fn list_network(&self, options: &Options) {
+        for name in Feature::ALL.map(Feature::name) {
+            let check = self.api.check(name);
+            if options.disables(name) { check.disable() } else { check.pass() }
+        }
     }
 
     /// Runs the controllers, `more` of them, and the scheduler. With a `candidate`, the name that this server has among

@@ -6,55 +6,99 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use coracle_network::{Feature, Network, Ranges};
+use anyhow::{Context, Result, ensure};
+use coracle_client::Client;
+use coracle_network::{Cni, Feature, LinkedByRuntime, Network, PodNetwork, Ranges};
 use coracle_node::Local;
 use coracle_runtime::{Embedded, Host};
 use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
-use super::loops::Loops;
-use super::settings::Settings;
 use super::{Options, endpoint};
 use crate::folder::Folder;
 
+/// Where upstream's installers put the CNI plug-ins, and where Debian does.
+const CNI_BIN_DIRS: [&str; 2] = ["/opt/cni/bin", "/usr/lib/cni"];
+
 pub struct Machine {
     host: Host,
-    network: Network,
+    /// Among several machines it comes later, since the API gives the node its range.
+    network: Option<Network>,
+}
+
+/// Whether something other than the built-in network links the pods.
+pub fn has_foreign_pods(options: &Options) -> bool {
+    options.machines.cni_conf_dir.is_some()
 }
 
 impl Machine {
     /// Joins the cluster's mount namespace, which a process can do only while it has one thread.
-    pub fn set_up(folder: &Folder, options: &Options, settings: &Settings, ranges: Ranges) -> Result<Self> {
-        let host = Host::enter(folder.path(), &folder.cluster_name())?;
-        let network = Network::set_up(coracle_network::Config {
+    pub fn enter(folder: &Folder) -> Result<Self> {
+        Ok(Self { host: Host::enter(folder.path(), &folder.cluster_name())?, network: None })
+    }
+
+    /// Also sets the network up, if this is the only machine.
+    pub fn set_up(folder: &Folder, options: &Options, node_name: &str, ranges: Ranges) -> Result<Self> {
+        let machine = Self::enter(folder)?;
+        let network = ranges.underlay().is_none().then(|| machine.connect(folder, options, node_name, ranges));
+        Ok(Self { network: network.transpose()?, ..machine })
+    }
+
+    fn connect(&self, folder: &Folder, options: &Options, node_name: &str, ranges: Ranges) -> Result<Network> {
+        Ok(Network::set_up(coracle_network::Config {
             name: folder.cluster_name(),
-            namespace: host.network_namespace().into(),
-            stand_in: host.stand_in(),
+            namespace: self.host.network_namespace().into(),
+            stand_in: self.host.stand_in(),
             ranges,
-            node_name: settings.node_name.clone(),
-            expose: options.expose,
+            node_name: node_name.into(),
+            expose: options.expose || ranges.underlay().is_some(),
             disabled: Feature::ALL.into_iter().filter(|feature| options.disables(feature.name())).collect(),
-        })?;
-        Ok(Self { host, network })
+        })?)
     }
 
     /// The API's listener on the node's address, unless the one at `listening` covers that.
     pub fn listen_for_pods(&self, listening: SocketAddr, node: SocketAddr) -> Result<Option<TcpListener>> {
         let is_covered = listening.ip().is_unspecified() && self.host.stand_in().is_none();
-        (!is_covered).then(|| self.network.on_node(|| endpoint::listen(node))?).transpose()
+        let network = self.network.as_ref().filter(|_| !is_covered);
+        network.map(|network| network.on_node(|| endpoint::listen(node))?).transpose()
     }
 
-    /// Starts the network's loops, and returns what the node runs pods with.
-    pub fn start(self, folder: &Folder, node_name: &str, loops: &Loops, options: &Options) -> Result<Local> {
-        for name in Feature::ALL.map(Feature::name) {
-            let check = loops.api.check(name);
-            if options.disables(name) { check.disable() } else { check.pass() }
+    /// Starts the network's loops, each with its `context`, and returns what the node runs pods with.
+    pub async fn start(
+        mut self,
+        folder: &Folder,
+        options: &Options,
+        node_name: &str,
+        mut ranges: Ranges,
+        client: &Client,
+        context: impl Fn(&'static str) -> coracle_client::Context,
+    ) -> Result<Local> {
+        if ranges.is_tunnelled() {
+            let own = coracle_node::ask_for_range(client, node_name, &options.node).await?;
+            ensure!(
+                ranges.is_for_a_node(own),
+                "the podCIDR of node {node_name}, {own}, is not for pods of this cluster"
+            );
+            ranges = ranges.with_own(own);
         }
+        let network = self.network.take().map_or_else(|| self.connect(folder, options, node_name, ranges), Ok)?;
+        let pods = pod_network(folder, options, &network)?;
         let runtime = Arc::new(Embedded::new(self.host, options.registries.options())?);
-        let (network, loops) = (self.network.pods(), loops.clone());
-        tokio::spawn(self.network.run(move |name| loops.context(name, name)));
-        Ok(Local { name: node_name.into(), runtime, network, data_dir: folder.path().into() })
+        tokio::spawn(network.run(&context));
+        Ok(Local { name: node_name.into(), runtime, network: pods, data_dir: folder.path().into() })
     }
+}
+
+fn pod_network(folder: &Folder, options: &Options, built_in: &Network) -> Result<Arc<dyn PodNetwork>> {
+    let Some(conf_dir) = &options.machines.cni_conf_dir else {
+        return Ok(if has_foreign_pods(options) { Arc::new(LinkedByRuntime) } else { built_in.pods() });
+    };
+    let given = options.machines.cni_bin_dir.clone();
+    let bin_dirs = if given.is_empty() { CNI_BIN_DIRS.map(Into::into).into() } else { given };
+    // `coracle down` calls the plug-ins too, from another working folder.
+    let bin_dirs =
+        bin_dirs.iter().map(std::path::absolute).collect::<Result<_, _>>().context("finding --cni-bin-dir")?;
+    tracing::info!("the CNI plug-ins link the pods, and only they can enforce NetworkPolicies");
+    Ok(Arc::new(Cni { conf_dir: conf_dir.clone(), bin_dirs, cache_dir: folder.cni_cache() }))
 }
 
 /// The mount namespace that the process started in. There, the pods' mounts do not stand in the way of a clean-up.

@@ -6,6 +6,7 @@ mod election;
 mod endpoint;
 mod loops;
 mod machine;
+pub mod machines;
 mod options;
 mod settings;
 mod start;
@@ -18,9 +19,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
-use cluster::Cluster;
+pub use machine::Machine;
 pub use options::Options;
-pub use settings::Settings;
+pub use settings::{Settings, node_name};
 use start::Start;
 
 use self::background::Role;
@@ -55,7 +56,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     let manifests = crate::apply::read(&options.start.apply)?;
     role.map(|_| background::leave_terminal()).transpose()?;
-    let outcome = with_cluster(&folder, &options, async |cluster| {
+    let prepare = || cluster::Prepared::new(&folder, &options);
+    let outcome = as_daemon(&folder, role, options.has_local_node(), prepare, async |prepared| {
+        let cluster = prepared.start(&folder, &options).await?;
         crate::apply::apply(&cluster.admin, manifests).await?;
         cluster.write_kubeconfig(&folder)?;
         announce(&folder);
@@ -76,19 +79,24 @@ pub fn say(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }
 
-/// Starts the cluster in `folder` and runs `work` once it is ready, until that ends or a signal comes. It must be
-/// called before the process has threads.
-fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
+/// Holds `folder`, calls `prepare` while the process has no threads, and runs `work` until that ends or a signal comes.
+pub fn as_daemon<T>(
+    folder: &Folder,
+    role: Option<Role>,
+    has_node: bool,
+    prepare: impl FnOnce() -> Result<T>,
+    work: impl AsyncFnOnce(T) -> Result<()>,
+) -> Result<()> {
     folder.hold()?;
     folder.remove_drafts()?;
     // Scripts wait for this file, so an old one must not be taken for the sign that the cluster is ready.
     ignoring(ErrorKind::NotFound, std::fs::remove_file(folder.kubeconfig())).context("removing the old kubeconfig")?;
     let had_pods = has_run_pods(folder);
-    if options.has_local_node() || had_pods {
+    if has_node || had_pods {
         coracle_runtime::become_root(Some(folder.path()))?;
     }
     let mounts = machine::OwnMounts::remember()?;
-    let outcome = cluster::Prepared::new(folder, options).and_then(|prepared| {
+    let outcome = prepare().and_then(|prepared| {
         reserve_descriptors()?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
@@ -97,14 +105,13 @@ fn with_cluster(folder: &Folder, options: &Options, work: impl AsyncFnOnce(&Clus
             .build();
         let runtime = runtime.context("starting threads")?;
         runtime.spawn(crate::memory::follow_up());
-        let outcome =
-            runtime.block_on(until_signal(options, async { work(&prepared.start(folder, options).await?).await }));
+        let outcome = runtime.block_on(until_signal(role, work(prepared)));
         runtime.shutdown_timeout(WIND_DOWN);
         outcome
     });
     // A start that fails leaves the host as it found it.
     if outcome.as_ref().map_or(!had_pods, |pods| *pods == Pods::Stop) {
-        let grace = if options.start.role == Some(Role::Throwaway) { Duration::ZERO } else { POD_GRACE };
+        let grace = if role == Some(Role::Throwaway) { Duration::ZERO } else { POD_GRACE };
         let cleared = mounts.go_back().and_then(|()| clear_host(folder, grace));
         return outcome.and(cleared);
     }
@@ -118,10 +125,10 @@ fn reserve_descriptors() -> Result<()> {
     rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest).map(drop).context("reserving file descriptors")
 }
 
-async fn until_signal(options: &Options, work: impl Future<Output = Result<()>>) -> Result<Pods> {
+async fn until_signal(role: Option<Role>, work: impl Future<Output = Result<()>>) -> Result<Pods> {
     let mut interrupt = signal(SignalKind::interrupt()).context("handling Ctrl-C")?;
     let mut terminate = signal(SignalKind::terminate()).context("handling SIGTERM")?;
-    let is_throwaway = options.start.role == Some(Role::Throwaway);
+    let is_throwaway = role == Some(Role::Throwaway);
     tokio::select! {
         ended = work => ended.map(|()| Pods::Stop),
         _ = interrupt.recv() => Ok(Pods::Stop),

@@ -52,6 +52,8 @@ pub struct Options {
     pub disable: Vec<String>,
     #[command(flatten, next_help_heading = "Several servers")]
     pub etcd: crate::etcd::Flags,
+    #[command(flatten)]
+    pub machines: super::machines::Flags,
     #[command(flatten, next_help_heading = "Node")]
     pub node: coracle_node::Flags,
     #[command(flatten)]

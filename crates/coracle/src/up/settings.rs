@@ -38,12 +38,7 @@ impl Settings {
 
     /// The flags, over what was stored, over what is free.
     pub fn choose(folder: &Folder, options: &Options, stored: Option<&Self>) -> Result<Self> {
-        let node_name = fixed("--node-name", options.node_name.clone(), stored.map(|stored| stored.node_name.clone()))?;
-        let node_name = node_name.unwrap_or_else(host_name);
-        ensure!(
-            is_dns_subdomain(&node_name),
-            "{node_name:?} cannot name a Node: pass a lowercase DNS name as --node-name"
-        );
+        let node_name = node_name(options, stored.map(|stored| stored.node_name.clone()))?;
         let range = |flag, given: Option<Ipv4Net>, stored| fixed(flag, given.map(|range| range.trunc()), stored);
         let pods = range("--pod-cidr", options.pod_cidr, stored.map(|stored| stored.pod_cidr))?;
         let services = range("--service-cidr", options.service_cidr, stored.map(|stored| stored.service_cidr))?;
@@ -73,6 +68,12 @@ impl Settings {
     pub fn store(&self, folder: &Folder) -> Result<()> {
         write_private(&folder.settings(), &serde_json::to_vec_pretty(self)?)
     }
+}
+
+pub fn node_name(options: &Options, stored: Option<String>) -> Result<String> {
+    let name = fixed("--node-name", options.node_name.clone(), stored)?.unwrap_or_else(host_name);
+    ensure!(is_dns_subdomain(&name), "{name:?} cannot name a Node: pass a lowercase DNS name as --node-name");
+    Ok(name)
 }
 
 /// A setting that stored objects depend on.

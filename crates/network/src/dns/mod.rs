@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use coracle_client::Context;
 
-pub use service::as_pod;
+pub use service::{as_pod, keep_dns_service};
 
 use crate::ports::Ports;
 
@@ -20,7 +20,9 @@ pub async fn serve(context: Context, ports: Arc<Ports>) {
     // An empty cache would deny names that exist.
     context.caught_up().await;
     match server::listen(zone, &ports) {
-        Ok(_listening) => service::keep(&context, ports.ranges).await,
+        // Among several machines, the leading server keeps the Service.
+        Ok(_listening) if ports.ranges.underlay().is_some() => std::future::pending().await,
+        Ok(_listening) => keep_dns_service(context, ports.ranges).await,
         Err(error) => tracing::error!("DNS will not answer: {error}"),
     }
 }

@@ -47,7 +47,7 @@ pub fn listen(zone: Zone, ports: &Ports) -> Result<[Listening; 2], Error> {
 
 impl Server {
     fn is_in_cluster(&self, client: IpAddr) -> bool {
-        matches!(client, IpAddr::V4(client) if self.ranges.pods().contains(&client))
+        matches!(client, IpAddr::V4(client) if self.ranges.has_foreign_pods() || self.ranges.pods().contains(&client))
     }
 
     async fn serve_udp(self: Arc<Self>, socket: Arc<UdpSocket>) {

@@ -26,7 +26,7 @@ pub fn as_pod() -> Spec {
         .unwrap_or_default()
 }
 
-pub async fn keep(context: &Context, ranges: Ranges) {
+pub async fn keep_dns_service(context: Context, ranges: Ranges) {
     let (services, slices) = (context.cache::<Service>(SERVICES), context.cache::<EndpointSlice>(ENDPOINT_SLICES));
     let is_ours = |meta: &Meta| (meta.name == NAME && meta.namespace == NAMESPACE).then_some(());
     let queue = Queue::default();
@@ -34,7 +34,7 @@ pub async fn keep(context: &Context, ranges: Ranges) {
     queue.follow(&slices, move |slice| is_ours(&slice.metadata));
     queue.add(());
     let client = context.client.clone();
-    queue.run(context, 1, move |()| reconcile(client.clone(), services.clone(), slices.clone(), ranges)).await;
+    queue.run(&context, 1, move |()| reconcile(client.clone(), services.clone(), slices.clone(), ranges)).await;
 }
 
 async fn reconcile(
@@ -58,13 +58,13 @@ async fn reconcile(
             "labels": {SERVICE_NAME_LABEL: NAME, "endpointslice.kubernetes.io/managed-by": "coracle-dns"},
         },
         "addressType": "IPv4",
-        "endpoints": [{"addresses": [ranges.gateway()], "conditions": {"ready": true}}],
+        "endpoints": [{"addresses": [ranges.dns_endpoint()], "conditions": {"ready": true}}],
         "ports": ports("port"),
     });
     // With a selector, the Service has been given to a DNS server in pods.
     let is_wanted = service.spec.selector.is_empty();
     let leads_here =
-        |slice: &EndpointSlice| slice.endpoints.iter().map(|own| own.address()).eq([Some(ranges.gateway())]);
+        |slice: &EndpointSlice| slice.endpoints.iter().map(|own| own.address()).eq([Some(ranges.dns_endpoint())]);
     match slices.get(&key) {
         _ if is_wanted && service.cluster_ip() != Some(ranges.dns_service()) => {
             client.delete(SERVICES, &service.metadata).await?

@@ -7,7 +7,7 @@ mod uplink;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::net::SocketAddrV4;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -38,6 +38,7 @@ struct State {
     names: Names,
     sockets: Sockets,
     external: External,
+    peers: BTreeSet<Ipv4Addr>,
     switched: BTreeSet<Word>,
 }
 
@@ -68,8 +69,14 @@ impl Host {
         }
         let link =
             uplink::route(config, &names.link, &mut sockets.route, inside).doing("route the cluster's ranges")?;
-        let state =
-            State { config: config.clone(), names, sockets, external: External::new(), switched: BTreeSet::new() };
+        let state = State {
+            config: config.clone(),
+            names,
+            sockets,
+            external: External::new(),
+            peers: BTreeSet::new(),
+            switched: BTreeSet::new(),
+        };
         Ok(Self { link, state: Blocking::new(state) })
     }
 
@@ -77,6 +84,15 @@ impl Host {
         let change = |state: &mut State| {
             state.external = external;
             state.write_external()
+        };
+        self.state.call(change).await
+    }
+
+    /// The machines that may send into the tunnel.
+    pub async fn set_peers(&self, peers: BTreeSet<Ipv4Addr>) -> io::Result<()> {
+        let change = |state: &mut State| {
+            state.peers = peers;
+            state.write_peers()
         };
         self.state.call(change).await
     }
@@ -108,6 +124,10 @@ impl State {
         table::external(&self.names, &self.external).commit(&mut self.sockets.filter)
     }
 
+    fn write_peers(&mut self) -> io::Result<()> {
+        table::peers(&self.names, &self.peers).commit(&mut self.sockets.filter)
+    }
+
     fn repair(&mut self) -> io::Result<()> {
         let _changing = CHANGING.lock();
         if self.sockets.route.link(&self.names.link)?.is_none() {
@@ -116,6 +136,7 @@ impl State {
         if !table::exists(&self.names, &mut self.sockets.filter)? {
             table::rules(&self.config, &self.names).commit(&mut self.sockets.filter)?;
             self.write_external()?;
+            self.write_peers()?;
         }
         forwarding::switch_on(&self.names, &mut self.sockets, &mut self.switched)?;
         docker::let_through(&self.names, &mut self.sockets.filter)

@@ -1,6 +1,8 @@
 //! The cluster's nftables table on the host.
 
+use std::collections::BTreeSet;
 use std::io;
+use std::net::Ipv4Addr;
 
 use super::forwarding::SWITCHED;
 use super::{External, LINK_PREFIX, Names};
@@ -11,8 +13,11 @@ use crate::kernel::nft::Field::{Destination, InKind, InLink, InName, OutLink, Ou
 use crate::kernel::nft::Verdict::{Accept, Drop};
 use crate::kernel::nft::{Chain, Hook, Rule, Set, Transaction, Type, endpoint};
 use crate::kernel::route::LOOPBACK;
+use crate::nodes::tunnel_packet;
 
 const EXTERNAL: Set = Set::map("external", Frontend::TYPES, &[Type::Address, Type::Port]);
+/// The machines of the other nodes.
+const PEERS: Set = Set::of("peers", &[Type::Address]);
 const FORWARDED: &str = "forwarded";
 
 pub fn exists(names: &Names, socket: &mut Socket) -> io::Result<bool> {
@@ -27,6 +32,9 @@ pub fn rules(config: &Config, names: &Names) -> Transaction {
         forward.push(to_cluster().within(Destination, ranges.load_balancers()).then(Accept));
         forward.push(to_cluster().is(Destination, &ranges.ingress().octets()).then(Accept));
     }
+    if ranges.has_foreign_pods() {
+        forward.push(to_cluster().within(Destination, ranges.services()).then(Accept));
+    }
     forward.extend([
         to_cluster().then(Drop),
         // With `br_netfilter`, what a bridge passes between its ports comes by here too.
@@ -40,15 +48,17 @@ pub fn rules(config: &Config, names: &Names) -> Transaction {
     let to_node = from_outside.is(Destination, &ranges.node().octets());
     let astray = Rule::new().within(Destination, ranges.services()).unless(OutName, any_cluster);
 
+    let mut received = vec![to_node.then(Drop)];
+    if ranges.is_tunnelled() {
+        // Whoever can send into the tunnel can pass for any pod.
+        received.extend([tunnel_packet().push(&[Source]).found_in(&PEERS).then(Accept), tunnel_packet().then(Drop)]);
+    }
+
     let outbound = Rule::new().within(Source, ranges.pods()).named(InName, &names.link).masquerade();
     let external = Rule::new().push(Frontend::FIELDS).mapped_by(&EXTERNAL).dnat();
     let mut transaction = Transaction::new(&names.table);
-    transaction.start_table().set(&SWITCHED).set(&EXTERNAL);
-    transaction.chain(FORWARDED, Some(Hook::Forward), forward).chain(
-        "received",
-        Some(Hook::Input),
-        [to_node.then(Drop)],
-    );
+    transaction.start_table().set(&SWITCHED).set(&EXTERNAL).set(&PEERS);
+    transaction.chain(FORWARDED, Some(Hook::Forward), forward).chain("received", Some(Hook::Input), received);
     transaction.chain("leaving", Some(Hook::Leaving), [astray.then(Drop)]);
     transaction.chain("outbound", Some(Hook::NatPostrouting), [outbound]);
     transaction.chain("external-from-here", Some(Hook::NatOutput), [external.clone()]);
@@ -64,5 +74,12 @@ pub fn external(names: &Names, external: &External) -> Transaction {
     for (frontend, cluster_ip) in external {
         transaction.add(&EXTERNAL, &frontend.key(), &endpoint(*cluster_ip));
     }
+    transaction
+}
+
+pub fn peers(names: &Names, peers: &BTreeSet<Ipv4Addr>) -> Transaction {
+    let mut transaction = Transaction::new(&names.table);
+    transaction.flush_set(&PEERS);
+    peers.iter().for_each(|peer| _ = transaction.add(&PEERS, &[peer.octets()], &[]));
     transaction
 }

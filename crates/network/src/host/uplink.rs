@@ -27,12 +27,23 @@ pub fn name(cluster: &str) -> String {
 }
 
 fn alias(config: &Config) -> String {
-    format!("coracle {}, pods {}, Services {}", config.name, config.ranges.pods(), config.ranges.services())
+    let ranges = &config.ranges;
+    let machine = ranges.underlay().map(|underlay| format!(", {} at {}", ranges.own(), underlay.address));
+    format!(
+        "coracle {}, pods {}, Services {}{}",
+        config.name,
+        ranges.pods(),
+        ranges.services(),
+        machine.unwrap_or_default()
+    )
 }
 
 pub fn check_routes(ranges: &Ranges, own_link: &str, host: &mut Socket) -> Result<(), Error> {
     for (route, index) in host.routes().doing("list the host's routes")? {
-        let mut described = ranges.described().into_iter().filter(|_| route.prefix_len() >= WIDEST_ROUTE);
+        // A plug-in may route the whole pod range, and ours is then the more specific route.
+        let is_plug_ins = ranges.has_foreign_pods() && route == ranges.pods();
+        let mut described =
+            ranges.described().into_iter().filter(|_| route.prefix_len() >= WIDEST_ROUTE && !is_plug_ins);
         let Some((what, flag, range)) = described.find(|(_, _, range)| overlap(*range, route)) else { continue };
         let link = host.links().doing("list the host's links")?.into_iter().find(|link| link.index == index);
         let link = link.map_or("several links".into(), |link| link.name);
@@ -55,8 +66,8 @@ pub fn exists(config: &Config, name: &str, host: &mut Socket, inside: &mut Socke
 }
 
 pub fn make(config: &Config, name: &str, namespace: &Namespace, host: &mut Socket) -> Result<(), Error> {
-    let here = End { name, index: 0, address: config.ranges.node() };
-    let peer = End { name: UPLINK, index: 0, address: config.ranges.gateway() };
+    let here = End { name, index: 0, address: config.ranges.node(), mtu: config.ranges.mtu() };
+    let peer = End { name: UPLINK, index: 0, address: config.ranges.gateway(), mtu: here.mtu };
     let made = host.send(Request::default().add_veth(&here, &peer, namespace));
     made.map_err(as_unsupported).doing(format!("make the link {name}"))
 }
@@ -69,7 +80,7 @@ pub fn route(config: &Config, name: &str, host: &mut Socket, inside: &mut Socket
     let mut request = Request::default();
     request.set_up(link).label(link, &alias(config), 0);
     request.add_address(link, ranges.node()).add_neighbour(link, ranges.gateway());
-    for to in [ranges.pods(), ranges.services()] {
+    for to in [ranges.routed_pods(), ranges.services()] {
         request.add_route(&Route { to, link, via: Some(ranges.gateway()), source: Some(ranges.node()) });
     }
     host.send(request.get_link(link))?;

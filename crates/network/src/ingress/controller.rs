@@ -194,7 +194,8 @@ impl Controller {
     }
 
     async fn write_statuses(&self, ours: &[Arc<Ingress>], others: &[Arc<Ingress>]) -> anyhow::Result<()> {
-        let address = self.proxy.ports.ranges.ingress();
+        let ranges = &self.proxy.ports.ranges;
+        let address = ranges.underlay().map_or(ranges.ingress(), |underlay| underlay.address);
         let shows = |ingress: &Ingress| ingress.status.addresses().eq([address]);
         // One that shows some other address was given it by another writer, who would only put it back.
         let is_blank = |ingress: &Ingress| ingress.status.addresses().next().is_none();

@@ -12,6 +12,10 @@ use super::{Namespace, if_present};
 pub const LOOPBACK: u32 = 1;
 const INET: u8 = libc::AF_INET as u8;
 const VETH_INFO_PEER: u16 = 1;
+const VXLAN_ID: u16 = 1;
+const VXLAN_LOCAL: u16 = 4;
+const VXLAN_LEARNING: u16 = 7;
+const VXLAN_PORT: u16 = 15;
 const RTNH_F_ONLINK: u32 = 4;
 const LINK_HEADER_LEN: usize = 16;
 const ROUTE_HEADER_LEN: usize = 12;
@@ -20,6 +24,7 @@ pub struct Link {
     pub index: u32,
     pub name: String,
     pub alias: String,
+    pub mtu: u32,
 }
 
 /// One end of a veth pair. With index 0 the kernel picks one.
@@ -28,6 +33,15 @@ pub struct End<'a> {
     pub index: u32,
     /// The address that its MAC address is made from.
     pub address: Ipv4Addr,
+    pub mtu: u32,
+}
+
+pub struct Vxlan<'a> {
+    pub end: End<'a>,
+    pub id: u32,
+    /// The source of the outer packets.
+    pub local: Ipv4Addr,
+    pub port: u16,
 }
 
 pub struct Route {
@@ -49,6 +63,10 @@ fn link_header(index: u32, up: bool) -> Vec<u8> {
     [0, index, flags, flags].map(u32::to_ne_bytes).concat()
 }
 
+fn neighbour_header(family: u8, link: u32, flags: u8) -> Vec<u8> {
+    [&[family, 0, 0, 0][..], &link.to_ne_bytes(), &libc::NUD_PERMANENT.to_ne_bytes(), &[flags, 0]].concat()
+}
+
 impl Request {
     /// Makes `here` up, and `peer` down. Making the peer inside its namespace is ten times faster than moving it there.
     pub fn add_veth(&mut self, here: &End, peer: &End, peer_namespace: &Namespace) -> &mut Self {
@@ -64,8 +82,31 @@ impl Request {
         })
     }
 
+    /// Makes the link in `namespace`. Its UDP socket stays in the namespace where this request is sent.
+    pub fn add_vxlan(&mut self, vxlan: &Vxlan, namespace: &Namespace) -> &mut Self {
+        self.message(libc::RTM_NEWLINK, CREATE | EXCLUSIVE, &link_header(0, false), |link| {
+            link.end(&vxlan.end).u32(libc::IFLA_NET_NS_FD, namespace.descriptor()).nested(
+                libc::IFLA_LINKINFO,
+                |info| {
+                    info.text(libc::IFLA_INFO_KIND, "vxlan").nested(libc::IFLA_INFO_DATA, |data| {
+                        data.u32(VXLAN_ID, vxlan.id).bytes(VXLAN_LOCAL, &vxlan.local.octets());
+                        data.bytes(VXLAN_LEARNING, &[0]).bytes(VXLAN_PORT, &vxlan.port.to_be_bytes())
+                    })
+                },
+            );
+        })
+    }
+
+    /// Tells a VXLAN link which machine has `address`.
+    pub fn add_far_end(&mut self, link: u32, address: Ipv4Addr, machine: Ipv4Addr) -> &mut Self {
+        let header = neighbour_header(libc::AF_BRIDGE as u8, link, libc::NTF_SELF);
+        self.message(libc::RTM_NEWNEIGH, CREATE | REPLACE, &header, |entry| {
+            entry.bytes(libc::NDA_DST, &machine.octets()).bytes(libc::NDA_LLADDR, &mac(address));
+        })
+    }
+
     fn end(&mut self, end: &End) -> &mut Self {
-        self.text(IFLA_IFNAME, end.name).bytes(IFLA_ADDRESS, &mac(end.address));
+        self.text(IFLA_IFNAME, end.name).bytes(IFLA_ADDRESS, &mac(end.address)).u32(libc::IFLA_MTU, end.mtu);
         // By default there is a queue for each CPU, and each takes time to make.
         self.u32(libc::IFLA_NUM_TX_QUEUES, 1).u32(libc::IFLA_NUM_RX_QUEUES, 1)
     }
@@ -106,7 +147,7 @@ impl Request {
     }
 
     pub fn add_neighbour(&mut self, link: u32, address: Ipv4Addr) -> &mut Self {
-        let header = [&[INET, 0, 0, 0][..], &link.to_ne_bytes(), &libc::NUD_PERMANENT.to_ne_bytes(), &[0, 0]].concat();
+        let header = neighbour_header(INET, link, 0);
         self.message(libc::RTM_NEWNEIGH, CREATE | REPLACE, &header, |neighbour| {
             neighbour.bytes(libc::NDA_DST, &address.octets()).bytes(libc::NDA_LLADDR, &mac(address));
         })
@@ -174,5 +215,6 @@ fn read_link(message: &[u8]) -> Option<Link> {
         index: u32::from_ne_bytes(array(message, 4)?),
         name: attributes.text(IFLA_IFNAME)?,
         alias: attributes.text(IFLA_IFALIAS).unwrap_or_default(),
+        mtu: u32::from_ne_bytes(attributes.array(libc::IFLA_MTU)?),
     })
 }

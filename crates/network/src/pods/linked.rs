@@ -15,6 +15,7 @@ use crate::error::Doing;
 use crate::frontend::Frontend;
 use crate::kernel::Blocking;
 use crate::kernel::netlink::{Family, Socket};
+use crate::nodes::Tunnel;
 use crate::policy::Enforcer;
 use crate::ports::{Listening, Ports, Relay};
 
@@ -25,6 +26,7 @@ pub struct LinkedPods {
     sweeper: Arc<Blocking<Socket>>,
     ports: Arc<Ports>,
     enforcer: Option<Arc<Enforcer>>,
+    tunnel: Option<Arc<Tunnel>>,
 }
 
 struct Book {
@@ -41,7 +43,12 @@ struct Pod {
 }
 
 impl LinkedPods {
-    pub fn adopt(mut links: Links, ports: &Arc<Ports>, enforcer: Option<Arc<Enforcer>>) -> Result<Self, Error> {
+    pub fn adopt(
+        mut links: Links,
+        ports: &Arc<Ports>,
+        enforcer: Option<Arc<Enforcer>>,
+        tunnel: Option<Arc<Tunnel>>,
+    ) -> Result<Self, Error> {
         let mut book =
             Book { pool: Pool::new(ports.ranges.pod_addresses()), pods: HashMap::new(), cut_off: Vec::new() };
         for (address, uid) in links.list().doing("list the pods' links")? {
@@ -60,7 +67,7 @@ impl LinkedPods {
         let book = Arc::new(Mutex::new(book));
         sweep(&book, &mut sweeper).doing("delete half-made pods' links")?;
         let (links, sweeper) = (Blocking::new(links), Arc::new(Blocking::new(sweeper)));
-        Ok(Self { book, links, sweeper, ports: ports.clone(), enforcer })
+        Ok(Self { book, links, sweeper, ports: ports.clone(), enforcer, tunnel })
     }
 
     /// Gives the pod an address and its host ports, unless it has them.
@@ -69,7 +76,7 @@ impl LinkedPods {
         let pod = match pods.get_mut(&wanted.uid) {
             Some(pod) => pod,
             None => {
-                let address = pool.take().ok_or(Error::NoFreeAddress(self.ports.ranges.pods()))?;
+                let address = pool.take().ok_or(Error::NoFreeAddress(self.ports.ranges.own()))?;
                 pods.entry(wanted.uid.clone()).or_insert(Pod { address, is_linked: false, host_ports: Vec::new() })
             }
         };
@@ -132,6 +139,10 @@ impl PodNetwork for LinkedPods {
 
     fn attached(&self) -> Vec<String> {
         self.book.lock().pods.keys().cloned().collect()
+    }
+
+    fn fault(&self) -> Option<String> {
+        self.tunnel.as_ref()?.fault.lock().clone()
     }
 }
 

@@ -41,8 +41,8 @@ impl Links {
         let (gateway, route) = (self.ranges.gateway(), self.route(address));
         let namespace = Namespace::open(namespace)?;
         let name = format!("{LINK_PREFIX}{:08x}", address.to_bits());
-        let here = End { name: &name, index: route.link, address: gateway };
-        let peer = End { name: "eth0", index: FIRST_INDEX, address };
+        let here = End { name: &name, index: route.link, address: gateway, mtu: self.ranges.mtu() };
+        let peer = End { name: "eth0", index: FIRST_INDEX, address, mtu: here.mtu };
         self.sockets.route.send(Request::default().add_veth(&here, &peer, &namespace))?;
 
         let mut inside = Request::default();

@@ -16,7 +16,7 @@ pub use simulated::SimulatedNetwork;
 
 use crate::{Error, Protocol};
 
-/// Pods on the host's network need none of this: their address is [`crate::Ranges::node`].
+/// Pods on the host's network need none of this: their address is [`crate::Ranges::internal_ip`].
 #[async_trait]
 pub trait PodNetwork: Send + Sync {
     /// Links the pod and returns its address. On return its network policies apply, its host ports listen, and the
@@ -31,11 +31,19 @@ pub trait PodNetwork: Send + Sync {
 
     /// The uids of all linked pods, those of an earlier run included.
     fn attached(&self) -> Vec<String>;
+
+    /// Why no pod can be linked for now.
+    fn fault(&self) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Attachment {
     pub uid: String,
+    pub key: coracle_model::ObjectKey,
+    /// The address that the container runtime gave the pod, if it links pods itself.
+    pub address: Option<Ipv4Addr>,
     /// The file that holds the pod's network namespace. A simulated network ignores it.
     pub network_namespace: PathBuf,
     pub host_ports: Vec<HostPort>,

@@ -70,7 +70,11 @@ impl Filter {
         transaction.start_table().set(&GROUPS).set(&NAMED_PORTS).set(&SELVES);
         let from = |address: Ipv4Addr| Rule::new().is(Source, &address.octets()).then(Accept);
         // The gateway stands for the host's loopback, and for a pod that reaches itself through a Service.
-        transaction.chain(chain(Direction::Ingress), None, [from(ranges.node()), from(ranges.gateway())]);
+        transaction.chain(
+            chain(Direction::Ingress),
+            None,
+            [ranges.node(), ranges.internal_ip(), ranges.gateway()].map(from),
+        );
         let to_itself = Rule::new().push(&[Source, Destination]).found_in(&SELVES);
         transaction.chain(chain(Direction::Egress), None, [to_itself.then(Accept)]);
 

@@ -4,13 +4,13 @@ mod filter;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::Ipv4Addr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{io, mem};
 
 use anyhow::Context as _;
 use coracle_client::{Cache, Context, Index, MetaOnly, Next, Queue, View};
 use coracle_model::network_policy::{NetworkPolicy, PodFacts};
-use coracle_model::pod::Pod;
+use coracle_model::pod::{Pod, Spec};
 use coracle_model::resource::{NAMESPACES, NETWORK_POLICIES, PODS};
 use coracle_model::{Labels, Meta, Str};
 use parking_lot::Mutex;
@@ -23,6 +23,7 @@ use crate::error::Doing;
 use crate::kernel::Blocking;
 use crate::kernel::netlink::{Family, Socket};
 use crate::kernel::nft::Transaction;
+use crate::nodes::Roster;
 use crate::ports::Ports;
 use crate::{Error, Ranges};
 
@@ -31,6 +32,8 @@ const SYSTEM_NAMESPACE: &str = "kube-system";
 
 pub struct Enforcer {
     ranges: Ranges,
+    /// What is known of the other nodes' pods, if there are several nodes.
+    rosters: OnceLock<Cache<Roster>>,
     socket: Blocking<Socket>,
     started: SetOnce<(Context, Cache<NetworkPolicy>)>,
     queue: Queue<()>,
@@ -44,6 +47,7 @@ struct Wanted {
     /// By uid. The network knows a pod's address before the API does.
     addresses: HashMap<Str, Ipv4Addr>,
     changed_pods: HashSet<Str>,
+    changed_nodes: HashSet<Str>,
     all_changed: bool,
 }
 
@@ -51,9 +55,16 @@ struct Wanted {
 struct Applied {
     directory: Option<Directory>,
     filter: Option<Filter>,
-    memberships: HashMap<Str, BTreeSet<Membership>>,
+    memberships: HashMap<Holder, BTreeSet<Membership>>,
     /// The last transaction is known to have committed.
     is_current: bool,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Holder {
+    /// By uid.
+    Pod(Str),
+    OtherNode(Str),
 }
 
 struct Directory {
@@ -66,6 +77,7 @@ impl Enforcer {
         let socket = ports.namespace.enter(|| Socket::open(Family::Netfilter)).doing("open netlink")?;
         Ok(Arc::new(Self {
             ranges: ports.ranges,
+            rosters: OnceLock::new(),
             socket: Blocking::new(socket),
             started: SetOnce::new(),
             queue: Queue::default(),
@@ -82,6 +94,15 @@ impl Enforcer {
         wanted.addresses.extend(address.map(|address| (uid.into(), address)));
         wanted.changed_pods.insert(uid.into());
         self.queue.add(());
+    }
+
+    /// Call it before [`Self::run`].
+    pub fn follow_nodes(&self, rosters: Cache<Roster>) {
+        let wanted = self.wanted.clone();
+        self.queue.follow(self.rosters.get_or_init(|| rosters), move |roster| {
+            wanted.lock().changed_nodes.insert(roster.metadata.name.clone());
+            Some(())
+        });
     }
 
     pub async fn run(self: Arc<Self>, context: Context) {
@@ -106,6 +127,7 @@ impl Enforcer {
         let (context, policies) = self.started.wait().await;
         let applied = &mut *self.applied.lock().await;
         context.caught_up().await;
+        futures::future::OptionFuture::from(self.rosters.get().map(Cache::synced)).await;
         // Taken before the policies are read, so that a change in between is not lost.
         applied.is_current &= !mem::take(&mut self.wanted.lock().all_changed);
         let mut transaction = Transaction::new(TABLE);
@@ -120,19 +142,24 @@ impl Enforcer {
             applied.filter = (!policies.is_empty()).then(|| Filter::new(&policies, &self.ranges, &mut transaction));
             applied.memberships.clear();
         }
-        let changed = self.take_changed(rewrite);
+        let (changed_pods, changed_nodes) = (self.take_changed(rewrite), self.take_changed_nodes(rewrite));
         if let Applied { directory: Some(directory), filter: Some(filter), memberships, .. } = applied {
             if rewrite {
-                directory.built_in(filter, &self.ranges).for_each(|membership| membership.add(&mut transaction));
+                directory.built_in(filter, &self.ranges, true).for_each(|membership| membership.add(&mut transaction));
             }
             // All leave before any joins, since an address may pass from one pod to another.
             let mut joined = Vec::new();
-            for (uid, address) in changed {
-                let new = address.map(|address| directory.memberships(filter, &uid, address)).unwrap_or_default();
-                let old = memberships.remove(&uid).unwrap_or_default();
+            let pods = changed_pods.into_iter().map(|(uid, address)| {
+                (address.map(|address| directory.memberships(filter, &uid, address)), Holder::Pod(uid))
+            });
+            let nodes = changed_nodes.into_iter().map(|(name, roster)| {
+                (roster.map(|roster| directory.of_node(filter, &self.ranges, &roster)), Holder::OtherNode(name))
+            });
+            for (new, holder) in pods.chain(nodes) {
+                let (old, new) = (memberships.remove(&holder).unwrap_or_default(), new.unwrap_or_default());
                 old.difference(&new).for_each(|membership| membership.remove(&mut transaction));
                 joined.extend(new.difference(&old).cloned());
-                memberships.extend(address.map(|_| (uid, new)));
+                memberships.extend((!new.is_empty()).then_some((holder, new)));
             }
             joined.iter().for_each(|membership| membership.add(&mut transaction));
         }
@@ -149,6 +176,18 @@ impl Enforcer {
         let changed = mem::take(changed_pods);
         let uids = if all { addresses.keys().cloned().collect() } else { changed };
         uids.into_iter().map(|uid| (uid.clone(), addresses.get(&uid).copied())).collect()
+    }
+
+    fn take_changed_nodes(&self, all: bool) -> Vec<(Str, Option<Arc<Roster>>)> {
+        let changed = mem::take(&mut self.wanted.lock().changed_nodes);
+        let Some(rosters) = self.rosters.get() else { return Vec::new() };
+        let names =
+            if all { rosters.all().iter().map(|roster| roster.metadata.name.clone()).collect() } else { changed };
+        let is_other = |roster: &Arc<Roster>| self.ranges.is_another_nodes(roster.data.range);
+        names
+            .into_iter()
+            .map(|name| (name.clone(), rosters.named(crate::ROSTER_NAMESPACE, &name).filter(is_other)))
+            .collect()
     }
 
     fn open_directory(&self, context: &Context) -> Directory {
@@ -179,18 +218,32 @@ impl Directory {
         filter.as_peer(address, facts).chain(filter.as_subject(address, facts.meta)).collect()
     }
 
-    fn built_in(&self, filter: &Filter, ranges: &Ranges) -> impl Iterator<Item = Membership> {
-        let namespace = self.namespaces.named("", SYSTEM_NAMESPACE).unwrap_or_default();
-        let mut memberships = Vec::new();
-        for (address, app, spec) in [
-            (ranges.gateway(), "kube-dns", crate::dns::as_pod()),
-            (ranges.ingress(), "coracle-ingress", Default::default()),
-        ] {
-            let labels = Labels::from_iter([("k8s-app", app)]);
-            let meta = Meta { namespace: SYSTEM_NAMESPACE.into(), labels, ..Meta::default() };
-            let facts = PodFacts { meta: &meta, spec: &spec, namespace_labels: &namespace.metadata.labels };
-            memberships.extend(filter.as_peer(address, facts));
-        }
-        memberships.into_iter()
+    fn of_node(&self, filter: &Filter, ranges: &Ranges, roster: &Roster) -> BTreeSet<Membership> {
+        let pods = roster.data.pods.iter();
+        let pods =
+            pods.flat_map(|pod| self.as_peer(filter, pod.address, &pod.namespace, pod.labels.clone(), &pod.spec));
+        pods.chain(self.built_in(filter, &ranges.with_own(roster.data.range), false)).collect()
+    }
+
+    /// Another node's gateway is not its DNS server to us, but the source of what enters the cluster there.
+    fn built_in(&self, filter: &Filter, ranges: &Ranges, is_own: bool) -> impl Iterator<Item = Membership> {
+        let as_pod = |address, app, spec| {
+            self.as_peer(filter, address, SYSTEM_NAMESPACE, Labels::from_iter([("k8s-app", app)]), &spec)
+        };
+        let dns = is_own.then(|| as_pod(ranges.gateway(), "kube-dns", crate::dns::as_pod()));
+        as_pod(ranges.ingress(), "coracle-ingress", Spec::default()).into_iter().chain(dns.unwrap_or_default())
+    }
+
+    fn as_peer(
+        &self,
+        filter: &Filter,
+        address: Ipv4Addr,
+        namespace: &str,
+        labels: Labels,
+        spec: &Spec,
+    ) -> Vec<Membership> {
+        let Some(found) = self.namespaces.named("", namespace) else { return Vec::new() };
+        let meta = Meta { namespace: namespace.into(), labels, ..Meta::default() };
+        filter.as_peer(address, PodFacts { meta: &meta, spec, namespace_labels: &found.metadata.labels }).collect()
     }
 }

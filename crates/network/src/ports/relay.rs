@@ -50,7 +50,7 @@ impl Ports {
     }
 
     fn admit(&self, relay: &Relay, client: Ipv4Addr) -> io::Result<Origin> {
-        let seen_as = if client.is_loopback() { self.ranges.node() } else { client };
+        let seen_as = if client.is_loopback() { self.ranges.internal_ip() } else { client };
         let is_listed = relay.sources.as_ref().is_none_or(|ranges| ranges.iter().any(|range| range.contains(&seen_as)));
         // What comes from the gateway was relayed already, and would go round for ever.
         if is_listed && client != self.ranges.gateway() {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use coracle_client::{Context, Index, Next, PatchKind, Queue};
 use coracle_model::resource::SERVICES;
 use coracle_model::service::Service;
-use ipnet::Ipv4Net;
 use serde_json::json;
 
 use crate::Ranges;
@@ -23,7 +22,7 @@ pub async fn assign_addresses(context: Context, ranges: Ranges) {
         let (service, context, holders) = (services.get(&key), shared.clone(), holders.clone());
         async move {
             let Some(service) = service.filter(|service| is_ours(service)) else { return Ok(Next::Idle) };
-            assign(&context, &holders, ranges.load_balancers(), service).await
+            assign(&context, &holders, ranges, service).await
         }
     };
     // With one worker, each choice sees the one before.
@@ -33,12 +32,13 @@ pub async fn assign_addresses(context: Context, ranges: Ranges) {
 async fn assign(
     context: &Context,
     holders: &Index<Service>,
-    range: Ipv4Net,
+    ranges: Ranges,
     service: Arc<Service>,
 ) -> anyhow::Result<Next> {
-    let meta = &service.metadata;
+    let (meta, range) = (&service.metadata, ranges.load_balancers());
     let is_free = |address: &Ipv4Addr| {
         range.contains(address)
+            && !(ranges.has_foreign_pods() && ranges.own().contains(address))
             && holders.get(&address.to_string()).iter().all(|holder| holder.metadata.uid == meta.uid)
     };
     let (asked, current) = (&service.spec.load_balancer_ip, service.status.addresses().next());

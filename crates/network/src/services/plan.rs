@@ -65,17 +65,29 @@ pub fn plan(service: &Service, slices: &[Arc<EndpointSlice>], config: &Config) -
         let at = |address, number| Frontend::new(address, number, Protocol::from_name(&port.protocol));
         let target = |policy: &str| {
             let only_node = (policy == "Local").then_some(config.node_name.as_str());
-            let backends = backends(slices.iter().map(Arc::as_ref), port, only_node);
+            let mut backends = backends(slices.iter().map(Arc::as_ref), port, only_node);
+            if cluster_ip == ranges.dns_service() && config.has(Feature::Dns) {
+                let built_in = backends.iter_mut().filter(|backend| *backend.ip() == ranges.dns_endpoint());
+                built_in.for_each(|backend| backend.set_ip(ranges.gateway()));
+            }
             Target { backends, affinity_seconds: service.affinity_seconds(), ..Target::default() }
         };
         let internal = at(cluster_ip, port.port);
         plan.frontends.insert(internal, target(&spec.internal_traffic_policy));
         let external = || target(&spec.external_traffic_policy);
-        for address in &external_ips {
-            plan.frontends.insert(at(*address, port.port), Target { from_host: Some(internal.address), ..external() });
-        }
+        let mut from_host = Some(internal.address);
         if port.node_port != 0 {
             plan.publish(at(ranges.node(), port.node_port), external(), true);
+            if let Some(underlay) = ranges.underlay() {
+                // The kernel carries these, so they answer while the daemon is stopped.
+                let entrance = at(ranges.gateway(), port.node_port);
+                from_host = Some(entrance.address);
+                plan.frontends.insert(entrance, external());
+                plan.frontends.insert(at(underlay.address, port.node_port), Target { from_host, ..external() });
+            }
+        }
+        for address in &external_ips {
+            plan.frontends.insert(at(*address, port.port), Target { from_host, ..external() });
         }
         for address in &balancers {
             let target = Target { sources: source_ranges(service), ..external() };

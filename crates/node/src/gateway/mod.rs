@@ -1,5 +1,7 @@
 //! Serves the kubelet's HTTP paths to the API: logs, streams and stats.
 
+mod folders;
+mod listener;
 mod logs;
 mod stats;
 mod streams;
@@ -13,6 +15,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Request, Response};
+pub use listener::PORT as NODE_PORT;
 use serde_json::{Value, json};
 pub use stats::CpuHistory;
 
@@ -47,6 +50,10 @@ impl NodeGateway for Nodes {
             None => std::future::ready(Err(Status::unavailable(format!("no kubelet runs node {node:?}")))).boxed(),
         }
     }
+
+    fn reaches(&self, node: &str) -> bool {
+        self.by_name.get().is_some_and(|nodes| nodes.contains_key(node))
+    }
 }
 
 async fn route(node: &Node, request: Request<Body>) -> Answer {
@@ -70,6 +77,7 @@ async fn route(node: &Node, request: Request<Body>) -> Answer {
                 json!({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": items}).to_string(),
             ))
         }
+        ["volumes", volume] => folders::serve(node, request.into_parts().0.method, volume).await,
         ["healthz"] => Ok(respond("text/plain", "ok".into())),
         _ => Err(Status::new(404, "NotFound", format!("the node does not serve {}", uri.path()))),
     }

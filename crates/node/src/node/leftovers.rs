@@ -30,7 +30,10 @@ pub async fn adopt(node: &Arc<Node>) -> anyhow::Result<()> {
         }
     }
     for uid in node.network.attached().iter().filter(|uid| !found.contains_key(uid.as_str())) {
-        node.network.detach(uid).await?;
+        node.network
+            .detach(uid)
+            .await
+            .unwrap_or_else(|error| tracing::warn!("unlinking a pod of an earlier run: {error}"));
     }
     // Before any pod starts, so that a container never runs beside its own successor.
     for removed in futures::future::join_all(unwanted.iter().map(|id| node.runtime.remove_sandbox(id))).await {

@@ -5,6 +5,7 @@ mod host;
 mod identity;
 pub mod leftovers;
 pub mod machine;
+pub mod range;
 pub mod registration;
 
 use std::sync::Arc;
@@ -74,6 +75,12 @@ impl Node {
     /// Includes resources that others have added to the Node.
     pub fn allocatable(&self) -> Resources {
         self.view().map_or_else(|| Resources::from(&self.identity.allocatable), |view| view.status.allocatable.clone())
+    }
+
+    /// Why pods that need a network cannot start, in upstream's words.
+    pub fn network_fault(&self) -> Option<String> {
+        let state = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady";
+        self.network.fault().map(|fault| format!("{state} message:Network plugin returns error: {fault}"))
     }
 
     pub fn record(&self, object: ObjectRef, warning: bool, reason: &str, message: impl Into<String>) {

@@ -56,6 +56,9 @@ async fn register(node: Arc<Node>, owner: Client) -> anyhow::Result<u64> {
     let (identity, old) = (&node.identity, node.view());
     let mut status = identity.status(&*node.runtime, node.host.is_some());
     status["conditions"] = json!(conditions(&node, old.as_deref()));
+    if node.host.is_some() && node.cluster.ranges.underlay().is_some() {
+        status["daemonEndpoints"] = json!({"kubeletEndpoint": {"Port": crate::NODE_PORT}});
+    }
     let written = async {
         let Some(old) = old else {
             let metadata = json!({"name": identity.name, "labels": identity.labels});
@@ -67,7 +70,11 @@ async fn register(node: Arc<Node>, owner: Client) -> anyhow::Result<u64> {
         };
         let others = old.spec.taints.iter().filter(|taint| taint.key != SIMULATED);
         let taints: Vec<_> = others.chain(&identity.taint).collect();
-        let patch = json!({"metadata": {"labels": identity.labels}, "spec": {"taints": taints}});
+        let mut patch = json!({"metadata": {"labels": identity.labels}});
+        // A joined node may not write taints, and others change them as it starts.
+        if !taints.iter().copied().eq(&old.spec.taints) {
+            patch["spec"] = json!({"taints": taints});
+        }
         let labelled = owner.patch(NODES, &old.metadata.key(), PatchKind::Merge, patch).await?;
         anyhow::Ok(write_status(&node, status).await?.max(labelled.revision))
     };
@@ -95,7 +102,10 @@ fn conditions(node: &Node, old: Option<&NodeView>) -> Vec<Condition> {
             now,
         )
     });
-    let ready = Condition::new("Ready", true, "KubeletReady", "kubelet is posting ready status", now);
+    let ready = match node.network_fault() {
+        Some(fault) => Condition::new("Ready", false, "KubeletNotReady", fault, now),
+        None => Condition::new("Ready", true, "KubeletReady", "kubelet is posting ready status", now),
+    };
     let dated = |condition: Condition| {
         let same = old.and_then(|old| old.condition(&condition.kind)).filter(|old| old.status == condition.status);
         let last_transition_time = same.map_or(Some(now), |same| same.last_transition_time);

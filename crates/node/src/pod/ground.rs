@@ -37,7 +37,10 @@ pub async fn prepare(
     };
     let (linked, mounted) = tokio::join!(linked, volume::set_up(&handle, &pod, is_first));
     if let Err(error) = &linked {
-        handle.note("", true, "FailedCreatePodSandBox", format!("Failed to create pod sandbox: {error:#}"));
+        match handle.node.network_fault().filter(|_| !pod.spec.host_network) {
+            Some(fault) => handle.note("", true, "NetworkNotReady", format!("network is not ready: {fault}")),
+            None => handle.note("", true, "FailedCreatePodSandBox", format!("Failed to create pod sandbox: {error:#}")),
+        }
     }
     let ready = linked.is_ok() && mounted.is_complete;
     Outcome::Prepared { sandbox, ip: linked.ok(), ready, renew_at: mounted.renew_at }
@@ -56,8 +59,13 @@ async fn link(handle: &Handle, pod: &Pod, sandbox: &mut Option<SandboxRef>) -> a
         node.identity.address
     } else {
         let network_namespace = sandbox.network_namespace.clone().map(Into::into).unwrap_or_default();
-        let attachment =
-            Attachment { uid: pod.metadata.uid.to_string(), network_namespace, host_ports: host_ports(pod)? };
+        let attachment = Attachment {
+            uid: pod.metadata.uid.to_string(),
+            key: handle.view().metadata.key(),
+            address: None,
+            network_namespace,
+            host_ports: host_ports(pod)?,
+        };
         node.network.attach(&attachment).await?.into()
     };
     etc::write(node, pod, ip).await?;

@@ -1,0 +1,104 @@
+//! `coracle join`: runs a worker, which is a node and its network with no API of its own.
+
+mod enrol;
+mod membership;
+mod worker;
+
+use std::net::SocketAddrV4;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Parser};
+use coracle_auth::nodes::JoinToken;
+use coracle_client::tls;
+use coracle_model::ObjectKey;
+use coracle_model::service::{EndpointSlice, ServicePort, backends};
+
+use self::membership::Membership;
+use crate::folder::{Folder, Location};
+use crate::up::{self, Machine};
+
+#[derive(Args)]
+#[group(id = "join")]
+pub struct Options {
+    /// A server, such as https://10.0.0.5:6443. Later starts remember it
+    #[arg(value_parser = server_url)]
+    url: Option<String>,
+    /// From `coracle token create`. Only the first start needs it
+    #[arg(long, env = "CORACLE_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    #[command(flatten)]
+    location: Location,
+    /// The name of this machine's Node, fixed at the first start [default: the host name]
+    #[arg(long, value_name = "NAME")]
+    node_name: Option<String>,
+    #[command(flatten)]
+    machines: up::machines::Flags,
+    #[command(flatten, next_help_heading = "Node")]
+    node: coracle_node::Flags,
+    #[command(flatten)]
+    registries: crate::image::Registries,
+}
+
+fn server_url(text: &str) -> Result<String, &'static str> {
+    let url = url::Url::parse(&if text.contains("://") { text.into() } else { format!("https://{text}") }).ok();
+    let url = url.filter(|url| url.scheme() == "https" && url.path() == "/" && url.username().is_empty());
+    url.map(|url| url.origin().ascii_serialization()).ok_or("give it as https://ADDRESS:PORT")
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let Options { url, token, location, node_name, machines, node, registries } = options;
+    // clap would quote the token in its message.
+    let token = token.map(|text| JoinToken::parse(&text).context("--token is not one from `coracle token create`"));
+    let token = token.transpose()?;
+    ensure!(!node.simulates(), "only a server runs simulated nodes: pass --simulated-nodes to `coracle up`");
+    ensure!(coracle_runtime::owns_network(), up::machines::NEEDS_ROOT);
+    let folder = Folder::create(&location.path()?)?;
+    let path = folder.path().display();
+    ensure!(!folder.settings().exists(), "{path} holds a server: choose another --name or --data-dir");
+    let machines = up::machines::Flags { host_network: true, ..machines };
+    let options = up::Options { location, node_name, machines, node, registries, ..up::Options::parse_from(["up"]) };
+    let prepare = || Ok((Machine::enter(&folder)?, options));
+    up::as_daemon(&folder, None, true, prepare, async |(machine, options)| {
+        let membership = membership(&folder, &options, url, token).await?;
+        worker::run(&folder, options, machine, membership).await
+    })
+}
+
+async fn membership(
+    folder: &Folder,
+    options: &up::Options,
+    url: Option<String>,
+    token: Option<JoinToken>,
+) -> Result<Membership> {
+    let stored = Membership::stored(folder)?.filter(|stored| stored.certificate.is_some());
+    let node_name = up::node_name(options, stored.as_ref().map(|stored| stored.node_name.clone()))?;
+    let Some(mut stored) = stored else {
+        let (url, token) =
+            url.zip(token).context("this machine has not joined yet: pass a server's URL and --token")?;
+        return enrol::with_token(folder, &url, &token, node_name).await;
+    };
+    let authority = tls::certificates(stored.authority.as_bytes())?;
+    ensure!(
+        token.is_none_or(|token| token.pinned(&authority).is_some()),
+        "this machine has joined another cluster: run `coracle down --purge` first"
+    );
+    stored.prefer(Vec::from_iter(url));
+    Ok(stored)
+}
+
+/// Keeps a server from starting in a worker's folder.
+pub fn refuse_worker(folder: &Folder) -> Result<()> {
+    let is_workers = Membership::stored(folder)?.is_some_and(|stored| stored.certificate.is_some());
+    ensure!(!is_workers, "{} holds a worker: start it with `coracle join`", folder.path().display());
+    Ok(())
+}
+
+/// The EndpointSlice that lists the live servers.
+pub fn api_slice() -> ObjectKey {
+    ObjectKey::new("default", "kubernetes")
+}
+
+pub fn servers_in(slice: &EndpointSlice) -> Vec<SocketAddrV4> {
+    let port = ServicePort { name: "https".into(), protocol: "TCP".into(), ..ServicePort::default() };
+    backends([slice].into_iter(), &port, None)
+}

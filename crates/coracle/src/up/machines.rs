@@ -1,0 +1,169 @@
+//! What a cluster of several machines needs beyond one: its flags, its loops, and the rights of those who join.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use coracle_auth::Credential;
+use coracle_auth::nodes::{JOINERS, node_server};
+use coracle_client::{Client, PatchKind, Request, Verb};
+use coracle_model::resource::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CONFIG_MAPS, ROLE_BINDINGS, ROLES};
+use coracle_model::{ObjectKey, Resource, Status};
+use coracle_network::{Feature, ROSTER_NAMESPACE, Ranges, Underlay};
+use coracle_node::{NODE_PORT, Nodes};
+use futures::future::try_join_all;
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Options;
+use super::loops::Job;
+
+/// The names of the loops below, for `--disable`.
+pub const LOOPS: [&str; 2] = ["nodeipam", "node-rosters"];
+const DESCRIPTION: (&str, &str) = ("kube-system", "coracle-cluster");
+pub const NEEDS_ROOT: &str =
+    "a node among several machines, or with CNI plug-ins, changes the host's network: run as root";
+const NODES: &str = "system:nodes";
+
+#[derive(clap::Args, Clone, Default)]
+#[group(id = "machines")]
+#[command(next_help_heading = "Several machines")]
+pub struct Flags {
+    /// Serve on this machine's own address, so that others can join. Implies --expose; always on for a worker
+    #[arg(long)]
+    pub host_network: bool,
+    /// The address at which other machines reach this one. Implies --host-network [default: that of the default route]
+    #[arg(long, value_name = "ADDRESS", alias = "advertise-address")]
+    pub node_ip: Option<Ipv4Addr>,
+    /// Link pods by the first CNI configuration in this folder. Implies --host-network
+    #[arg(long, value_name = "DIR")]
+    pub cni_conf_dir: Option<PathBuf>,
+    /// The folders of the CNI plug-ins [default: /opt/cni/bin,/usr/lib/cni]
+    #[arg(long, value_name = "DIRS", value_delimiter = ',', requires = "cni_conf_dir")]
+    pub cni_bin_dir: Vec<PathBuf>,
+}
+
+/// Adds this machine's place to the cluster's ranges, if it is one of several. `peer` is a server that it must reach.
+pub fn place(options: &Options, ranges: Ranges, peer: Option<Ipv4Addr>) -> Result<Ranges> {
+    let (flags, has_foreign_pods) = (&options.machines, super::machine::has_foreign_pods(options));
+    if !flags.host_network && flags.node_ip.is_none() && !has_foreign_pods {
+        return Ok(ranges);
+    }
+    ensure!(!options.has_local_node() || coracle_runtime::owns_network(), NEEDS_ROOT);
+    Ok(ranges.among_machines(Underlay::find(flags.node_ip, peer)?, has_foreign_pods))
+}
+
+/// The network's loops of which a cluster needs one each.
+pub fn jobs(options: &Options, ranges: Ranges) -> Vec<Job> {
+    if ranges.underlay().is_none() {
+        return Vec::new();
+    }
+    let [ipam, rosters] = LOOPS;
+    let mut jobs = vec![
+        Job::new(ipam, "node-ranges", "cidrAllocator", move |context| coracle_network::assign_ranges(context, ranges)),
+        Job::new(rosters, rosters, rosters, coracle_network::publish_rosters),
+    ];
+    let [balancer, dns] = [Feature::LoadBalancer, Feature::Dns].map(Feature::name);
+    if !options.disables(balancer) {
+        let assign = move |context| coracle_network::assign_addresses(context, ranges);
+        jobs.push(Job::new("load-balancer-addresses", balancer, balancer, assign));
+    }
+    if !options.disables(dns) {
+        jobs.push(Job::new("dns-service", dns, dns, move |context| coracle_network::keep_dns_service(context, ranges)));
+    }
+    jobs
+}
+
+/// Lets the API servers reach this machine's node.
+pub fn serve_node(
+    nodes: &Arc<Nodes>,
+    name: &str,
+    ranges: Ranges,
+    authority: &str,
+    credential: impl Fn() -> Result<Credential> + Send + Sync + 'static,
+) -> Result<()> {
+    let Some(Underlay { address, .. }) = ranges.underlay() else { return Ok(()) };
+    let listen = || {
+        let listener = std::net::TcpListener::bind((address, NODE_PORT))?;
+        listener.set_nonblocking(true)?;
+        tokio::net::TcpListener::from_std(listener)
+    };
+    let listener =
+        listen().with_context(|| format!("listening on {address}:{NODE_PORT}, which one node per machine can"))?;
+    tokio::spawn(nodes.clone().listen(name.into(), listener, node_server(authority, credential)?));
+    Ok(())
+}
+
+/// What a worker must know of the cluster. Only a server with `--host-network` stores it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Description {
+    pub pod_cidr: Ipv4Net,
+    pub service_cidr: Ipv4Net,
+    /// Parts of the network, with commas between them.
+    pub disabled: String,
+}
+
+impl Description {
+    pub async fn read(client: &Client) -> Result<Option<Self>, Status> {
+        #[derive(Deserialize)]
+        struct Stored {
+            data: Description,
+        }
+        let stored = client.get_if_exists::<Stored>(CONFIG_MAPS, &ObjectKey::new(DESCRIPTION.0, DESCRIPTION.1)).await?;
+        Ok(stored.map(|stored| stored.data))
+    }
+}
+
+/// Stores the cluster's description, and the rights that joining and a node's network need.
+pub async fn welcome(admin: &Client, options: &Options, ranges: Ranges) -> Result<()> {
+    if ranges.underlay().is_none() {
+        return Ok(());
+    }
+    let disabled: Vec<_> = Feature::ALL.map(Feature::name).into_iter().filter(|name| options.disables(name)).collect();
+    let description =
+        Description { pod_cidr: ranges.pods(), service_cidr: ranges.services(), disabled: disabled.join(",") };
+    let rule = |verbs: &[&str], group, resource| json!({"verbs": verbs, "apiGroups": [group], "resources": [resource]});
+    let follow = |group, resource| rule(&["list", "watch"], group, resource);
+    let request = |resource| rule(&["create"], "certificates.k8s.io", resource);
+    let mut describing = rule(&["get"], "", "configmaps");
+    describing["resourceNames"] = json!([DESCRIPTION.1]);
+    let joining = [
+        rule(&["create", "get", "list", "watch"], "certificates.k8s.io", "certificatesigningrequests"),
+        request("certificatesigningrequests/nodeclient"),
+    ];
+    let working = [
+        request("certificatesigningrequests/selfnodeclient"),
+        follow("discovery.k8s.io", "endpointslices"),
+        follow("networking.k8s.io", "networkpolicies"),
+        follow("", "namespaces"),
+    ];
+    let grants = [
+        grant("", "coracle:join", JOINERS, &joining),
+        grant("", "coracle:node", NODES, &working),
+        grant(ROSTER_NAMESPACE, "coracle:node", NODES, &[follow("", "configmaps")]),
+        grant(DESCRIPTION.0, "coracle:node", NODES, &[describing]),
+    ];
+    let described = apply(CONFIG_MAPS, DESCRIPTION.0, DESCRIPTION.1, json!({"data": description}));
+    let writes = grants.into_iter().flatten().chain([described]).map(|request| admin.call(request));
+    try_join_all(writes).await.map(drop).context("preparing for other machines")
+}
+
+fn grant(namespace: &str, name: &str, group: &str, rules: &[Value]) -> [Request; 2] {
+    let (roles, bindings) =
+        if namespace.is_empty() { (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS) } else { (ROLES, ROLE_BINDINGS) };
+    let binding = json!({
+        "roleRef": {"apiGroup": roles.group, "kind": roles.kind, "name": name},
+        "subjects": [{"apiGroup": roles.group, "kind": "Group", "name": group}],
+    });
+    [apply(roles, namespace, name, json!({"rules": rules})), apply(bindings, namespace, name, binding)]
+}
+
+fn apply(resource: &Resource, namespace: &str, name: &str, mut object: Value) -> Request {
+    (object["apiVersion"], object["kind"]) = (json!(resource.api_version()), json!(resource.kind));
+    object["metadata"] = json!({"name": name});
+    let request = Request::new(Verb::Patch(PatchKind::Apply), resource, namespace, name);
+    request.param("fieldManager", "coracle").param("force", "true").body(object)
+}
