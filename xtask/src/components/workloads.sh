@@ -50,6 +50,8 @@ expect ^db-0$ k exec db-0 -- hostname
 expect ^typed$ bash -c 'echo typed | kubectl --namespace shop exec -i db-0 -- cat'
 expect ^db-0$ env KUBECTL_REMOTE_COMMAND_WEBSOCKETS=false kubectl --namespace shop exec db-0 -- hostname
 expect nodeName kubectl get --raw "/api/v1/nodes/$(hostname)/proxy/stats/summary"
+expect "web-.*Mi" k top pods
+expect "%" kubectl top nodes
 expect ^web- kubectl get --raw /api/v1/namespaces/shop/services/web:80/proxy/
 kubectl --namespace shop port-forward deployment/web 8888:8080 >/dev/null &
 expect ^web- curl -sm2 127.0.0.1:8888
