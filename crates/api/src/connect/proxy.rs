@@ -1,5 +1,7 @@
 //! `pods/proxy`, `services/proxy` and `nodes/proxy`.
 
+mod links;
+
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, LazyLock};
 
@@ -8,8 +10,8 @@ use coracle_model::json::Read;
 use coracle_model::service::{EndpointSlice, SERVICE_NAME_LABEL, Service, ServicePort, backends};
 use coracle_model::{Status, resource};
 use coracle_store::{Key, Scope};
-use http::header::{self, HeaderValue};
-use http::{Method, Request, Response, Uri};
+use http::uri::Authority;
+use http::{Method, Request, Response, header};
 use serde_json::{Value, json};
 
 use super::upstream::{self, Tls};
@@ -75,9 +77,9 @@ pub(super) async fn serve(
     let tls = secure.then(|| Tls { config: ANY_SERVER.clone(), name: address.ip().into() });
     let mut response = upstream::send(address, tls, Some(exchange.connection.remote.ip()), request).await?;
     if let Some(location) = relocate(header_text(response.headers(), header::LOCATION), address, prefix) {
-        response.headers_mut().insert(header::LOCATION, location);
+        response.headers_mut().insert(header::LOCATION, location.try_into().map_err(Status::internal)?);
     }
-    Ok(response)
+    links::rewrite(response, |link| relocate(link, address, prefix)).await
 }
 
 fn pod_ip(pod: &Value) -> Option<IpAddr> {
@@ -130,10 +132,14 @@ pub(crate) fn service_endpoints(
     Ok(found.into_iter().map(SocketAddr::V4).filter(|endpoint| is_routable(endpoint.ip())).collect())
 }
 
-/// A redirect to the pod's own paths, made to go through the proxy again.
-fn relocate(location: &str, backend: SocketAddr, prefix: &str) -> Option<HeaderValue> {
-    let uri: Uri = location.parse().ok().filter(|_| !location.starts_with("//"))?;
-    let is_own = uri.host().is_none_or(|host| host == backend.ip().to_string());
-    let path = uri.path_and_query()?.as_str();
-    (is_own && path.starts_with('/') && !path.starts_with(prefix)).then(|| format!("{prefix}{path}").try_into().ok())?
+/// A redirect or link to the pod's own paths, made to go through the proxy again.
+fn relocate(link: &str, backend: SocketAddr, prefix: &str) -> Option<String> {
+    let path = match link.split_once("://").filter(|(scheme, _)| ["http", "https"].contains(scheme)) {
+        Some((_, rest)) => {
+            let (authority, path) = rest.split_at(rest.find('/')?);
+            (authority.parse::<Authority>().ok()?.host() == backend.ip().to_string()).then_some(path)?
+        }
+        None => link,
+    };
+    (path.starts_with('/') && !path.starts_with("//") && !path.starts_with(prefix)).then(|| format!("{prefix}{path}"))
 }
