@@ -49,6 +49,7 @@ pub struct Conflict {
 pub enum Finding {
     Unknown { path: String, nearest: Option<String> },
     Duplicate { path: String },
+    DuplicateInYaml { line: usize, key: String },
 }
 
 impl Finding {
@@ -58,7 +59,7 @@ impl Finding {
             Self::Unknown { path, nearest } => {
                 format!(".{path}: field not declared in schema{}", hint(nearest.as_deref()))
             }
-            Self::Duplicate { .. } => self.to_string(),
+            Self::Duplicate { .. } | Self::DuplicateInYaml { .. } => self.to_string(),
         }
     }
 }
@@ -72,6 +73,7 @@ impl fmt::Display for Finding {
         match self {
             Self::Unknown { path, nearest } => write!(out, "unknown field {path:?}{}", hint(nearest.as_deref())),
             Self::Duplicate { path } => write!(out, "duplicate field {path:?}"),
+            Self::DuplicateInYaml { line, key } => write!(out, "line {line}: key {key:?} already set in map"),
         }
     }
 }

@@ -3,6 +3,8 @@
 use coracle_model::Status;
 use coracle_schema::Format;
 
+use crate::served::Served;
+
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const YAML: &str = "application/yaml";
 pub(crate) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
@@ -55,14 +57,17 @@ pub(crate) fn ranked(accept: &str) -> Vec<MediaType<'_>> {
     types
 }
 
-pub(crate) fn negotiate(accept: &str, has_protobuf: bool, is_watch: bool) -> Result<(Format, Shape), Status> {
+pub(crate) fn negotiate(accept: &str, served: &Served, is_watch: bool) -> Result<(Format, Shape), Status> {
     if accept.is_empty() || accept == JSON {
         return Ok((Format::Json, Shape::Whole));
     }
+    // A review is never stored, and has no columns.
+    let (has_protobuf, has_table) = (served.is_builtin(), served.kind.verbs != ["create"]);
     let offer = |media: MediaType| {
         let format = media.format().or(matches!(media.name(), "*/*" | "application/*").then_some(Format::Json))?;
         let shape = media.shape()?;
         let is_served = match (format, shape) {
+            (_, Shape::Table(_)) if !has_table => false,
             (Format::Protobuf, Shape::Whole) => has_protobuf,
             (Format::Protobuf, shape) => shape == Shape::Metadata("v1"),
             (Format::Yaml, _) => !is_watch,

@@ -45,7 +45,7 @@ impl Renderer {
         params: &Params,
         is_watch: bool,
     ) -> Result<Self, Status> {
-        let (format, shape) = accept::negotiate(accept, served.is_builtin(), is_watch)?;
+        let (format, shape) = accept::negotiate(accept, served, is_watch)?;
         let is_person = ["curl", "Wget", "Mozilla"].contains(&agent);
         let pretty = !is_watch && params.flag("pretty").unwrap_or(is_person);
         Ok(Self { served: served.clone(), format, shape, include: Include::of(params)?, pretty })

@@ -58,7 +58,7 @@ impl Parser<'_> {
                 Entry::Vacant(entry) => _ = entry.insert(value),
                 Entry::Occupied(mut entry) => {
                     entry.insert(value);
-                    note_duplicate(&mut self.findings, &path.key(entry.key()));
+                    note(&mut self.findings, || Finding::Duplicate { path: path.key(entry.key()).to_string() });
                 }
             }
         }
@@ -74,9 +74,9 @@ impl Parser<'_> {
     }
 }
 
-pub(super) fn note_duplicate(findings: &mut Vec<Finding>, path: &Path) {
+pub(super) fn note(findings: &mut Vec<Finding>, finding: impl FnOnce() -> Finding) {
     if findings.len() < MAX_FINDINGS {
-        findings.push(Finding::Duplicate { path: path.to_string() });
+        findings.push(finding());
     }
 }
 

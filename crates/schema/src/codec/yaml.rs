@@ -92,6 +92,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Decoded, Error> {
         anchors: HashMap::default(),
         growth: Growth::new("document contains excessive aliasing: its anchors and aliases"),
         findings: Vec::new(),
+        line: 0,
     };
     let value = loop {
         match reader.next()? {
@@ -108,12 +109,16 @@ struct Reader<'a> {
     anchors: HashMap<usize, Value>,
     growth: Growth,
     findings: Vec<Finding>,
+    /// Where the last event began.
+    line: usize,
 }
 
 impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<Event<'a>, Error> {
         let event = self.events.next_event().ok_or_else(|| malformed("unexpected end of the document"))?;
-        event.map(|(event, _)| event).map_err(malformed)
+        let (event, span) = event.map_err(malformed)?;
+        self.line = span.start.line();
+        Ok(event)
     }
 
     fn node(&mut self, event: Event, path: &Path, depth: usize) -> Result<Value, Error> {
@@ -157,6 +162,7 @@ impl<'a> Reader<'a> {
             if matches!(event, Event::MappingEnd { .. }) {
                 return Ok(Value::Object(members));
             }
+            let line = self.line;
             let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = match self.node(event, path, depth)? {
                 Value::String(key) => key,
@@ -178,7 +184,7 @@ impl<'a> Reader<'a> {
                 continue;
             }
             if members.contains_key(&key) && !merged.remove(&key) {
-                json::note_duplicate(&mut self.findings, &path.key(&key));
+                json::note(&mut self.findings, || Finding::DuplicateInYaml { line, key: key.clone() });
             }
             members.insert(key, value);
         }

@@ -44,13 +44,21 @@ fn names_the_field_that_has_the_wrong_type() {
 
 #[test]
 fn finds_unknown_and_duplicate_fields() {
-    for (format, body) in [
-        (Format::Json, r#"{"spec": {"replica": 1, "paused": false, "paused": true}}"#),
-        (Format::Yaml, "spec:\n  replica: 1\n  paused: no\n  paused: yes\n"),
+    for (format, body, duplicate) in [
+        (
+            Format::Json,
+            r#"{"spec": {"replica": 1, "paused": false, "paused": true}}"#,
+            r#"duplicate field "spec.paused""#,
+        ),
+        (
+            Format::Yaml,
+            "spec:\n  replica: 1\n  paused: no\n  paused: yes\n",
+            r#"line 4: key "paused" already set in map"#,
+        ),
     ] {
         let decoded = decode(format, body.as_bytes(), &deployment()).unwrap();
         assert_eq!((decoded.value["spec"].get("replica"), &decoded.value["spec"]["paused"]), (None, &json!(true)));
-        let lines = [r#"duplicate field "spec.paused""#, r#"unknown field "spec.replica" (did you mean "replicas"?)"#];
+        let lines = [duplicate, r#"unknown field "spec.replica" (did you mean "replicas"?)"#];
         assert_eq!(FieldValidation::Warn.judge(&decoded.findings).unwrap(), lines);
         assert!(FieldValidation::Ignore.judge(&decoded.findings).unwrap().is_empty());
         let strict = FieldValidation::Strict.judge(&decoded.findings).unwrap_err();
