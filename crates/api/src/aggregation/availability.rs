@@ -10,17 +10,17 @@ use coracle_auth::Credential;
 use coracle_client::{Access, Client, Https, PatchKind, Request, Verb, ignore_not_found};
 use coracle_model::json::Read;
 use coracle_model::service::SERVICE_NAME_LABEL;
-use coracle_model::{Status, Time, User, resource};
+use coracle_model::{Status, Time, resource};
 use coracle_store::{Key, Revision, Scope};
 use futures::future::{FutureExt, join_all, select_all};
 use serde_json::{Value, json};
 
-use super::front_proxy::{FrontProxy, identity};
+use super::front_proxy::{self, FrontProxy};
 use super::{Backend, Remote, Unavailable};
 use crate::connect::proxy::service_endpoints;
 use crate::connect::upstream::Tls;
 use crate::fields::meta;
-use crate::{Api, connect, encoded};
+use crate::{Api, encoded};
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 const LARGEST_DISCOVERY: usize = 8 << 20;
@@ -178,10 +178,7 @@ async fn discover(spec: &Value, host: String, address: SocketAddr, credential: &
     };
     let tls = Tls { config: Arc::new(access.tls().map_err(|cause| refuse(&cause))?), name };
     let path = format!("/apis/{}/{}", spec["group"].text(), spec["version"].text());
-    let mut request = http::Request::get(path).body(coracle_client::full_body("")).map_err(Status::internal)?;
-    *request.headers_mut() = identity(&User::new("system:kube-aggregator", &[User::MASTERS]))?;
-    let response = connect::upstream::send(address, Some(tls.clone()), None, request).await?;
-    let resources = connect::read_json(response, LARGEST_DISCOVERY).await?;
+    let resources = front_proxy::get(address, &tls, &path, LARGEST_DISCOVERY).await?;
     Ok(Backend { address, tls, resources, https: Https::new(&access).map_err(|cause| refuse(&cause))? })
 }
 

@@ -1,14 +1,18 @@
 //! How an aggregated server learns who is calling: this server's certificate, and headers that name the user.
 
+use std::net::SocketAddr;
+
 use coracle_auth::{Authority, Credential, Usage};
 use coracle_client::{Client, PatchKind, Request, Verb};
 use coracle_model::{Status, User, resource};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Api;
+use crate::connect::read_json;
+use crate::connect::upstream::{self, Tls};
 
 const COMMON_NAME: &str = "front-proxy-client";
 const USER: &str = "X-Remote-User";
@@ -72,4 +76,11 @@ pub(super) fn identity(user: &User) -> Result<HeaderMap, Status> {
             .ok_or_else(|| Status::bad_request(format!("the caller's identity does not fit in the header {name}")))?;
     }
     Ok(headers)
+}
+
+/// Reads a JSON document of at most `limit` bytes, in this server's own name.
+pub(super) async fn get(address: SocketAddr, tls: &Tls, path: &str, limit: usize) -> Result<Value, Status> {
+    let mut request = http::Request::get(path).body(coracle_client::full_body("")).map_err(Status::internal)?;
+    *request.headers_mut() = identity(&User::new("system:kube-aggregator", &[User::MASTERS]))?;
+    read_json(upstream::send(address, Some(tls.clone()), None, request).await?, limit).await
 }

@@ -5,6 +5,7 @@ mod front_proxy;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use coracle_client::{Body, Https};
 use coracle_model::{Status, Str, User};
@@ -15,6 +16,9 @@ pub(crate) use availability::keep_current;
 
 use crate::Api;
 use crate::connect::upstream::{self, Tls};
+
+const LARGEST_OPENAPI: usize = 32 << 20;
+const OPENAPI_TIME: Duration = Duration::from_secs(30);
 
 /// A group version that another server answers.
 pub(crate) struct Remote {
@@ -57,6 +61,15 @@ impl Remote {
 
     pub fn resources(&self) -> Result<&Value, Status> {
         self.backend().map(|backend| &backend.resources)
+    }
+
+    /// The server's OpenAPI v3 document for this group version. Its clients need only the right to read `/openapi`.
+    pub async fn openapi(&self) -> Result<Value, Status> {
+        let backend = self.backend()?;
+        let path = format!("/openapi/v3/apis/{}/{}", self.group, self.version);
+        let response = front_proxy::get(backend.address, &backend.tls, &path, LARGEST_OPENAPI);
+        let late = |_| Status::timeout(format_args!("reading {path} from its server"));
+        tokio::time::timeout(OPENAPI_TIME, response).await.map_err(late)?
     }
 
     /// A transport that calls the server on behalf of `user`.

@@ -72,7 +72,7 @@ pub(crate) async fn get(api: &Arc<Api>, path: &str, params: &Params, accept: &st
     match segments[..] {
         ["api" | "apis", ..] => discovery::get(api, &registry, &segments, accept).await,
         ["openapi", "v2"] => openapi::v2(&registry, accept).await,
-        ["openapi", "v3", ref rest @ ..] => openapi::v3(&registry, rest).await,
+        ["openapi", "v3", ref rest @ ..] => openapi::v3(api, &registry, rest).await,
         [endpoint @ ("healthz" | "livez" | "readyz"), ref check @ ..] => {
             health::report(api, endpoint, &check.join("/"), params)
         }

@@ -9,6 +9,7 @@ use serde_json::{Map, json};
 
 use super::discovery::describe_resource;
 use super::{Page, tag_of};
+use crate::Api;
 use crate::registry::{Registry, no_such_resource};
 use crate::render::accept::{JSON, ranked};
 use crate::served::Served;
@@ -25,11 +26,14 @@ pub(super) async fn v2(registry: &Registry, accept: &str) -> Result<Page, Status
     }
 }
 
-pub(super) async fn v3(registry: &Registry, path: &[&str]) -> Result<Page, Status> {
+pub(super) async fn v3(api: &Api, registry: &Registry, path: &[&str]) -> Result<Page, Status> {
     let rows = match *path {
-        [] => return Ok(index(registry)),
+        [] => return Ok(index(api, registry)),
         ["api", version] => described(registry.rows_in("", version)),
-        ["apis", group, version] => described(registry.rows_in(group, version)),
+        ["apis", group, version] => match api.remote(group, version) {
+            Some(remote) => return Ok(Page::json(&remote.openapi().await?).tagged()),
+            None => described(registry.rows_in(group, version)),
+        },
         _ => Vec::new(),
     };
     if rows.is_empty() {
@@ -38,13 +42,18 @@ pub(super) async fn v3(registry: &Registry, path: &[&str]) -> Result<Page, Statu
     document(registry, &path.join("/"), JSON, rows, openapi::v3).await
 }
 
-fn index(registry: &Registry) -> Page {
+fn index(api: &Api, registry: &Registry) -> Page {
     let entries = registry.group_versions().into_iter().filter_map(|(group, version)| {
         let rows = described(registry.rows_in(group, version));
         let path = rows.first()?.resource().group_path();
         Some((path[1..].to_owned(), json!({"serverRelativeURL": format!("/openapi/v3{path}?hash={}", hash(&rows))})))
     });
-    Page::json(&json!({"paths": entries.collect::<Map<_, _>>()})).tagged()
+    let remotes = api.remotes.load();
+    let remotes = remotes.iter().filter(|remote| remote.resources().is_ok()).map(|remote| {
+        let path = format!("apis/{}/{}", remote.group, remote.version);
+        (path.clone(), json!({"serverRelativeURL": format!("/openapi/v3/{path}")}))
+    });
+    Page::json(&json!({"paths": entries.chain(remotes).collect::<Map<_, _>>()})).tagged()
 }
 
 fn described<'a>(rows: impl Iterator<Item = &'a Arc<Served>>) -> Vec<Arc<Served>> {
