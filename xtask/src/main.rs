@@ -2,6 +2,7 @@
 
 mod bench;
 mod components;
+mod conformance;
 mod fields;
 mod fixtures;
 mod qemu;
@@ -18,6 +19,9 @@ enum Task {
     Components(components::Args),
     /// Build the release archive, and run the demo from it
     Release(release::Args),
+    /// Test the behaviours that Kubernetes requires, on a sealed Coracle or any running cluster
+    #[command(disable_help_flag = true)]
+    Conformance(conformance::Args),
     /// Regenerate the field table from an upstream API server
     Fields(fields::Args),
     /// Check the codecs against a folder of upstream's API fixtures
@@ -33,6 +37,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(options) => bench::run(options),
         Task::Components(args) => components::run(&args),
         Task::Release(args) => release::run(&args),
+        Task::Conformance(args) => conformance::run(&args),
         Task::Fields(args) => fields::run(&args),
         Task::Fixtures(args) => fixtures::run(&args),
         Task::Roles(args) => roles::run(&args),

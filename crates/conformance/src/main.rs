@@ -1,0 +1,67 @@
+//! Tests of the behaviours that Kubernetes requires, against any cluster. Under the name `agent`, this program is also
+//! what runs in the tests' pods.
+
+mod agent;
+mod image;
+mod kit;
+mod map;
+mod run;
+mod sealed;
+mod suite;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use crate::suite::Pace;
+
+/// Test the behaviours that Kubernetes 1.34 requires
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask conformance")]
+struct Options {
+    /// Run only the tests whose names contain one of these
+    filters: Vec<String>,
+    /// Test this running cluster, as its administrator, instead of a sealed Coracle
+    #[arg(long)]
+    kubeconfig: Option<PathBuf>,
+    /// Where to push the tests' image with skopeo. The nodes pull it by the same name
+    #[arg(long, default_value = "localhost:5000/conformance", requires = "kubeconfig")]
+    repository: String,
+    /// Leave out the tests that wait for a minute or more
+    #[arg(long)]
+    quick: bool,
+    /// How many tests run at once
+    #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u8).range(1..=64))]
+    jobs: u8,
+    /// Run nothing, and check the map against this list of upstream's test names, one on each line
+    #[arg(long, value_name = "FILE")]
+    names: Option<PathBuf>,
+}
+
+fn main() -> Result<()> {
+    if std::env::args_os().next().is_some_and(|name| PathBuf::from(name).ends_with("agent")) {
+        return agent::Command::parse().run();
+    }
+    let options = Options::parse();
+    if let Some(names) = &options.names {
+        return map::compare(names);
+    }
+    let mut cases = suite::all();
+    cases.retain(|case| options.filters.is_empty() || options.filters.iter().any(|part| case.name.contains(part)));
+    cases.retain(|case| !(options.quick && case.pace == Pace::Slow));
+    ensure!(!cases.is_empty(), "no test's name contains any of {:?}", options.filters);
+
+    let sealed;
+    let kubeconfig = match &options.kubeconfig {
+        Some(given) => given.clone(),
+        None => {
+            sealed = sealed::Sealed::start();
+            sealed.kubeconfig()
+        }
+    };
+    let cluster = kit::Cluster::connect(&kubeconfig, image::push(&options.repository)?)?;
+    let outcomes = run::all(&cluster, cases, options.jobs);
+    // Coracle has every feature that a test can ask for.
+    run::report(&outcomes, options.kubeconfig.is_none())
+}
