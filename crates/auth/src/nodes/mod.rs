@@ -17,7 +17,7 @@ const GROUP: &str = "system:nodes";
 
 /// A new private key, as PEM.
 pub fn new_key() -> Result<String> {
-    Ok(KeyPair::generate().context("generating a key")?.serialize_pem())
+    Ok(crate::pki::generate_key()?.serialize_pem())
 }
 
 /// The CertificateSigningRequest by which the holder of `key` asks to be this node.

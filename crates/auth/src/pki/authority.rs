@@ -95,7 +95,7 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, name);
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![usage];
-        let key = KeyPair::generate().context("generating a key")?;
+        let key = super::generate_key()?;
         let signed = params.signed_by(&key, &self.issuer).with_context(|| format!("certifying {name}"))?;
         Credential::new(signed.pem(), key.serialize_pem())
     }

@@ -24,7 +24,7 @@ pub(crate) fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'stati
 /// The private key at `path`, made on first use. A key cannot be made again, so it is synced.
 pub(super) fn key(path: &Path) -> Result<KeyPair> {
     if std::fs::metadata(path).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-        let key = KeyPair::generate().context("generating a key")?;
+        let key = super::generate_key()?;
         write(path, &key.serialize_pem(), true)?;
         return Ok(key);
     }

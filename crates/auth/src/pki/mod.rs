@@ -15,6 +15,11 @@ use rcgen::{ExtendedKeyUsagePurpose, KeyPair};
 pub use authority::{Authority, Credential};
 pub(crate) use files::{read_certificates, read_text};
 
+/// rcgen's default is P-384, with which each signature and handshake takes several times as long.
+pub(crate) fn generate_key() -> Result<KeyPair> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).context("generating a key")
+}
+
 /// The root of a cluster's trust.
 pub struct Pki {
     folder: PathBuf,
