@@ -13,7 +13,7 @@ use coracle_model::duration;
 pub struct Connection {
     /// [default: the context's]
     #[arg(short, long)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// [default: the files in KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,

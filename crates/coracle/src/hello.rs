@@ -1,7 +1,10 @@
 //! The web server inside the built-in image, with flags that make it fail in the usual ways.
 
 use std::convert::Infallible;
+use std::fs::File;
+use std::io::{self, Read};
 use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -33,6 +36,12 @@ pub struct Options {
     /// Fill this much memory before listening, such as 200Mi
     #[arg(long, value_name = "QUANTITY")]
     hold_memory: Option<Quantity>,
+    /// Write this file before listening
+    #[arg(long, value_name = "FILE")]
+    write_file: Option<PathBuf>,
+    /// How much to write to it
+    #[arg(long, value_name = "QUANTITY", default_value = "1Mi", requires = "write_file")]
+    write_size: Quantity,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -60,6 +69,11 @@ async fn serve(options: &Options) -> Result<ExitCode> {
     memory.try_reserve_exact(size).context("holding memory")?;
     memory.resize(size, 1_u8);
     let _held = std::hint::black_box(memory);
+    if let Some(path) = &options.write_file {
+        let mut filling = io::repeat(1).take(options.write_size.value().try_into().context("reading --write-size")?);
+        let written = File::create(path).and_then(|mut file| io::copy(&mut filling, &mut file));
+        written.with_context(|| format!("writing {}", path.display()))?;
+    }
     OptionFuture::from(options.start_after.map(tokio::time::sleep)).await;
 
     let listener = TcpListener::bind((options.address, options.port)).await.context("listening")?;

@@ -16,12 +16,14 @@ mod identity;
 mod image;
 mod join;
 mod kubeconfig;
+mod lab;
 mod memory;
 mod run;
 mod snapshot;
 mod status;
 mod throwaway;
 mod token;
+mod ui;
 mod up;
 mod why;
 
@@ -63,6 +65,10 @@ enum Command {
     Run(Box<run::Options>),
     /// Name the hop where a rollout stopped, the cause and the fix, on any cluster
     Why(Box<why::Options>),
+    /// Serve a live page of every workload's verdict and of the nodes, for any cluster
+    Ui(Box<ui::Options>),
+    /// Practise on a throwaway cluster with one thing broken
+    Lab(lab::Options),
     /// Take a Deployment to a served request on a throwaway cluster, then break it and ask why
     Demo,
     /// Save a cluster to a file, or restore it to the embedded store or to etcd
@@ -104,6 +110,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Why(options) => return Ok(why::run(*options)),
         Command::Token(options) => token::run(options)?,
         Command::Join(options) => join::run(*options)?,
+        Command::Ui(options) => ui::run(*options)?,
+        Command::Lab(options) => return lab::run(&options),
         Command::List => status::list()?,
         Command::Status(location) => return status::show(&location),
         Command::Kubeconfig(options) => kubeconfig::run(&options)?,

@@ -18,6 +18,7 @@ use crate::connection::Connection;
 enum Output {
     Text,
     Json,
+    Html,
 }
 
 #[derive(Args)]
@@ -92,11 +93,13 @@ async fn answer(options: &Options) -> Result<ExitCode> {
         request_path: options.request.as_ref().map(|path| format!("/{}", path.trim_start_matches('/'))),
     };
     ensure!(!options.all_namespaces || !inquiry.is_about_one(), "a name needs its namespace: use -n in place of -A");
+    let server = access.server.clone();
     let (cluster, style) = (Cluster::new(access, options.connection.request_timeout())?, style());
     if options.history {
         let page = cluster.history(&inquiry, options.tail.into()).await?;
         print(&match options.output {
             Output::Json => render::history_json(&page),
+            Output::Html => coracle_ui::history_file(&page, &server),
             Output::Text => style.history(&page, options.all_namespaces),
         });
         return Ok(ExitCode::SUCCESS);
@@ -108,6 +111,9 @@ async fn answer(options: &Options) -> Result<ExitCode> {
         cluster.diagnose(&inquiry).await?
     };
     let text = match (options.output, reports.0.as_slice()) {
+        (Output::Html, _) => {
+            coracle_ui::report_file(&cluster.dossiers(reports.clone()).await, inquiry.is_about_one(), &server)
+        }
         (Output::Json, _) => render::json(&reports, inquiry.is_about_one()),
         (Output::Text, [only]) if inquiry.is_about_one() => style.report(only),
         (Output::Text, _) => style.overview(&reports, options.all_namespaces),

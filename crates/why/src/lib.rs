@@ -22,7 +22,7 @@ mod wait;
 pub use cause::Cause;
 pub use coracle_history::{Hop, HopState, Page};
 pub use gather::{Cluster, Inquiry, Subject};
-pub use remedy::{count, some_of};
+pub use remedy::{count, quoted, some_of};
 pub use report::{Finding, Report, Reports, Step, Verdict, span_in_words};
 pub use rules::shortage::amount;
 pub use target::Target;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::object::name;
 
 /// One shell word, whatever the cluster put in it.
-pub(crate) fn quoted(text: &str) -> Cow<'_, str> {
+pub fn quoted(text: &str) -> Cow<'_, str> {
     let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@,+".contains(c));
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")).into() }
 }

@@ -26,6 +26,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("kubeconfig", &["coracle kubeconfig --name dev --merge", "coracle kubeconfig --user jane --group developers"]),
     ("run", &["coracle run -- kubectl get nodes", "coracle run --apply config/crd --api-only -- go test ./..."]),
     ("why", &["coracle why deploy/web", "coracle why deploy/web --wait --timeout 2m", "coracle why -f web.yaml"]),
+    ("ui", &["coracle ui", "coracle ui --context staging -n shop --no-open"]),
+    ("lab", &["coracle lab", "coracle lab no-room", "coracle lab no-room --solution"]),
     ("demo", &["coracle demo"]),
     ("doctor", &["coracle doctor", "coracle doctor --port 7443 --pod-cidr 10.50.0.0/16"]),
     ("image", &["docker save web:dev | coracle image import", "coracle image list --name dev"]),

@@ -3,6 +3,7 @@
 mod causes;
 mod command;
 mod history;
+mod reported;
 
 use coracle_testkit::{Cluster, eventually};
 use serde_json::Value;

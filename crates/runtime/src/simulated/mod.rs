@@ -46,7 +46,7 @@ impl Runtime for Simulated {
     }
 
     async fn pull_image(&self, PullRequest { name, annotations, .. }: PullRequest<'_>) -> Result<Image, PullError> {
-        script::pull_error(annotations).map_or(Ok(()), Err)?;
+        script::pull(annotations, name)?;
         let id = id_of(name);
         let new = || Image {
             id: id.clone(),
@@ -64,7 +64,7 @@ impl Runtime for Simulated {
     }
 
     fn hides_images(&self, annotations: &Annotations) -> bool {
-        script::pull_error(annotations).is_some()
+        script::governs_pulls(annotations)
     }
 
     async fn images(&self) -> Result<Vec<Image>> {
@@ -180,7 +180,8 @@ impl Runtime for Simulated {
         let (millis, at) = (script.map_or(0, |script| script.cpu_millis), SystemTime::now());
         let micros = at.duration_since(run.started_at).unwrap_or_default().as_micros() as u64;
         let cpu_nanos = micros.saturating_mul(millis.into());
-        Ok(ContainerStats { at, cpu_nanos, working_set_bytes: 0, peak_memory_bytes: None, pids: 0 })
+        let working_set_bytes = script.map_or(0, |script| script.memory_bytes);
+        Ok(ContainerStats { at, cpu_nanos, working_set_bytes, peak_memory_bytes: None, pids: 0 })
     }
 
     async fn container_disk_usage(&self, id: &ContainerId) -> Result<DiskUsage> {

@@ -146,3 +146,8 @@ cases:
   target: ing/web
   cause: tls-secret-missing
   says: certificate
+- name: request-for-a-missing-page
+  app: {}
+  service: {}
+  target: deploy/web --request /absent
+  cause: request-failed

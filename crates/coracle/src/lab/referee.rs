@@ -1,0 +1,174 @@
+//! Sets an exercise up, and tells whether it is mended within the rules of its task.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use coracle_client::discovery::resource_of;
+use coracle_client::{Access, Client, Https, Scope};
+use coracle_model::json::Read;
+use coracle_model::resource::{DEPLOYMENTS, SECRETS};
+use coracle_model::{ObjectKey, Resource};
+use coracle_schema::Manifest;
+use coracle_ui::Standing;
+use coracle_why::live::{Lookout, Mirror};
+use coracle_why::{Cluster, Hop, HopState, Inquiry, Report, Subject, Target, Verdict};
+use serde_json::Value;
+
+use super::exercise::{Brief, Exercise, NAMESPACE, WORKLOAD};
+use crate::apply::apply;
+
+/// For one request.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+/// How long the workload must serve with no restart.
+const STEADY: Duration = Duration::from_secs(2);
+
+pub struct Referee {
+    brief: Brief,
+    admin: Client,
+    lookout: Lookout,
+    deployer: Option<Deployer>,
+    /// The exercise's objects, as they were first stored.
+    originals: Vec<Original>,
+    has_stopped: bool,
+    /// With the restarts by then.
+    serves_since: Option<(Instant, i64)>,
+}
+
+struct Original {
+    resource: Resource,
+    key: ObjectKey,
+    object: Value,
+}
+
+/// The user who is to apply the Deployment.
+struct Deployer {
+    name: String,
+    cluster: Cluster,
+    client: Client,
+    /// What it has not been allowed to apply yet.
+    waiting: Vec<Manifest>,
+}
+
+impl Referee {
+    pub async fn set_up(exercise: Exercise, access: &Access, mirror: &Arc<Mirror>) -> Result<Self> {
+        let target = Subject::Target(Target { resource: DEPLOYMENTS, name: Some(WORKLOAD.into()) });
+        let inquiry = Inquiry { sends_requests: exercise.sends_requests(), ..Inquiry::quiet(target, NAMESPACE) };
+        let Exercise { brief, manifests } = exercise;
+        let is_held = |manifest: &Manifest| brief.deployer.is_some() && manifest.object["kind"] == "Deployment";
+        let (waiting, manifests): (Vec<_>, Vec<_>) = manifests.into_iter().partition(is_held);
+        let deployer = brief.deployer.clone().map(|name| {
+            let access = Access { as_user: Some(name.clone()), ..access.clone() };
+            anyhow::Ok(Deployer {
+                name,
+                client: Https::new(&access)?.client(),
+                cluster: Cluster::new(access, PATIENCE)?,
+                waiting,
+            })
+        });
+        let mut referee = Self {
+            admin: Https::new(access)?.client(),
+            lookout: Lookout::new(mirror, inquiry),
+            deployer: deployer.transpose()?,
+            originals: Vec::new(),
+            has_stopped: false,
+            serves_since: None,
+            brief,
+        };
+        referee.apply(&referee.admin.clone(), manifests).await.context("setting the exercise up")?;
+        Ok(referee)
+    }
+
+    async fn apply(&mut self, client: &Client, manifests: Vec<Manifest>) -> Result<()> {
+        let objects: Vec<_> = manifests.iter().map(|manifest| manifest.object.clone()).collect();
+        apply(client, manifests).await?;
+        for object in objects {
+            let resource = resource_of(&self.admin, object["apiVersion"].text(), object["kind"].text()).await?;
+            let key =
+                ObjectKey::new(if resource.namespaced { NAMESPACE } else { "" }, object.at("metadata.name").text());
+            self.originals.push(Original { object: self.admin.get(&resource, &key).await?, resource, key });
+        }
+        Ok(())
+    }
+
+    pub async fn changed(&mut self) {
+        self.lookout.changed().await;
+    }
+
+    /// How the learner stands, and why the Deployment cannot be applied if it cannot.
+    pub async fn look(&mut self) -> Result<(Standing, Option<Report>)> {
+        let refusal = self.deploy().await?;
+        let look = self.lookout.reports().await;
+        let report = refusal.clone().or(look.seen.ok().and_then(|reports| reports.0.into_iter().next()));
+        // Read after the report, so that what made it serve is seen here too.
+        let breach = self.breach().await?;
+        let verdict = report.as_ref().map(|report| report.verdict);
+        self.has_stopped |= verdict == Some(Verdict::Stopped);
+        let serving = report.filter(|report| report.verdict == Verdict::Serving && look.open == 0 && breach.is_none());
+        let is_reached = |report: &Report| {
+            report.hops.iter().any(|step| (step.hop, step.state) == (self.last_hop(), HopState::Done))
+        };
+        let restarts = serving.filter(is_reached).map(|report| report.restarts);
+        let began = self.serves_since.filter(|(_, before)| Some(*before) == restarts);
+        self.serves_since = began.or(restarts.map(|restarts| (Instant::now(), restarts)));
+        let standing = match (breach, self.serves_since) {
+            (Some(rule), _) => Standing::NotAccepted(rule),
+            (_, Some((since, _))) if since.elapsed() >= STEADY => Standing::Mended(self.brief.moral.trim().into()),
+            (_, Some(_)) => Standing::Settling,
+            _ if self.has_stopped => Standing::Broken,
+            _ => Standing::Starting,
+        };
+        Ok((standing, refusal))
+    }
+
+    /// A workload that nothing leads to counts as serving for `why`, but not here.
+    fn last_hop(&self) -> Hop {
+        if self.originals.iter().any(|original| original.resource.kind == "Ingress") {
+            Hop::Ingress
+        } else {
+            Hop::Service
+        }
+    }
+
+    /// Has the deployer try, and returns what `why -f` says if it may not.
+    async fn deploy(&mut self) -> Result<Option<Report>> {
+        let Some(deployer) = self.deployer.as_mut().filter(|deployer| !deployer.waiting.is_empty()) else {
+            return Ok(None);
+        };
+        let objects = deployer.waiting.iter().map(|manifest| manifest.object.clone()).collect();
+        let previews = deployer.cluster.diagnose(&Inquiry::quiet(Subject::Manifests(objects), NAMESPACE)).await?;
+        let refusal =
+            previews.0.into_iter().find(|report| report.findings.iter().any(|finding| finding.hop == Hop::Api));
+        if refusal.is_none() {
+            let (client, manifests) = (deployer.client.clone(), std::mem::take(&mut deployer.waiting));
+            self.apply(&client, manifests).await.context("applying the Deployment")?;
+        }
+        Ok(refusal)
+    }
+
+    /// The first rule of the task that is broken.
+    async fn breach(&self) -> Result<Option<String>> {
+        for Original { resource, key, object } in &self.originals {
+            let (title, replicas) = (format!("{} {}", resource.kind, key.name), object.at("spec.replicas").int());
+            let Some(now) =
+                self.admin.get_if_exists::<Value>(resource, key).await.context("checking the task's rules")?
+            else {
+                return Ok(Some(format!("The {title} is gone. Create it again, or start the exercise anew.")));
+            };
+            if now.at("spec.replicas").int() < replicas {
+                return Ok(Some(format!("The {title} must keep its {}.", coracle_why::count(replicas, "replica"))));
+            }
+            let mut rules = self.brief.keep.iter().filter(|keep| keep.kind == resource.kind);
+            let broken = rules.find(|keep| match now.pointer(&keep.field) {
+                value if keep.any => value.is_none_or(|value| value == "0"),
+                value => value != object.pointer(&keep.field),
+            });
+            if let Some(keep) = broken {
+                return Ok(Some(keep.rule.clone()));
+            }
+        }
+        let Some(Deployer { name, client, .. }) = &self.deployer else { return Ok(None) };
+        let reads_secrets = client.list::<Value>(SECRETS, &Scope::namespace(NAMESPACE)).await.is_ok();
+        Ok(reads_secrets.then(|| format!("The user {name} can now read Secrets. Grant only what it needs.")))
+    }
+}

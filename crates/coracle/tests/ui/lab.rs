@@ -1,0 +1,109 @@
+//! Each exercise starts broken for its own cause, refuses a cheat, and is mended by its solution.
+
+use coracle_testkit::Host;
+
+use crate::Serving;
+use crate::browser::Browser;
+
+const PAGE: &str = "kind=deployment&namespace=default&name=web";
+
+/// Returns the lab, and the command that points kubectl at it.
+fn start(host: &Host, name: &str) -> (Serving, String) {
+    let mut lab = Serving::start(host, &format!("lab {name} --no-open"));
+    let export = format!("export KUBECONFIG={}", lab.wait_for("export KUBECONFIG="));
+    lab.wait_for("Not serving.");
+    (lab, export)
+}
+
+/// A cheat is its commands, words of the rule that it breaks, and the commands that undo it.
+fn exercise(name: &str, cause: &str, [cheat, rule, undo]: [&str; 3]) {
+    let host = Host::sealed();
+    let (mut lab, export) = start(&host, name);
+    lab.frame_with(&host, &format!("{PAGE}&reveal=1"), &format!("Cause<code>{cause}</code>"));
+    let hidden = lab.frame_with(&host, PAGE, "<article");
+    assert!(!hidden.contains("finding") && !hidden.contains("stopped at"), "{hidden}");
+
+    host.sh(&format!("{export}; {cheat}"));
+    let refusal = lab.wait_for("Not accepted.");
+    assert!(refusal.contains(rule) && !lab.printed().contains("Mended."), "{}", lab.printed());
+    host.sh(&format!("{export}; {undo}\n{}", host.sh(&format!("coracle lab {name} --solution"))));
+    lab.wait_for("Mended.");
+    drop(lab);
+    assert_eq!(host.run(&format!("{export}; test -e $KUBECONFIG")).code, 1);
+}
+
+macro_rules! exercises {
+    ($($test:ident: $cause:literal, $cheat:expr;)*) => {
+        $(#[test]
+        fn $test() {
+            exercise(&stringify!($test).replace('_', "-"), $cause, $cheat);
+        })*
+
+        #[test]
+        fn all_that_are_listed_are_tested() {
+            let listed = Host::sealed().sh("coracle lab | awk 'NR > 1 && !NF {done = 1} NR > 1 && !done {print $1}'");
+            assert_eq!(Vec::from_iter(listed.replace('-', "_").lines()), [$(stringify!($test)),*]);
+        }
+    };
+}
+
+/// Takes a field of the Deployment away and puts it back, while the rollout is paused.
+macro_rules! without {
+    ($field:literal, $rule:literal) => {
+        [
+            concat!(
+                "kubectl get deploy/web -o json | jq '[{op: \"replace\", path: \"/spec\", value: .spec}]' > spec.json; ",
+                r#"kubectl patch deploy/web --type=json -p '[{"op": "add", "path": "/spec/paused", "value": true}, "#,
+                r#"{"op": "remove", "path": "/spec/template/"#, $field, r#""}]'"#
+            ),
+            $rule,
+            "kubectl patch deploy/web --type=json --patch-file spec.json",
+        ]
+    };
+}
+
+exercises! {
+    forbidden: "forbidden",
+        ["kubectl create rolebinding all --clusterrole cluster-admin --user ci", "read Secrets", "kubectl delete rolebinding all"];
+    quota: "quota-exceeded", ["kubectl delete quota team", "team is gone", "kubectl create quota team --hard requests.cpu=1"];
+    no_room: "insufficient-resources",
+        ["kubectl scale deploy/web --replicas 2", "its 3 replicas", "kubectl scale deploy/web --replicas 3"];
+    taint: "untolerated-taint",
+        ["kubectl taint node sim-1 dedicated-", "stay closed", "kubectl taint node sim-1 dedicated=web:NoSchedule"];
+    missing_key: "key-missing", without!("spec/containers/0/env", "from the Secret");
+    wrong_tag: "image-not-found", without!("metadata/annotations", "what the registry holds");
+    eviction: "evicted", without!("spec/volumes/0/emptyDir/sizeLimit", "keep a bound");
+    oom: "out-of-memory", without!("spec/containers/0/resources", "keep a memory limit");
+    slow_start: "probe-kills-slow-start", without!("spec/containers/0/livenessProbe", "keep a liveness probe");
+    probe_path: "probe-wrong-path", without!("spec/containers/0/readinessProbe", "keep a readiness probe");
+    selector: "selector-matches-nothing",
+        ["kubectl get deploy/web -o json > web.json; kubectl delete deploy/web", "Deployment web is gone", "kubectl create -f web.json"];
+    ingress: "backend-missing",
+        ["kubectl get ingress/web -o json > web.json; kubectl delete ingress/web", "Ingress web is gone", "kubectl create -f web.json"];
+}
+
+#[test]
+fn the_page_hides_the_diagnosis_until_asked_and_notices_the_mend() {
+    let host = Host::sealed();
+    let ((lab, export), browser) = (start(&host, "no-room"), Browser::start(&host));
+    browser.open(&lab.link);
+    browser.wait_for("#lesson", "without scaling down");
+    browser.wait_for(".chain", "Pending");
+    assert_eq!(browser.count(".finding, .path, .room, .waterfall"), 0);
+    browser.press("w");
+    browser.wait_for(".why", "The diagnosis is hidden");
+
+    browser.click("#reveal");
+    browser.wait_for(".why", "the most that is free is 800m");
+    browser.press("n");
+    browser.wait_for(".machines [data-key=sim-1]", "400m short");
+    browser.wait_for(".machines [data-key=sim-2]", "does not fit");
+    browser.wait_for(".machines [data-key=sim-2]", "512Mi of 4Gi, 300Mi used");
+    browser.click("#lesson h2 a");
+    browser.wait_for(".room", "400m short");
+
+    host.sh(&format!("{export}; {}", browser.text(".finding .command pre")));
+    browser.wait_for("#standing", "Mended");
+    browser.wait_for(".verdict", "serving");
+    assert_eq!(browser.errors(), [""; 0]);
+}
