@@ -70,12 +70,13 @@ fn rules(ranges: &Ranges) -> Transaction {
     let forward = no_such_service.refuse().into_iter().chain(no_such_pod.refuse());
     // Left untranslated, such a packet would draw a reset that ends its connection.
     let forward = forward.chain([Rule::new().invalid().then(Verdict::Drop)]);
-    // It would leave with this machine's address, which the other nodes trust.
-    let forged = tunnel_packet().named(OutName, UPLINK).then(Verdict::Drop);
-    let forward = forward.chain(ranges.is_tunnelled().then_some(forged));
 
     let mut transaction = Transaction::new(TABLE);
     transaction.start_table().set(&HAIRPINS).chain("sources", Some(Hook::NatPostrouting), sources);
     transaction.chain("forwarded", Some(Hook::Forward), forward);
+    if ranges.is_tunnelled() {
+        // From a pod or a relay, it would leave with this machine's address, which the other nodes trust.
+        transaction.chain("leaving", Some(Hook::Leaving), [tunnel_packet().named(OutName, UPLINK).then(Verdict::Drop)]);
+    }
     transaction
 }

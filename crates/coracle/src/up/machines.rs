@@ -120,6 +120,9 @@ impl Description {
 /// Stores the cluster's description, and the rights that joining and a node's network need.
 pub async fn welcome(admin: &Client, options: &Options, ranges: Ranges) -> Result<()> {
     if ranges.underlay().is_none() {
+        if Description::read(admin).await.is_ok_and(|found| found.is_some()) {
+            tracing::warn!("this cluster ran with --host-network before: without it, no other machine can take part");
+        }
         return Ok(());
     }
     let disabled: Vec<_> = Feature::ALL.map(Feature::name).into_iter().filter(|name| options.disables(name)).collect();

@@ -80,7 +80,9 @@ async fn register(node: Arc<Node>, owner: Client) -> anyhow::Result<u64> {
     };
     let revision = written.await.with_context(|| format!("registering node {}", node.name()))?;
     node.note(false, "Starting", "Starting kubelet.");
-    node.note(false, "NodeReady", format!("Node {} status is now: NodeReady", node.name()));
+    if node.network_fault().is_none() {
+        node.note(false, "NodeReady", format!("Node {} status is now: NodeReady", node.name()));
+    }
     Ok(revision)
 }
 
