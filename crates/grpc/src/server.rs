@@ -6,7 +6,8 @@ use futures::Stream;
 use hyper::body::Incoming;
 use hyper::server::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::net::UnixListener;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 use tonic::server::Grpc;
 use tonic::{Request, Response, Status};
@@ -56,10 +57,22 @@ pub async fn serve<F>(listener: UnixListener, route: impl Fn(Call) -> F + Clone 
 where
     F: Future<Output = Reply> + Send + 'static,
 {
+    serve_through(listener, |socket| socket, route).await
+}
+
+pub(crate) async fn serve_through<F, S>(
+    listener: UnixListener,
+    adapt: impl Fn(UnixStream) -> S,
+    route: impl Fn(Call) -> F + Clone + Send + 'static,
+) -> std::io::Error
+where
+    F: Future<Output = Reply> + Send + 'static,
+    S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+{
     let mut connections = JoinSet::new();
     loop {
         let socket = match listener.accept().await {
-            Ok((socket, _)) => socket,
+            Ok((socket, _)) => adapt(socket),
             Err(error) => return error,
         };
         let route = route.clone();

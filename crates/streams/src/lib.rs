@@ -14,3 +14,4 @@ pub use channel::{Reader, Writer};
 pub use command::{Command, Wanted, accept_command};
 pub use handshake::Refusal;
 pub use port_forward::accept_port_forward;
+pub use spdy::client::{call_command, call_port};

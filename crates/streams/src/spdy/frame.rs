@@ -13,7 +13,7 @@ use crate::channel::Outgoing;
 const HEADER_LENGTH: usize = 8;
 /// The control bit and version 3, above the 16 bits of a control frame's type.
 const CONTROL: u32 = 0x8003_0000;
-const SYN_STREAM: u32 = CONTROL | 1;
+pub(super) const SYN_STREAM: u32 = CONTROL | 1;
 const SYN_REPLY: u32 = CONTROL | 2;
 const RST_STREAM: u32 = CONTROL | 3;
 const PING: u32 = CONTROL | 6;
@@ -100,7 +100,7 @@ pub(super) struct FrameWriter {
 }
 
 /// zlib's flags for a preset dictionary, and that dictionary's checksum.
-const ZLIB_START: &[u8] = &[0x78, 0xbb, 0xe3, 0xc6, 0xa7, 0xc2];
+pub(super) const ZLIB_START: &[u8] = &[0x78, 0xbb, 0xe3, 0xc6, 0xa7, 0xc2];
 /// A stored block that holds a count of zero headers, and the empty one that flushes it.
 const NO_HEADERS: &[u8] = &[0, 4, 0, 0xfb, 0xff, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff];
 

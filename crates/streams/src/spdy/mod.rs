@@ -1,5 +1,6 @@
 //! The server's side of SPDY/3.1 as Kubernetes uses it: the client opens streams, and there is no flow control.
 
+pub mod client;
 mod dictionary;
 mod frame;
 
