@@ -111,6 +111,7 @@ pub const LOOPS: &[Loop] = &[
     }),
     Loop::new("persistentvolume-binder", "persistent-volume-binder", |context, _| storage::run_binder(context).boxed())
         .reporting_as("persistentvolume-controller"),
+    Loop::new("attachdetach", "attachdetach-controller", |context, _| storage::attachments::run(context).boxed()),
     Loop::new("resourcequota", "resourcequota-controller", |context, _| quota::run(context).boxed()),
     Loop::new("pvc-protection", "pvc-protection-controller", |context, _| {
         storage::protection::run_claims(context).boxed()

@@ -1,5 +1,6 @@
 //! Claims and volumes: binding, provisioning, reclaiming, and protection while in use.
 
+pub mod attachments;
 mod claims;
 pub mod ephemeral;
 pub mod folders;
