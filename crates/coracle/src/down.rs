@@ -68,6 +68,9 @@ pub fn clear_host(folder: &Folder, grace: Duration) -> Result<()> {
     if !crate::up::has_run_pods(folder) {
         return Ok(());
     }
+    if coracle_runtime::Endpoint::tear_down(folder.path(), grace).context("removing the pods")? {
+        coracle_node::unmount_all(folder.path())?;
+    }
     // The caller may be in an async runtime already.
     let halted = std::thread::scope(|scope| scope.spawn(|| halt_pods(folder, grace)).join());
     let halted = halted.unwrap_or_else(|panic| std::panic::resume_unwind(panic));

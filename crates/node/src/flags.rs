@@ -29,6 +29,9 @@ pub struct Flags {
     /// A folder of pod manifests for the local node to keep running
     #[arg(long, value_name = "DIR")]
     pub(crate) static_pods: Option<PathBuf>,
+    /// The folder for CSI drivers and device plug-ins [default: the cluster's own, which pods see as /var/lib/kubelet]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) root_dir: Option<PathBuf>,
     /// The first delay before a crashing container is restarted
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = period)]
     crash_backoff_first: Duration,

@@ -13,7 +13,7 @@ use coracle_runtime::{Runtime, Simulated};
 use foldhash::HashMap;
 use ipnet::Ipv4Net;
 
-use crate::node::{Cluster, Host, Identity, Node, PodView, leftovers, registration};
+use crate::node::{Cluster, Host, Identity, Node, PodView, images, leftovers, registration};
 use crate::sources::Sources;
 use crate::{Flags, pressure, static_pods};
 
@@ -73,6 +73,7 @@ impl Nodes {
         dispatch(&cluster.pods, by_name);
         if let Some(local) = local {
             static_pods::start(&local)?;
+            tokio::spawn(images::report(local.clone()));
             tokio::spawn(keep_alive("node-pressure", move || pressure::watch(local.clone())));
         }
         Ok(())
@@ -91,7 +92,7 @@ fn dispatch(pods: &Cache<PodView>, nodes: Arc<HashMap<Str, Arc<Node>>>) {
 }
 
 fn local_node(cluster: &Arc<Cluster>, local: Local, client_for: &dyn Fn(User) -> Client) -> anyhow::Result<Arc<Node>> {
-    let host = Host::open(&local.data_dir)?;
+    let host = Host::open(&local.data_dir, cluster.flags.root_dir.as_deref())?;
     let identity = Identity::local(&cluster.flags, &local.name, cluster.ranges.internal_ip(), &host)?;
     let client = client_for(User::node(&identity.name));
     Ok(Arc::new(Node {

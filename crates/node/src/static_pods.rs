@@ -1,7 +1,6 @@
 //! Keeps a pod running for each manifest in a folder, through its mirror in the API.
 
 use std::collections::BTreeMap;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -11,11 +10,10 @@ use coracle_client::{Request, Verb, ignore_not_found, keep_alive};
 use coracle_model::pod::{NAME_STAYS_FREE, STATIC_RUN_ANNOTATION};
 use coracle_model::resource::PODS;
 use coracle_model::{Meta, Status};
+use coracle_runtime::Changes;
 use coracle_schema::Manifest;
-use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::fs::inotify::WatchFlags;
 use serde_json::{Value, json};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::sync::Notify;
 
 use crate::node::{Node, PodView};
@@ -31,8 +29,10 @@ type Manifests = BTreeMap<String, anyhow::Result<Vec<Manifest>>>;
 
 pub fn start(node: &Arc<Node>) -> anyhow::Result<()> {
     let folder = node.cluster.flags.static_pods.as_deref();
-    let watch =
-        |folder: &Path| watch(folder).with_context(|| format!("watching {} for --static-pods", folder.display()));
+    let watch = |folder: &Path| {
+        Changes::in_folder(folder, WatchFlags::CLOSE_WRITE)
+            .with_context(|| format!("watching {} for --static-pods", folder.display()))
+    };
     let (files, mirrors) = (folder.map(watch).transpose()?, Arc::new(Notify::new()));
     let (node, changed, name) = (node.clone(), mirrors.clone(), node.identity.name.clone());
     node.cluster.pods.subscribe(move |old, new| {
@@ -45,28 +45,19 @@ pub fn start(node: &Arc<Node>) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn follow(node: &Arc<Node>, files: Option<&AsyncFd<OwnedFd>>, mirrors: &Notify) {
+async fn follow(node: &Arc<Node>, files: Option<&Changes>, mirrors: &Notify) {
     loop {
         let outcome = reconcile(node).await;
         if let Err(error) = &outcome {
             report(node, error);
         }
-        let read = |files: &OwnedFd| Ok(rustix::io::read(files, &mut [0; 4096])?);
-        let edited = futures::future::OptionFuture::from(files.map(|files| files.async_io(Interest::READABLE, read)));
+        let edited = futures::future::OptionFuture::from(files.map(Changes::next));
         tokio::select! {
             Some(Ok(_)) = edited => {}
             () = mirrors.notified() => tokio::time::sleep(NAME_STAYS_FREE).await,
             () = tokio::time::sleep(RETRY), if !matches!(outcome, Ok(true)) => {}
         }
     }
-}
-
-fn watch(folder: &Path) -> std::io::Result<AsyncFd<OwnedFd>> {
-    let files = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-    let changes = WatchFlags::CLOSE_WRITE | WatchFlags::MOVE | WatchFlags::CREATE | WatchFlags::DELETE;
-    inotify::add_watch(&files, folder, changes | WatchFlags::ONLYDIR)?;
-    // SAFETY: an `OwnedFd` keeps its one descriptor open for as long as the `AsyncFd` owns it.
-    Ok(unsafe { AsyncFd::register(files) }?)
 }
 
 fn is_mirror(pod: &PodView) -> bool {

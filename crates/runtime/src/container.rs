@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,7 @@ pub struct ContainerSpec {
     /// In any order. The node supplies `/etc/hosts`, `/etc/resolv.conf` and the termination log as mounts;
     /// the runtime supplies `/etc/hostname`, `/dev`, `/dev/shm`, `/proc` and `/sys`.
     pub mounts: Vec<Mount>,
+    pub devices: Vec<Device>,
     pub security: Security,
     pub resources: Resources,
     /// From -1000 to 1000. Where lowering it is not permitted, the runtime's own value stays.
@@ -51,6 +52,12 @@ pub struct ContainerSpec {
     pub annotations: Annotations,
 }
 
+/// How long a container with these annotations gets to stop, when the whole cluster does.
+pub(crate) fn grace_within(annotations: &Annotations, longest: Duration) -> Duration {
+    let own = annotations.get(GRACE_ANNOTATION).and_then(|seconds| seconds.parse().ok());
+    own.map_or(longest, Duration::from_secs).min(longest)
+}
+
 /// A file or folder of the node, shown in the container with whatever is mounted under it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Mount {
@@ -61,6 +68,15 @@ pub struct Mount {
     /// Makes the mounts under it read-only too.
     pub recursive_read_only: bool,
     pub propagation: Propagation,
+}
+
+/// A device node of the machine that the container gets, and may open.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Device {
+    pub source: PathBuf,
+    pub destination: PathBuf,
+    /// Some of `r` to read, `w` to write and `m` to make a node.
+    pub permissions: String,
 }
 
 /// Which way later mounts travel.

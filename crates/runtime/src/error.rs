@@ -15,6 +15,9 @@ pub enum Error {
     /// The container has ended.
     #[error("container is not running")]
     NotRunning,
+    /// The sandbox has been stopped behind our back: make another.
+    #[error("the pod's sandbox is no longer running")]
+    SandboxLost,
     /// A container still has the image.
     #[error("{0} is in use by a container")]
     InUse(String),

@@ -2,7 +2,9 @@
 
 mod capabilities;
 mod cgroup;
+mod changes;
 mod container;
+mod cri;
 mod embedded;
 mod error;
 mod files;
@@ -20,10 +22,12 @@ mod supervisor;
 mod usage;
 
 pub use cgroup::check_cgroups;
+pub use changes::Changes;
 pub use container::{
-    Capabilities, Container, ContainerId, ContainerSpec, Exit, GRACE_ANNOTATION, Mount, Propagation, Resources,
+    Capabilities, Container, ContainerId, ContainerSpec, Device, Exit, GRACE_ANNOTATION, Mount, Propagation, Resources,
     Seccomp, Security,
 };
+pub use cri::{Endpoint, Remote};
 pub use embedded::{Embedded, Host, check_folder, halt, teardown};
 pub use error::{Error, PullError, PullFailure, Result};
 pub use image::{
@@ -36,7 +40,7 @@ pub use rootless::{
     Lack, Subordinate, become_root, check_group, check_outbound, enter_user_namespace, is_rootless, owns_network,
 };
 pub use runtime::Runtime;
-pub use sandbox::{Annotations, PidNamespace, PodIdentity, Sandbox, SandboxId, SandboxSpec};
+pub use sandbox::{Annotations, HostPort, PidNamespace, PodIdentity, Sandbox, SandboxId, SandboxSpec};
 pub use simulated::Simulated;
 pub use supervisor::supervise_if_asked;
 pub use usage::{ContainerStats, DiskUsage, ImageUsage};

@@ -13,7 +13,7 @@ use crate::Result;
 use crate::error::Context;
 
 /// How much of each stream [`Process::output`] keeps.
-const OUTPUT_LIMIT: u64 = 10 * 1024;
+pub(crate) const OUTPUT_LIMIT: u64 = 10 * 1024;
 
 pub type Reader = Pin<Box<dyn AsyncRead + Send>>;
 pub type Writer = Pin<Box<dyn AsyncWrite + Send>>;

@@ -21,6 +21,16 @@ pub trait Runtime: Send + Sync + 'static {
     /// The runtime's own version.
     fn version(&self) -> &str;
 
+    /// Why it cannot run pods now, for a runtime that can be down.
+    fn trouble(&self) -> Option<tokio::sync::watch::Receiver<Option<String>>> {
+        None
+    }
+
+    /// Whether a RuntimeClass's handler may be one of its own. These all mean an ordinary container.
+    fn has_handler(&self, handler: &str) -> bool {
+        ["coracle", "runc", "crun"].contains(&handler)
+    }
+
     /// Asks the registry what the name means now, and fetches what is missing.
     /// Concurrent pulls share their downloads. Dropping the future gives up the pull.
     async fn pull_image(&self, request: PullRequest<'_>) -> Result<Image, PullError>;

@@ -49,8 +49,25 @@ pub struct SandboxSpec {
     pub sysctls: Vec<(String, String)>,
     /// The limits of the pod as a whole.
     pub resources: Resources,
-    /// The pod's annotations. They steer the simulated runtime, and are not kept.
+    /// The pod's annotations. They steer the simulated runtime, and some runtimes behind CRI.
     pub annotations: Annotations,
+    /// Its RuntimeClass's handler, or empty.
+    pub handler: String,
+    /// One of its containers is privileged.
+    pub privileged: bool,
+    /// For a runtime that links pods itself.
+    pub host_ports: Vec<HostPort>,
+}
+
+/// A port of the machine that leads to a pod.
+#[derive(Clone, Debug, Default)]
+pub struct HostPort {
+    /// `TCP`, `UDP` or `SCTP`.
+    pub protocol: String,
+    /// Empty for every address.
+    pub host_address: String,
+    pub host_port: u16,
+    pub container_port: u16,
 }
 
 /// A sandbox that exists.

@@ -49,10 +49,10 @@ causes! {
     Node: [
         NodeRefused, ReferenceMissing, KeyMissing, ImageNameInvalid, ImageNotFound, ImageUnauthorized,
         RegistryUnknownHost, RegistryUntrusted, ImageWrongPlatform, ImageNeverPulled, RunsAsRoot, ContainerConfig,
-        MemoryUnit, Evicted
+        MemoryUnit, Evicted, DeviceAllocationFailed
     ] may heal [
         NodeNotReady, NodePressure, MountFailed, SandboxFailed, RegistryUnreachable, RegistryRateLimit,
-        ImagePullFailed
+        ImagePullFailed, RuntimeDown, CsiDriverMissing, AttachFailed, UnmountFailed
     ];
     Container: [
         CommandNotFound, OutOfMemory, Crashed, ExitsZero, ProbeKillsSlowStart, ProbeKills, HookFailed,

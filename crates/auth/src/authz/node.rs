@@ -1,9 +1,10 @@
 //! Lets a node see what its own pods need, and no more. Admission then limits what it writes.
 
 use coracle_client::Scope;
+use coracle_model::json::Read;
 use coracle_model::pod::Pod;
-use coracle_model::resource::{PERSISTENT_VOLUMES, PODS, VOLUME_ATTACHMENTS};
-use coracle_model::storage::Volume;
+use coracle_model::resource::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, VOLUME_ATTACHMENTS};
+use coracle_model::storage::{Volume, VolumeClaim};
 use coracle_model::{FieldSelector, ObjectKey, Status};
 use serde_json::Value;
 
@@ -72,18 +73,45 @@ async fn is_related(objects: &Objects, node: &str, access: &Access<'_>) -> Resul
             runs_a_user_of(objects, node, "persistentvolumeclaims", &ObjectKey::new(&claim.namespace, &claim.name))
                 .await
         }
+        "secrets" => {
+            Ok(runs_a_user_of(objects, node, "secrets", &key).await? || mounts_with(objects, node, &key).await?)
+        }
         resource => runs_a_user_of(objects, node, resource, &key).await,
     }
 }
 
+/// Whether a pod of the node has a CSI volume whose driver is given this Secret on the node.
+async fn mounts_with(objects: &Objects, node: &str, secret: &ObjectKey) -> Result<bool, Status> {
+    for pod in objects.pods_on(node).iter().filter(|pod| !is_mirror(pod)) {
+        for claim in pod.claim_names().collect::<Vec<_>>() {
+            let key = ObjectKey::new(&pod.metadata.namespace, &claim);
+            let claim = objects.client.get_if_exists::<VolumeClaim>(PERSISTENT_VOLUME_CLAIMS, &key).await?;
+            let Some(claim) = claim.filter(|claim| !claim.spec.volume_name.is_empty()) else { continue };
+            let volume = ObjectKey::cluster(&claim.spec.volume_name);
+            let volume: Value = objects.client.get_if_exists(PERSISTENT_VOLUMES, &volume).await?.unwrap_or_default();
+            let key_in = |named: &Value| ObjectKey::new(named["namespace"].text(), named["name"].text());
+            let secrets = ["nodeStageSecretRef", "nodePublishSecretRef", "nodeExpandSecretRef"];
+            let names_it = secrets.iter().any(|field| key_in(&volume.at("spec.csi")[field]) == *secret);
+            // Anyone can write a claim that names a volume, but only the binder makes the volume name it back.
+            if names_it && key_in(volume.at("spec.claimRef")) == key {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// A node makes mirror pods itself, so what they name proves nothing.
+fn is_mirror(pod: &Pod) -> bool {
+    pod.metadata.annotations.contains_key("kubernetes.io/config.mirror")
+}
+
 async fn runs_a_user_of(objects: &Objects, node: &str, resource: &str, key: &ObjectKey) -> Result<bool, Status> {
     let uses_it = |pod: &Pod| {
-        // A node makes mirror pods itself, so what they name proves nothing.
-        let is_mirror = pod.metadata.annotations.contains_key("kubernetes.io/config.mirror");
         pod.metadata.namespace == key.namespace
             && match resource {
                 "pods" => pod.metadata.name == key.name,
-                _ if is_mirror => false,
+                _ if is_mirror(pod) => false,
                 "secrets" => pod.spec.secrets.contains(&key.name),
                 "configmaps" => pod.spec.config_maps.contains(&key.name),
                 "serviceaccounts" => pod.spec.service_account == key.name,

@@ -57,7 +57,7 @@ pub fn run(options: Options) -> Result<()> {
     ensure!(!folder.settings().exists(), "{path} holds a server: choose another --name or --data-dir");
     let machines = up::machines::Flags { host_network: true, ..machines };
     let options = up::Options { location, node_name, machines, node, registries, ..up::Options::parse_from(["up"]) };
-    let prepare = || Ok((Machine::enter(&folder)?, options));
+    let prepare = || Ok((Machine::enter(&folder, &options)?, options));
     up::as_daemon(&folder, None, true, prepare, async |(machine, options)| {
         let membership = membership(&folder, &options, url, token).await?;
         worker::run(&folder, options, machine, membership).await

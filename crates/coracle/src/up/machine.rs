@@ -10,9 +10,9 @@ use anyhow::{Context, Result, ensure};
 use coracle_client::Client;
 use coracle_network::{Cni, Feature, LinkedByRuntime, Network, PodNetwork, Ranges};
 use coracle_node::Local;
-use coracle_runtime::{Embedded, Host};
 use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
+use super::engine::Engine;
 use super::{Options, endpoint};
 use crate::folder::Folder;
 
@@ -20,25 +20,25 @@ use crate::folder::Folder;
 const CNI_BIN_DIRS: [&str; 2] = ["/opt/cni/bin", "/usr/lib/cni"];
 
 pub struct Machine {
-    host: Host,
+    engine: Engine,
     /// Among several machines it comes later, since the API gives the node its range.
     network: Option<Network>,
 }
 
 /// Whether something other than the built-in network links the pods.
 pub fn has_foreign_pods(options: &Options) -> bool {
-    options.machines.cni_conf_dir.is_some()
+    options.machines.cni_conf_dir.is_some() || options.machines.container_runtime_endpoint.is_some()
 }
 
 impl Machine {
     /// Joins the cluster's mount namespace, which a process can do only while it has one thread.
-    pub fn enter(folder: &Folder) -> Result<Self> {
-        Ok(Self { host: Host::enter(folder.path(), &folder.cluster_name())?, network: None })
+    pub fn enter(folder: &Folder, options: &Options) -> Result<Self> {
+        Ok(Self { engine: Engine::open(folder, options)?, network: None })
     }
 
     /// Also sets the network up, if this is the only machine.
     pub fn set_up(folder: &Folder, options: &Options, node_name: &str, ranges: Ranges) -> Result<Self> {
-        let machine = Self::enter(folder)?;
+        let machine = Self::enter(folder, options)?;
         let network = ranges.underlay().is_none().then(|| machine.connect(folder, options, node_name, ranges));
         Ok(Self { network: network.transpose()?, ..machine })
     }
@@ -46,8 +46,8 @@ impl Machine {
     fn connect(&self, folder: &Folder, options: &Options, node_name: &str, ranges: Ranges) -> Result<Network> {
         Ok(Network::set_up(coracle_network::Config {
             name: folder.cluster_name(),
-            namespace: self.host.network_namespace().into(),
-            stand_in: self.host.stand_in(),
+            namespace: self.engine.network_namespace()?,
+            stand_in: self.engine.stand_in(),
             ranges,
             node_name: node_name.into(),
             expose: options.expose || ranges.underlay().is_some(),
@@ -57,7 +57,7 @@ impl Machine {
 
     /// The API's listener on the node's address, unless the one at `listening` covers that.
     pub fn listen_for_pods(&self, listening: SocketAddr, node: SocketAddr) -> Result<Option<TcpListener>> {
-        let is_covered = listening.ip().is_unspecified() && self.host.stand_in().is_none();
+        let is_covered = listening.ip().is_unspecified() && self.engine.stand_in().is_none();
         let network = self.network.as_ref().filter(|_| !is_covered);
         network.map(|network| network.on_node(|| endpoint::listen(node))?).transpose()
     }
@@ -82,7 +82,7 @@ impl Machine {
         }
         let network = self.network.take().map_or_else(|| self.connect(folder, options, node_name, ranges), Ok)?;
         let pods = pod_network(folder, options, &network)?;
-        let runtime = Arc::new(Embedded::new(self.host, options.registries.options())?);
+        let runtime = self.engine.start(options).await?;
         tokio::spawn(network.run(&context));
         Ok(Local { name: node_name.into(), runtime, network: pods, data_dir: folder.path().into() })
     }

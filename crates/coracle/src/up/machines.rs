@@ -43,6 +43,10 @@ pub struct Flags {
     /// The folders of the CNI plug-ins [default: /opt/cni/bin,/usr/lib/cni]
     #[arg(long, value_name = "DIRS", value_delimiter = ',', requires = "cni_conf_dir")]
     pub cni_bin_dir: Vec<PathBuf>,
+    /// Run pods on this CRI runtime, such as unix:///run/containerd/containerd.sock. Implies --host-network
+    #[arg(long, value_name = "SOCKET", value_parser = super::engine::socket, help_heading = "Node")]
+    #[arg(conflicts_with_all = ["cni_conf_dir", "registry_mirror", "registry_ca"])]
+    pub container_runtime_endpoint: Option<PathBuf>,
 }
 
 /// Adds this machine's place to the cluster's ranges, if it is one of several. `peer` is a server that it must reach.

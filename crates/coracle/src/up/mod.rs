@@ -4,6 +4,7 @@ pub mod background;
 mod cluster;
 mod election;
 mod endpoint;
+mod engine;
 mod loops;
 mod machine;
 pub mod machines;

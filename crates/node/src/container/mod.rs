@@ -11,11 +11,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::bail;
-use coracle_runtime::{ContainerId, ContainerSpec, GRACE_ANNOTATION, Image, ImageName, SandboxId};
+use coracle_runtime::{ContainerId, ContainerSpec, Error, GRACE_ANNOTATION, Image, ImageName, SandboxId};
 pub use expand::expand_with_plain_values;
 
-use crate::life::{Launch, News, Refusal};
-use crate::pod::Handle;
+use crate::life::{Launch, News, Outcome, Refusal};
+use crate::plugins::devices;
+use crate::pod::{Handle, persist};
 use crate::spec::{Member, Pod, Requirements, RestartPolicy, Role};
 
 pub struct Start {
@@ -48,10 +49,16 @@ pub async fn start(start: Start) -> News {
     handle.note_unenforced(&path, &spec.resources);
     let created = async {
         resources::check(&start.resources)?;
-        Ok(handle.node.runtime.run_container(&start.sandbox, spec).await?)
+        anyhow::Ok(handle.node.runtime.run_container(&start.sandbox, spec).await?)
     };
     let container = match created.await {
         Ok(container) => container,
+        Err(error) if matches!(error.downcast_ref(), Some(Error::SandboxLost)) => {
+            handle.note("", false, "SandboxChanged", "Pod sandbox changed, it will be killed and re-created.");
+            Box::pin(persist("removing a lost sandbox", || handle.node.runtime.remove_sandbox(&start.sandbox))).await;
+            handle.send(Outcome::SandboxLost);
+            return News::Refused(Refusal::new("ContainerCreating", ""));
+        }
         Err(error) => return refuse("CreateContainerError", error),
     };
 
@@ -86,7 +93,7 @@ async fn configure(start: &Start, member: Member<'_>) -> anyhow::Result<(Contain
     if let Some((name, _)) = env.iter().find(|(_, value)| value.contains('\0')) {
         bail!("the value of {name} holds a NUL byte, which no variable can");
     }
-    let spec = ContainerSpec {
+    let mut spec = ContainerSpec {
         name: spec.name.to_string(),
         attempt: start.attempt,
         image: start.image.id.clone(),
@@ -95,6 +102,7 @@ async fn configure(start: &Start, member: Member<'_>) -> anyhow::Result<(Contain
         env: env.into_iter().collect(),
         working_dir: spec.working_dir.clone().filter(|folder| !folder.is_empty()),
         mounts,
+        devices: mounts::devices(start, spec).await?,
         security,
         resources: resources::of_container(&start.resources),
         oom_score_adj: resources::oom_score_adj(pod, &start.resources, node),
@@ -110,6 +118,9 @@ async fn configure(start: &Start, member: Member<'_>) -> anyhow::Result<(Contain
         annotations: [(GRACE_ANNOTATION.into(), pod.grace_seconds().to_string())].into(),
         ..ContainerSpec::default()
     };
+    if let Some(host) = &node.host {
+        devices::equip(&host.plugins, &pod.metadata.uid, &mut spec).await?;
+    }
     Ok((spec, handles))
 }
 

@@ -4,11 +4,11 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use coracle_runtime::{Mount, Propagation};
+use coracle_runtime::{Device, Mount, Propagation};
 
 use super::Start;
 use super::expand::{Variables, expand};
-use crate::spec::{Container, VolumeMount};
+use crate::spec::{Container, VolumeDevice, VolumeMount};
 use crate::volume::{self, Location, disk, sub_path};
 
 struct Wanted {
@@ -24,15 +24,12 @@ pub async fn resolve(
 ) -> anyhow::Result<(Vec<Mount>, Vec<OwnedFd>)> {
     let (handle, pod) = (&start.handle, &start.pod);
     let Some(host) = &handle.node.host else { return Ok(Default::default()) };
-    ensure!(container.volume_devices.is_empty(), "this node has no block volumes for volumeDevices");
     let folders = host.folders(&pod.metadata.uid);
     let mut wanted = Vec::new();
     for mount in &container.volume_mounts {
-        let volume = pod.spec.volumes.iter().find(|volume| volume.name == mount.name);
-        let volume = volume.with_context(|| {
-            format!("cannot find volume {:?} to mount into container {:?}", mount.name, container.name)
-        })?;
-        wanted.push(describe(mount, volume::locate(handle, pod, volume, &folders).await?, env)?);
+        let location = volume::locate(handle, host, pod, &mount.name).await?;
+        ensure!(!location.is_block, "volume {} has volumeMode Block, but is specified in volumeMounts", mount.name);
+        wanted.push(describe(mount, location, env)?);
     }
 
     let mut files = Vec::new();
@@ -66,6 +63,19 @@ pub async fn resolve(
         Ok((files, handles))
     };
     host.quick.run(open).await
+}
+
+/// The container's block volumes.
+pub async fn devices(start: &Start, container: &Container) -> anyhow::Result<Vec<Device>> {
+    let mut devices = Vec::new();
+    let Some(host) = &start.handle.node.host else { return Ok(devices) };
+    for VolumeDevice { name, device_path } in &container.volume_devices {
+        let Location { path, read_only, is_block } = volume::locate(&start.handle, host, &start.pod, name).await?;
+        ensure!(is_block, "volume {name} has volumeMode Filesystem, but is specified in volumeDevices");
+        let (destination, permissions) = (Path::new("/").join(device_path), if read_only { "r" } else { "mrw" }.into());
+        devices.push(Device { source: path, destination, permissions });
+    }
+    Ok(devices)
 }
 
 fn describe(mount: &VolumeMount, location: Location, env: &Variables) -> anyhow::Result<Wanted> {

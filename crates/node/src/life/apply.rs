@@ -30,7 +30,7 @@ impl Life {
                 (self.sandbox, self.ip, ground.linked) = (sandbox, ip.or(self.ip), ip.is_some());
             }
             Outcome::Released => (self.ground.busy, self.ground.released) = (false, true),
-            Outcome::RoomFreed => {}
+            Outcome::RoomFreed | Outcome::SandboxLost => {}
             Outcome::SourcesChanged => self.reread_sources(pod, now),
             Outcome::Allotted(verdict) => {
                 self.resize_refusal = verdict.err().map(Box::new);

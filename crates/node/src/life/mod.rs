@@ -11,7 +11,7 @@ mod stop;
 #[cfg(test)]
 mod tests;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -57,11 +57,14 @@ pub struct Life {
 pub struct SandboxRef {
     pub id: SandboxId,
     pub network_namespace: Option<Box<Path>>,
+    /// From a runtime that links pods itself.
+    pub address: Option<Ipv4Addr>,
 }
 
 impl From<Sandbox> for SandboxRef {
     fn from(sandbox: Sandbox) -> Self {
-        Self { id: sandbox.id, network_namespace: sandbox.network_namespace.map(Into::into) }
+        let address = sandbox.addresses.iter().find_map(|ip| if let IpAddr::V4(ip) = ip { Some(*ip) } else { None });
+        Self { id: sandbox.id, network_namespace: sandbox.network_namespace.map(Into::into), address }
     }
 }
 
@@ -282,6 +285,11 @@ impl Life {
     pub fn is_over(&self, pod: &Pod) -> bool {
         let ports_are_free = self.ground.released || pod.host_ports().next().is_none();
         self.is_ending() && !self.tracks.iter().any(Track::is_active) && ports_are_free
+    }
+
+    /// It is over, and none of its volumes is still mounted by a driver.
+    pub fn may_leave(&self, pod: &Pod) -> bool {
+        self.is_over(pod) && (self.ground.released || !pod.spec.volumes.iter().any(|volume| volume.may_have_driver()))
     }
 
     /// Nothing is left to do for the pod but to remove its logs.

@@ -104,6 +104,8 @@ pub enum Outcome {
     SourcesChanged,
     /// Another pod has given up resources, so a deferred resize is worth asking for again.
     RoomFreed,
+    /// The runtime lost the sandbox, and all that was left of it has been removed.
+    SandboxLost,
     /// The node will not take the pod.
     Rejected(Refusal),
     /// `pressure` tells the node's shortage from the pod's own excess.

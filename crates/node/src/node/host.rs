@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
 use coracle_model::Str;
@@ -13,6 +14,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::gateway::CpuHistory;
 use crate::life::Found;
+use crate::plugins::Plugins;
 use crate::pressure::{ImageUse, Shortage};
 use crate::volume::disk;
 
@@ -22,6 +24,7 @@ pub struct Host {
     pub found: Mutex<HashMap<Str, Found>>,
     pub pressure: watch::Sender<Vec<Shortage>>,
     pub images: ImageUse,
+    pub plugins: Arc<Plugins>,
     pub cpu_history: Mutex<CpuHistory>,
     /// Threads for work that a start waits for.
     pub quick: Lane,
@@ -42,9 +45,11 @@ pub struct PodFolders {
 }
 
 impl Host {
-    pub fn open(data_dir: &Path) -> anyhow::Result<Self> {
+    pub fn open(data_dir: &Path, root_dir: Option<&Path>) -> anyhow::Result<Self> {
+        let data_dir = std::path::absolute(data_dir).context("locating the data folder")?;
         let host = Self {
-            data_dir: std::path::absolute(data_dir).context("locating the data folder")?,
+            plugins: Arc::new(Plugins::open(&data_dir.join("node"), root_dir)?),
+            data_dir,
             found: Mutex::default(),
             pressure: watch::Sender::default(),
             images: ImageUse::default(),
@@ -69,6 +74,12 @@ impl Host {
     pub fn shortages(&self) -> Vec<Shortage> {
         self.pressure.borrow().clone()
     }
+}
+
+/// For a node that ran in the machine's own mount namespace, once its pods have stopped.
+pub fn unmount_all(data_dir: &Path) -> anyhow::Result<()> {
+    let folder = data_dir.join("node");
+    if folder.exists() { disk::unmount_under(&folder).context("unmounting the pods' volumes") } else { Ok(()) }
 }
 
 impl Lane {

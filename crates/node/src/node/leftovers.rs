@@ -13,6 +13,7 @@ use crate::pod::ground;
 
 pub async fn adopt(node: &Arc<Node>) -> anyhow::Result<()> {
     let Some(host) = &node.host else { return Ok(()) };
+    host.plugins.resume(node).await?;
     let pods = node.cluster.pods.all();
     let own = pods.iter().filter(|pod| pod.node_name == node.name());
     let wanted: HashMap<_, _> = own.map(|pod| (pod.local_uid(), pod)).collect();
@@ -43,7 +44,7 @@ pub async fn adopt(node: &Arc<Node>) -> anyhow::Result<()> {
 
     let folders = host.folders("");
     let entries = fs::read_dir(&folders.disk)?.chain(fs::read_dir(&folders.memory)?).flatten();
-    let uids = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    let uids = entries.filter_map(|entry| entry.file_name().into_string().ok()).chain(host.plugins.holders());
     for uid in uids.filter(|uid| !wanted.contains_key(uid.as_str())).collect::<HashSet<_>>() {
         let node = node.clone();
         tokio::spawn(async move { ground::remove_files(&node, &uid).await });

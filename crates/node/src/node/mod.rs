@@ -3,6 +3,7 @@
 pub mod admission;
 mod host;
 mod identity;
+pub mod images;
 pub mod leftovers;
 pub mod machine;
 pub mod range;
@@ -19,7 +20,7 @@ use coracle_model::{ObjectRef, Str};
 use coracle_network::{PodNetwork, Ranges};
 use coracle_runtime::Runtime;
 use foldhash::HashMap;
-pub use host::{Host, PodFolders};
+pub use host::{Host, unmount_all};
 pub use identity::Identity;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -80,7 +81,15 @@ impl Node {
     /// Why pods that need a network cannot start, in upstream's words.
     pub fn network_fault(&self) -> Option<String> {
         let state = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady";
-        self.network.fault().map(|fault| format!("{state} message:Network plugin returns error: {fault}"))
+        let of_runtime = || self.runtime_trouble().filter(|trouble| trouble.contains("NetworkReady"));
+        self.network
+            .fault()
+            .map(|fault| format!("{state} message:Network plugin returns error: {fault}"))
+            .or_else(of_runtime)
+    }
+
+    pub fn runtime_trouble(&self) -> Option<String> {
+        self.runtime.trouble()?.borrow().clone()
     }
 
     pub fn record(&self, object: ObjectRef, warning: bool, reason: &str, message: impl Into<String>) {

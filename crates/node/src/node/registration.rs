@@ -10,6 +10,7 @@ use coracle_model::{Condition, MicroTime, ObjectKey, Str, Time};
 use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::identity::SIMULATED;
@@ -37,18 +38,22 @@ pub async fn start(nodes: &Arc<HashMap<Str, Arc<Node>>>, cluster: &Cluster, cont
     let own = nodes.clone();
     queue.follow(&cluster.nodes, move |view| own.get(&view.metadata.name).map(|node| node.identity.name.clone()));
     for node in nodes.values() {
-        let Some(mut pressure) = node.host.as_ref().map(|host| host.pressure.subscribe()) else { continue };
-        let (queue, name) = (queue.clone(), node.identity.name.clone());
-        tokio::spawn(async move {
-            while pressure.changed().await.is_ok() {
-                queue.add(name.clone());
-            }
-        });
+        let Some(host) = &node.host else { continue };
+        tokio::spawn(follow(host.pressure.subscribe(), queue.clone(), node.identity.name.clone()));
+        if let Some(trouble) = node.runtime.trouble() {
+            tokio::spawn(follow(trouble, queue.clone(), node.identity.name.clone()));
+        }
     }
     let (nodes, owner) = (nodes.clone(), context.client.clone());
     let keep = move |name: Str| keep_up(nodes.get(&name).cloned(), owner.clone());
     tokio::spawn(async move { keep_alive("node-status", || queue.run(&context, CONCURRENCY, keep.clone())).await });
     Ok(())
+}
+
+async fn follow<T>(mut state: watch::Receiver<T>, queue: Queue<Str>, node: Str) {
+    while state.changed().await.is_ok() {
+        queue.add(node.clone());
+    }
 }
 
 /// Returns the revision of its last write. `owner` sets the labels and taints that a node may not set on itself.
@@ -80,10 +85,17 @@ async fn register(node: Arc<Node>, owner: Client) -> anyhow::Result<u64> {
     };
     let revision = written.await.with_context(|| format!("registering node {}", node.name()))?;
     node.note(false, "Starting", "Starting kubelet.");
-    if node.network_fault().is_none() {
-        node.note(false, "NodeReady", format!("Node {} status is now: NodeReady", node.name()));
-    }
+    note_readiness(&node);
     Ok(revision)
+}
+
+fn fault(node: &Node) -> Option<String> {
+    node.runtime_trouble().or_else(|| node.network_fault())
+}
+
+fn note_readiness(node: &Node) {
+    let state = if fault(node).is_none() { "NodeReady" } else { "NodeNotReady" };
+    node.note(false, state, format!("Node {} status is now: {state}", node.name()));
 }
 
 async fn write_status(node: &Node, status: Value) -> anyhow::Result<u64> {
@@ -104,7 +116,7 @@ fn conditions(node: &Node, old: Option<&NodeView>) -> Vec<Condition> {
             now,
         )
     });
-    let ready = match node.network_fault() {
+    let ready = match fault(node) {
         Some(fault) => Condition::new("Ready", false, "KubeletNotReady", fault, now),
         None => Condition::new("Ready", true, "KubeletReady", "kubelet is posting ready status", now),
     };
@@ -127,7 +139,9 @@ async fn keep_up(node: Option<Arc<Node>>, owner: Client) -> anyhow::Result<Next>
         return Ok(Next::Idle);
     };
     let wanted = conditions(&node, Some(&view));
-    let is_stale = |wanted: &Condition| view.condition(&wanted.kind).is_none_or(|old| old.status != wanted.status);
+    let is_stale = |wanted: &Condition| {
+        view.condition(&wanted.kind).is_none_or(|old| (&old.status, &old.message) != (&wanted.status, &wanted.message))
+    };
     let is_stale = wanted.iter().any(is_stale);
     let since_renewal = node.lease.lock().map_or(RENEWAL, |renewed| renewed.elapsed());
     // The Lease goes first, or whoever marked the node as silent would do so again.
@@ -138,6 +152,9 @@ async fn keep_up(node: Option<Arc<Node>>, owner: Client) -> anyhow::Result<Next>
     }
     if is_stale {
         write_status(&node, json!({"conditions": wanted})).await?;
+        if node.host.is_some() && view.is_ready() == fault(&node).is_some() {
+            note_readiness(&node);
+        }
     }
     let since_renewal = node.lease.lock().map_or(RENEWAL, |renewed| renewed.elapsed());
     Ok(Next::After(RENEWAL.saturating_sub(since_renewal)))

@@ -15,11 +15,9 @@ use super::{Handle, etc};
 use crate::container::resources;
 use crate::life::{Outcome, SandboxRef};
 use crate::node::Node;
-use crate::spec::Pod;
+use crate::plugins::devices;
+use crate::spec::{Pod, Port};
 use crate::volume;
-
-/// The RuntimeClass handlers that mean an ordinary container.
-const HANDLERS: [&str; 3] = ["coracle", "runc", "crun"];
 
 /// `ip` is given once the sandbox is linked. `is_first` says that no container uses the volumes yet.
 pub async fn prepare(
@@ -29,6 +27,12 @@ pub async fn prepare(
     ip: Option<IpAddr>,
     is_first: bool,
 ) -> Outcome {
+    if let Some(host) = handle.node.host.as_ref().filter(|_| is_first)
+        && let Err(refusal) = devices::allocate(&host.plugins, &pod).await
+    {
+        handle.send(Outcome::Rejected(refusal));
+        return Outcome::Prepared { sandbox, ip, ready: false, renew_at: None };
+    }
     let linked = async {
         match ip {
             Some(ip) => Ok(ip),
@@ -62,7 +66,7 @@ async fn link(handle: &Handle, pod: &Pod, sandbox: &mut Option<SandboxRef>) -> a
         let attachment = Attachment {
             uid: pod.metadata.uid.to_string(),
             key: handle.view().metadata.key(),
-            address: None,
+            address: sandbox.address,
             network_namespace,
             host_ports: host_ports(pod)?,
         };
@@ -73,14 +77,21 @@ async fn link(handle: &Handle, pod: &Pod, sandbox: &mut Option<SandboxRef>) -> a
 }
 
 async fn create_sandbox(node: &Node, pod: &Pod) -> anyhow::Result<SandboxRef> {
+    let mut handler = String::new();
     if let Some(class) = pod.spec.runtime_class_name.as_ref().filter(|_| node.host.is_some()) {
         let class: Value = node.client.get(RUNTIME_CLASSES, &ObjectKey::cluster(class)).await?;
-        let handler = class["handler"].as_str().unwrap_or_default();
-        ensure!(HANDLERS.contains(&handler), "no runtime for {handler:?} is configured");
+        handler = class["handler"].as_str().unwrap_or_default().into();
+        ensure!(node.runtime.has_handler(&handler), "no runtime for {handler:?} is configured");
     }
     let (metadata, spec) = (&pod.metadata, &pod.spec);
     spec.security_context.fs_group.filter(|_| node.host.is_some()).map_or(Ok(()), coracle_runtime::check_group)?;
     let sysctls = spec.security_context.sysctls.iter();
+    let port = |port: &Port| coracle_runtime::HostPort {
+        protocol: port.protocol.to_string(),
+        host_address: port.host_ip.to_string(),
+        host_port: port.host_port,
+        container_port: port.container_port,
+    };
     let sandbox = SandboxSpec {
         pod: PodIdentity {
             uid: metadata.uid.to_string(),
@@ -98,6 +109,9 @@ async fn create_sandbox(node: &Node, pod: &Pod) -> anyhow::Result<SandboxRef> {
         sysctls: sysctls.map(|sysctl| (sysctl.name.clone(), sysctl.value.clone().unwrap_or_default())).collect(),
         resources: resources::of_pod(pod),
         annotations: metadata.annotations.clone(),
+        handler,
+        privileged: pod.members().any(|member| member.spec.security_context.privileged),
+        host_ports: pod.host_ports().map(port).collect(),
     };
     Ok(node.runtime.create_sandbox(sandbox).await?.into())
 }
@@ -126,6 +140,7 @@ pub async fn release(handle: Arc<Handle>, sandbox: Option<SandboxId>) {
 
 pub async fn remove_files(node: &Node, uid: &str) {
     let Some(host) = &node.host else { return };
+    Box::pin(host.plugins.release(node, uid)).await;
     let remove = || {
         let folders = host.folders(uid);
         host.slow.run(move || folders.remove())

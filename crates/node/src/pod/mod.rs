@@ -11,6 +11,7 @@ mod worker;
 
 use std::sync::Arc;
 
+pub use act::persist;
 use coracle_model::resource::PODS;
 use coracle_model::{ObjectKey, Status};
 use parking_lot::Mutex;
@@ -45,6 +46,8 @@ struct Inbox {
 pub struct Held {
     pub sources: Vec<Arc<Source>>,
     pub tokens: Vec<Token>,
+    /// When a CSI driver wants to publish its volume again.
+    pub republish_at: Option<std::time::SystemTime>,
 }
 
 impl Handle {

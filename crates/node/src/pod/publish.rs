@@ -81,7 +81,7 @@ impl Publisher {
         }
         self.unreported_since = None;
         let awaits_node = pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0);
-        (awaits_node && life.is_over(pod)).then(|| {
+        (awaits_node && life.may_leave(pod)).then(|| {
             let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": handle.view().metadata.uid}});
             self.call(handle, Call::Delete, Verb::Delete, Some(options))
         })

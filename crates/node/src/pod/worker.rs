@@ -85,6 +85,12 @@ impl Worker {
 
     /// Returns whether the pod still needs its task.
     fn step(&mut self) -> bool {
+        if self.handle.inbox.lock().outcomes.iter().any(|outcome| matches!(outcome, Outcome::SandboxLost)) {
+            self.handle.inbox.lock().outcomes.retain(|outcome| matches!(outcome, Outcome::Evicted { .. }));
+            self.handle.life.lock().take();
+            // The pod begins again, as it does after a reboot.
+            *self = *Self::new(self.handle.clone(), Found::default());
+        }
         let (revision, gone) = {
             let mut inbox = self.handle.inbox.lock();
             self.outcomes.extend(std::mem::take(&mut inbox.outcomes));

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use coracle_runtime::Error;
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use crate::node::{Host, Node, machine};
 
@@ -17,17 +18,21 @@ pub struct ImageUse {
     /// When each image, by id, was last asked for in this run.
     last: Mutex<HashMap<String, Instant>>,
     since: Instant,
+    /// An image has been asked for the first time, or removed.
+    pub changed: Notify,
 }
 
 impl Default for ImageUse {
     fn default() -> Self {
-        Self { last: Mutex::default(), since: Instant::now() }
+        Self { last: Mutex::default(), since: Instant::now(), changed: Notify::new() }
     }
 }
 
 impl ImageUse {
     pub fn touch(&self, id: &str) {
-        self.last.lock().insert(id.into(), Instant::now());
+        if self.last.lock().insert(id.into(), Instant::now()).is_none() {
+            self.changed.notify_one();
+        }
     }
 
     fn is_kept(&self, id: &str, is_disk_short: bool) -> bool {
@@ -58,6 +63,7 @@ pub async fn reclaim(node: &Node, host: &Host, is_disk_short: bool) -> anyhow::R
             removed => removed?,
         }
         host.images.last.lock().remove(&image.id);
+        host.images.changed.notify_one();
         has_removed = true;
     }
     Ok(has_removed)

@@ -52,7 +52,7 @@ pub struct Container {
     pub resize_policy: Vec<ResizePolicy>,
     pub restart_policy: Option<RestartPolicy>,
     pub volume_mounts: Vec<VolumeMount>,
-    pub volume_devices: Vec<Named>,
+    pub volume_devices: Vec<VolumeDevice>,
     pub startup_probe: Option<Box<Probe>>,
     pub liveness_probe: Option<Box<Probe>>,
     pub readiness_probe: Option<Box<Probe>>,
@@ -149,6 +149,13 @@ pub struct VolumeMount {
     pub sub_path: String,
     pub sub_path_expr: String,
     pub mount_propagation: Str,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VolumeDevice {
+    pub name: Str,
+    pub device_path: String,
 }
 
 impl VolumeMount {

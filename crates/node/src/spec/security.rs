@@ -47,6 +47,11 @@ pub struct Capabilities {
 }
 
 impl SecurityContext {
+    /// Whether `fsGroup` leaves alone a volume whose root already has it.
+    pub fn spares_owned_volumes(&self) -> bool {
+        self.fs_group_change_policy == "OnRootMismatch"
+    }
+
     pub fn check_enforceable(&self) -> Result<(), Refusal> {
         if self.app_armor_profile.as_ref().is_some_and(|profile| profile.kind != "Unconfined") {
             return Err(unenforceable("AppArmor"));

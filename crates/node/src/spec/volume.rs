@@ -20,6 +20,13 @@ pub struct Volume {
     pub projected: Option<Projected>,
     pub persistent_volume_claim: Option<ClaimRef>,
     pub ephemeral: Option<IgnoredAny>,
+    pub csi: Option<Box<crate::plugins::csi::Source>>,
+}
+
+impl Volume {
+    pub fn may_have_driver(&self) -> bool {
+        self.persistent_volume_claim.is_some() || self.ephemeral.is_some() || self.csi.is_some()
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -13,9 +13,10 @@ use std::time::SystemTime;
 
 use anyhow::{Context, bail, ensure};
 use coracle_model::Quantity;
-pub use projection::Token;
+pub use projection::{Token, token};
 
-use crate::node::PodFolders;
+use crate::node::Host;
+use crate::plugins::csi;
 use crate::pod::Handle;
 use crate::spec::{EmptyDir, MEMORY, Pod, Volume};
 
@@ -29,12 +30,16 @@ pub struct Mounted {
 pub struct Location {
     pub path: PathBuf,
     pub read_only: bool,
+    pub is_block: bool,
 }
 
 /// Can be repeated. Each volume that fails gets an Event.
 pub async fn set_up(handle: &Arc<Handle>, pod: &Pod, is_first: bool) -> Mounted {
     let is_used = |volume: &&Volume| {
-        pod.members().flat_map(|member| &member.spec.volume_mounts).any(|mount| mount.name == volume.name)
+        pod.members().any(|member| {
+            member.spec.volume_mounts.iter().any(|mount| mount.name == volume.name)
+                || member.spec.volume_devices.iter().any(|device| device.name == volume.name)
+        })
     };
     let set_up = async |volume: &Volume| {
         let result = set_up_one(handle, pod, volume, is_first).await;
@@ -46,33 +51,44 @@ pub async fn set_up(handle: &Arc<Handle>, pod: &Pod, is_first: bool) -> Mounted 
                 format!("MountVolume.SetUp failed for volume {:?} : {error:#}", volume.name),
             );
         }
-        result.is_ok()
+        result.unwrap_or(false)
     };
     let mut pending = Vec::new();
     for volume in pod.spec.volumes.iter().filter(is_used) {
         pending.push(set_up(volume));
     }
     let is_complete = futures::future::join_all(pending).await.into_iter().all(|worked| worked);
-    Mounted { is_complete, renew_at: handle.held.lock().tokens.iter().map(|token| token.renew_at).min() }
+    let mut held = handle.held.lock();
+    let republish_at = held.republish_at.take();
+    Mounted { is_complete, renew_at: held.tokens.iter().map(|token| token.renew_at).chain(republish_at).min() }
 }
 
-async fn set_up_one(handle: &Arc<Handle>, pod: &Pod, volume: &Volume, is_first: bool) -> anyhow::Result<()> {
+/// Returns whether it is ready, which a CSI volume may not be yet.
+async fn set_up_one(handle: &Arc<Handle>, pod: &Pod, volume: &Volume, is_first: bool) -> anyhow::Result<bool> {
     let files = projection::gather(handle, pod, volume).await?;
-    let Some(host) = &handle.node.host else { return Ok(()) };
+    let Some(host) = &handle.node.host else { return Ok(true) };
     let folders = host.folders(&pod.metadata.uid);
     let context = &pod.spec.security_context;
     let group = context.fs_group;
     if let Some(files) = files {
         let folder = folders.memory.join(&volume.name);
-        return host.quick.run(move || atomic::write(&folder, &files, group).context("writing its files")).await;
+        return host
+            .quick
+            .run(move || atomic::write(&folder, &files, group).context("writing its files"))
+            .await
+            .and(Ok(true));
     }
     if let Some(empty_dir) = &volume.empty_dir {
         let (folder, memory_bytes) = (folders.empty_dirs().join(&volume.name), memory_size(handle, pod, empty_dir)?);
-        return host.quick.run(move || disk::make_empty_dir(&folder, memory_bytes, group).context("creating it")).await;
+        let make = move || disk::make_empty_dir(&folder, memory_bytes, group).context("creating it");
+        return host.quick.run(make).await.and(Ok(true));
     }
-    let claim::Bound { path, kind, takes_group, .. } = claim::on_host(handle, pod, volume).await?;
-    let (group, only_if_root_differs) =
-        (group.filter(|_| takes_group && is_first), context.fs_group_change_policy == "OnRootMismatch");
+    let claim::Bound { path, kind, takes_group, csi, .. } = claim::on_host(handle, &host.plugins, pod, volume).await?;
+    if let Some(source) = csi {
+        return Ok(Box::pin(csi::set_up(handle, host, pod, &source, is_first)).await);
+    }
+    host.plugins.expect_at(&handle.node, &path).await?;
+    let (group, only_if_root_differs) = (group.filter(|_| takes_group && is_first), context.spares_owned_volumes());
     let lane = if group.is_some() { &host.slow } else { &host.quick };
     let check = move || {
         host_path::check(&path, &kind)?;
@@ -80,7 +96,7 @@ async fn set_up_one(handle: &Arc<Handle>, pod: &Pod, volume: &Volume, is_first: 
             .map_or(Ok(()), |group| disk::give_to_group(&path, group, only_if_root_differs))
             .context("applying fsGroup")
     };
-    lane.run(check).await
+    lane.run(check).await.and(Ok(true))
 }
 
 /// The size of the tmpfs, for a volume that is in memory.
@@ -98,18 +114,16 @@ fn memory_size(handle: &Handle, pod: &Pod, empty_dir: &EmptyDir) -> anyhow::Resu
     Ok(size)
 }
 
-pub async fn locate(
-    handle: &Arc<Handle>,
-    pod: &Pod,
-    volume: &Volume,
-    folders: &PodFolders,
-) -> anyhow::Result<Location> {
-    let (path, read_only) = if projection::is_projected(volume) {
-        (folders.memory.join(&volume.name), true)
+pub async fn locate(handle: &Arc<Handle>, host: &Host, pod: &Pod, name: &str) -> anyhow::Result<Location> {
+    let volume = pod.spec.volumes.iter().find(|volume| volume.name == name);
+    let (volume, folders) =
+        (volume.with_context(|| format!("cannot find volume {name:?}"))?, host.folders(&pod.metadata.uid));
+    let (path, read_only, is_block) = if projection::is_projected(volume) {
+        (folders.memory.join(name), true, false)
     } else if volume.empty_dir.is_some() {
-        (folders.empty_dirs().join(&volume.name), false)
+        (folders.empty_dirs().join(name), false, false)
     } else {
-        claim::on_host(handle, pod, volume).await.map(|bound| (bound.path, bound.read_only))?
+        claim::on_host(handle, &host.plugins, pod, volume).await.map(|it| (it.path, it.read_only, it.is_block))?
     };
-    Ok(Location { path, read_only })
+    Ok(Location { path, read_only, is_block })
 }

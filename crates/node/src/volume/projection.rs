@@ -19,10 +19,12 @@ const DEFAULT_MODE: u32 = 0o644;
 const LONGEST_TOKEN_USE: Duration = Duration::from_secs(24 * 3600);
 const SHORTEST_TOKEN_USE: Duration = Duration::from_secs(10);
 
+#[derive(Clone)]
 pub struct Token {
     /// Its audience and lifetime.
     asked: (String, Option<i64>),
-    text: String,
+    pub text: String,
+    pub expires: coracle_model::Time,
     pub renew_at: SystemTime,
 }
 
@@ -111,19 +113,7 @@ impl Gatherer<'_> {
         if self.handle.node.host.is_none() {
             return Ok(());
         }
-        let (asked, now) = ((source.audience.clone(), source.expiration_seconds), SystemTime::now());
-        let is_fresh = |token: &&Token| token.asked == asked && token.renew_at > now;
-        let held = self.handle.held.lock().tokens.iter().find(is_fresh).map(|token| token.text.clone());
-        let text = match held {
-            Some(text) => text,
-            None => {
-                let token = self.request_token(asked, now).await?;
-                let (tokens, text) = (&mut self.handle.held.lock().tokens, token.text.clone());
-                tokens.retain(|old| old.asked != token.asked);
-                tokens.push(token);
-                text
-            }
-        };
+        let text = token(self.handle, self.pod, (source.audience.clone(), source.expiration_seconds)).await?.text;
         // A token is closed to other users when it is known who needs it.
         let context = &self.pod.spec.security_context;
         let mut users = self
@@ -137,25 +127,44 @@ impl Gatherer<'_> {
         self.tree.insert(source.path.clone(), File { contents: text.into_bytes(), mode, owner });
         Ok(())
     }
+}
 
-    async fn request_token(&self, asked: (String, Option<i64>), now: SystemTime) -> anyhow::Result<Token> {
-        let (metadata, (audience, seconds)) = (&self.pod.metadata, &asked);
-        let body = json!({
-            "apiVersion": "authentication.k8s.io/v1",
-            "kind": "TokenRequest",
-            "spec": {
-                "audiences": if audience.is_empty() { json!([]) } else { json!([audience]) },
-                "expirationSeconds": seconds,
-                "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": metadata.name, "uid": metadata.uid},
-            },
-        });
-        let request =
-            Request::new(Verb::Create, SERVICE_ACCOUNTS, &metadata.namespace, &self.pod.spec.service_account_name);
-        let reply: Value = self.handle.node.client.call(request.subresource("token").body(body)).await?.decode()?;
-        let text = |name: &str| reply["status"][name].as_str().with_context(|| format!("the answer has no {name}"));
-        let lifetime = between(now, from_api(text("expirationTimestamp")?.parse()?));
-        Ok(Token { asked, text: text("token")?.into(), renew_at: now + renewal_age(lifetime) })
+/// One for the pod's ServiceAccount with this audience and lifetime, which the pod holds until it is due for renewal.
+pub async fn token(handle: &Handle, pod: &Pod, asked: (String, Option<i64>)) -> anyhow::Result<Token> {
+    let now = SystemTime::now();
+    let held = handle.held.lock().tokens.iter().find(|token| token.asked == asked && token.renew_at > now).cloned();
+    if let Some(token) = held {
+        return Ok(token);
     }
+    let token = request_token(handle, pod, asked, now).await?;
+    let tokens = &mut handle.held.lock().tokens;
+    tokens.retain(|old| old.asked != token.asked);
+    tokens.push(token.clone());
+    Ok(token)
+}
+
+async fn request_token(
+    handle: &Handle,
+    pod: &Pod,
+    asked: (String, Option<i64>),
+    now: SystemTime,
+) -> anyhow::Result<Token> {
+    let (metadata, (audience, seconds)) = (&pod.metadata, &asked);
+    let body = json!({
+        "apiVersion": "authentication.k8s.io/v1",
+        "kind": "TokenRequest",
+        "spec": {
+            "audiences": if audience.is_empty() { json!([]) } else { json!([audience]) },
+            "expirationSeconds": seconds,
+            "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": metadata.name, "uid": metadata.uid},
+        },
+    });
+    let request = Request::new(Verb::Create, SERVICE_ACCOUNTS, &metadata.namespace, &pod.spec.service_account_name);
+    let reply: Value = handle.node.client.call(request.subresource("token").body(body)).await?.decode()?;
+    let text = |name: &str| reply["status"][name].as_str().with_context(|| format!("the answer has no {name}"));
+    let expires = text("expirationTimestamp")?.parse()?;
+    let lifetime = between(now, from_api(expires));
+    Ok(Token { asked, text: text("token")?.into(), expires, renew_at: now + renewal_age(lifetime) })
 }
 
 fn renewal_age(lifetime: Duration) -> Duration {

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::{Cgroup, Legacy, devices, set, write};
+use super::{Cgroup, Legacy, devices, set, subtree, write};
 use crate::error::Context;
 use crate::files::if_present;
 use crate::{Error, Lack, Result, is_rootless};
@@ -59,14 +59,14 @@ impl Cgroup {
             delegate_from(self.memory.parent().unwrap_or(&self.memory), &self.switches())?;
             return set(&self.memory, "cgroup.subtree_control", self.switches());
         };
-        fs::create_dir_all(devices).context(format_args!("create {}", devices.display()))?;
-        devices::restrict(devices)
+        devices::restrict(&devices.join(devices::STANDARD), &[])
     }
 
     pub fn remove_cluster(&self) -> Result<()> {
         self.remove()?;
         let Some(Legacy { devices, .. }) = &self.legacy else { return Ok(()) };
-        if_present(fs::remove_dir(devices)).map(drop).context(format_args!("remove {}", devices.display()))
+        let removed = subtree(devices).iter().rev().try_for_each(|folder| if_present(fs::remove_dir(folder)).map(drop));
+        removed.context(format_args!("remove {}", devices.display()))
     }
 }
 

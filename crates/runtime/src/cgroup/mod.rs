@@ -15,12 +15,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Context;
 use crate::files::if_present;
-use crate::{ContainerStats, Resources, Result, is_rootless};
+use crate::{ContainerStats, Device, Resources, Result, is_rootless};
 pub use cluster::check_cgroups;
 pub(crate) use devices::STANDARD_DEVICES;
 
-/// The default period of a CPU quota is 100 ms, so a thousandth of a CPU is 100 µs of it.
-const QUOTA_PER_MILLI: u64 = 100;
+/// The default period of a CPU quota.
+pub(crate) const PERIOD_MICROS: u64 = 100_000;
 const SMALLEST_QUOTA: u64 = 1000;
 /// How long killed processes get to leave.
 const EMPTYING: Duration = Duration::from_secs(30);
@@ -44,7 +44,7 @@ pub(crate) struct Cgroup {
 /// The v1 folders that all of a cluster's containers share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Legacy {
-    /// Allows only the standard devices.
+    /// Holds a cgroup that allows only the standard devices, and one for each container that has more.
     devices: PathBuf,
     /// Never changed, but Java reads no limit unless it sees this too.
     cpuset: Option<PathBuf>,
@@ -129,11 +129,12 @@ impl Cgroup {
     }
 
     /// The v1 folders, by the names that they have under a container's `/sys/fs/cgroup`.
-    pub fn hierarchies(&self) -> Vec<(&'static str, &Path)> {
+    pub fn hierarchies(&self) -> Vec<(&'static str, PathBuf)> {
         let Some(Legacy { devices, cpuset }) = &self.legacy else { return Vec::new() };
+        let devices = devices::folder_for(devices, self.name());
         let own = [("cpu", &self.cpu), ("cpuacct", &self.cpuacct), ("memory", &self.memory), ("pids", &self.pids)];
-        let shared = cpuset.iter().map(|cpuset| ("cpuset", cpuset)).chain([("devices", devices)]);
-        own.into_iter().chain(shared).map(|(name, folder)| (name, folder.as_path())).collect()
+        let shared = cpuset.iter().map(|cpuset| ("cpuset", cpuset)).chain([("devices", &devices)]);
+        own.into_iter().chain(shared).map(|(name, folder)| (name, folder.clone())).collect()
     }
 
     fn create(&self) -> Result<()> {
@@ -149,15 +150,19 @@ impl Cgroup {
     }
 
     /// Makes a cgroup that will hold processes.
-    pub fn create_leaf(&self, resources: &Resources, all_devices: bool) -> Result<()> {
+    pub fn create_leaf(&self, resources: &Resources, all_devices: bool, given: &[Device]) -> Result<()> {
+        let given = given.iter().map(devices::Rule::of).collect::<Result<Vec<_>>>()?;
         self.create()?;
+        if let Some(Legacy { devices, .. }) = self.legacy.as_ref().filter(|_| !given.is_empty()) {
+            devices::restrict(&devices.join(self.name()), &given)?;
+        }
         if let Some(folder) = self.unified() {
             if self.has("memory") {
                 set(folder, "memory.oom.group", 1)?;
             }
             // Without root, no container can make a device node, or open one that the user cannot.
             if !all_devices && !is_rootless() {
-                devices::filter(folder).context("attach the device filter")?;
+                devices::filter(folder, &given).context("attach the device filter")?;
             }
         }
         self.limit(resources, false)
@@ -170,8 +175,8 @@ impl Cgroup {
     /// Writes the limits. Those that are absent need writing only where earlier ones may stand.
     fn limit(&self, resources: &Resources, lift: bool) -> Result<()> {
         let text = |limit: Option<u64>, none: &str| limit.map(|n| n.to_string()).or_else(|| lift.then(|| none.into()));
-        let shares = (resources.cpu_request_millis.saturating_mul(1024) / 1000).clamp(2, 262_144);
-        let quota = resources.cpu_limit_millis.map(|millis| millis.saturating_mul(QUOTA_PER_MILLI).max(SMALLEST_QUOTA));
+        let shares = shares_of(resources.cpu_request_millis);
+        let quota = resources.cpu_limit_millis.map(quota_of);
         let (none, weight_file, weight, quota_file) = match self.legacy {
             Some(_) => ("-1", "cpu.shares", shares, "cpu.cfs_quota_us"),
             None => ("max", "cpu.weight", weight_of(shares), "cpu.max"),
@@ -200,6 +205,7 @@ impl Cgroup {
     /// Moves the calling thread in, on v1. Moving a whole process would wait for an RCU grace period.
     pub fn join(&self, all_devices: bool) -> Result<()> {
         let Some(Legacy { devices, .. }) = &self.legacy else { return Ok(()) };
+        let devices = devices::folder_for(devices, self.name());
         let mut folders = self.folders().into_iter().chain((!all_devices).then_some(devices.as_path()));
         folders.try_for_each(|folder| write(folder, "tasks", 0).context(format_args!("join {}", folder.display())))
     }
@@ -245,8 +251,9 @@ impl Cgroup {
         let deadline = Instant::now() + EMPTYING;
         let remove = |folder: &Path| if_present(fs::remove_dir(folder)).map(drop);
         let remove_all = |top: &Path| remove(top).or_else(|_| subtree(top).iter().rev().try_for_each(|f| remove(f)));
+        let own_devices = self.legacy.as_ref().map(|legacy| legacy.devices.join(self.name()));
         loop {
-            match self.folders().into_iter().try_for_each(remove_all) {
+            match self.folders().into_iter().chain(own_devices.as_deref()).try_for_each(remove_all) {
                 // v1 gives no notice when a cgroup has emptied.
                 Err(error) if error.kind() == io::ErrorKind::ResourceBusy && Instant::now() < deadline => {
                     self.kill();
@@ -256,6 +263,14 @@ impl Cgroup {
             }
         }
     }
+}
+
+pub(crate) fn shares_of(request_millis: u64) -> u64 {
+    (request_millis.saturating_mul(1024) / 1000).clamp(2, 262_144)
+}
+
+pub(crate) fn quota_of(limit_millis: u64) -> u64 {
+    limit_millis.saturating_mul(PERIOD_MICROS / 1000).max(SMALLEST_QUOTA)
 }
 
 /// Maps v1's shares to v2's weight so that the ends and the defaults meet: 2 → 1, 1024 → 100, 262144 → 10000.

@@ -9,9 +9,10 @@ use tokio::time::timeout;
 
 use super::instance::{Instance, RECORD};
 use super::layout::Layout;
+use crate::Result;
+use crate::container::grace_within;
 use crate::files::{entries, read_json};
 use crate::supervisor::protocol::Ask;
-use crate::{GRACE_ANNOTATION, Result};
 
 /// A supervisor that takes longer is left to [`super::teardown`].
 const KILLING: Duration = Duration::from_secs(10);
@@ -23,8 +24,7 @@ pub async fn halt(data_dir: &Path, longest: Duration, hurry: impl Future<Output 
     let folders = entries(&layout.containers())?;
     let instances = folders.iter().filter_map(|folder| read_json::<Instance>(&folder.join(RECORD)).ok());
     let stop = async |Instance { about, stop_signal, .. }| {
-        let own = about.annotations.get(GRACE_ANNOTATION).and_then(|seconds| seconds.parse().ok());
-        let grace = own.map_or(longest, Duration::from_secs).min(longest);
+        let grace = grace_within(&about.annotations, longest);
         tokio::select! {
             biased;
             () = signal_and_wait(layout, &about.id, stop_signal) => return None,

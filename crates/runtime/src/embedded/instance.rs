@@ -78,7 +78,7 @@ impl Instance {
             let instance = Self { about, stop_signal, exit: OnceLock::new() };
             let [program, _] = live_files(host, &id);
             write_json(&program, &plan.program)?;
-            cgroup.create_leaf(&workable(spec.resources), spec.security.privileged)?;
+            cgroup.create_leaf(&workable(spec.resources), spec.security.privileged, &spec.devices)?;
             write_json(&folder(host, &id).join(RECORD), &instance)?;
             Ok((instance, plan))
         };

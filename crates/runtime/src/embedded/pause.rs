@@ -21,7 +21,7 @@ pub(super) async fn ensure(host: &Arc<Host>, pod: &Pod) -> Result<String> {
     }
     let cgroup = pod.cgroup(host).child("pause");
     let renew =
-        move || cgroup.remove().and_then(|()| cgroup.create_leaf(&Resources::default(), false)).map(|()| cgroup);
+        move || cgroup.remove().and_then(|()| cgroup.create_leaf(&Resources::default(), false, &[])).map(|()| cgroup);
     let cgroup = blocking(renew).await?;
     let program = Program {
         args: vec![PAUSE.into()],

@@ -53,7 +53,7 @@ pub(super) fn plan(
             .map(|path| Path::new("/").join(path))
             .collect(),
         mask_paths: !security.privileged && !security.unmasked_proc,
-        mounts: mounts(pod.mounts(host), &spec.mounts),
+        mounts: mounts(pod.mounts(host), spec),
         devices: devices(security.privileged),
     };
     Ok(Plan { program, namespaces: pod.namespaces(host), root: Some(root) })
@@ -84,9 +84,14 @@ fn environment(spec: &ContainerSpec, image: &ImageConfig, hostname: &str, home: 
     entries
 }
 
-fn mounts(standard: [Mount; 2], asked: &[Mount]) -> Vec<Mount> {
+fn mounts(standard: [Mount; 2], spec: &ContainerSpec) -> Vec<Mount> {
     let absolute = |mount: &Mount| Mount { destination: Path::new("/").join(&mount.destination), ..mount.clone() };
-    let mut mounts: Vec<_> = asked.iter().map(absolute).collect();
+    // Read-only keeps a node's owner and mode as they are, and does not keep it from being written.
+    let node = |device: &crate::Device| {
+        let (source, destination) = (device.source.clone(), device.destination.clone());
+        Mount { source, destination, read_only: true, ..Mount::default() }
+    };
+    let mut mounts: Vec<_> = spec.mounts.iter().map(absolute).chain(spec.devices.iter().map(node)).collect();
     // A volume at such a place, or above it, replaces the standard mount.
     let covered = |mount: &Mount| mounts.iter().any(|volume| mount.destination.starts_with(&volume.destination));
     let standard: Vec<_> = standard.into_iter().filter(|mount| !covered(mount)).collect();

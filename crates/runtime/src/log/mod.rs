@@ -7,10 +7,10 @@ mod write;
 use std::path::{Path, PathBuf};
 
 pub(crate) use read::LogReader;
-pub(crate) use write::{LogWriter, Output};
+pub(crate) use write::{LogWriter, Output, ROTATE_AT};
 
 /// The file being written and the one before it, in a container's folder.
-fn files(folder: &Path) -> [PathBuf; 2] {
+pub(crate) fn files(folder: &Path) -> [PathBuf; 2] {
     [folder.join("log"), folder.join("log.1")]
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-pub(super) const ROTATE_AT: u64 = 10 << 20;
+pub(crate) const ROTATE_AT: u64 = 10 << 20;
 /// A longer line is written in parts, so that it need not be held.
 const LONGEST_ENTRY: usize = 16 * 1024;
 

@@ -26,6 +26,7 @@ use crate::kernel::restrict;
 use crate::rootless::{ids, pasta};
 pub(crate) use empty::PAUSE;
 use protocol::Socket;
+pub(crate) use root::{MASKED_IN_PROC, MASKED_IN_SYS, READ_ONLY_IN_PROC};
 use serve::Supervisor;
 
 /// The `argv[0]` that makes the program act as the supervisor.

@@ -18,7 +18,7 @@ use crate::kernel::{INERT, READ_ONLY, attach, copy_mount, new_mount, propagate, 
 use crate::rootless::ids::GROUPS;
 use crate::{Error, Mount, Propagation, Result, is_rootless};
 
-const MASKED_IN_PROC: [&str; 10] = [
+pub(crate) const MASKED_IN_PROC: [&str; 10] = [
     "acpi",
     "asound",
     "interrupts",
@@ -30,8 +30,8 @@ const MASKED_IN_PROC: [&str; 10] = [
     "timer_list",
     "timer_stats",
 ];
-const READ_ONLY_IN_PROC: [&str; 5] = ["bus", "fs", "irq", "sys", "sysrq-trigger"];
-const MASKED_IN_SYS: [&str; 2] = ["firmware", "devices/virtual/powercap"];
+pub(crate) const READ_ONLY_IN_PROC: [&str; 5] = ["bus", "fs", "irq", "sys", "sysrq-trigger"];
+pub(crate) const MASKED_IN_SYS: [&str; 2] = ["firmware", "devices/virtual/powercap"];
 const LINKS_IN_DEV: [(&str, &str); 6] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
@@ -77,13 +77,13 @@ fn is_folder(file: &OwnedFd) -> io::Result<bool> {
 impl<'a> Mounts<'a> {
     pub fn gather(root: &'a Root, cgroup: &Cgroup, program: &'a Program) -> Result<Self> {
         let sys_attributes = if program.privileged { INERT } else { INERT | READ_ONLY };
-        let show = |(name, folder)| {
-            let mount = copy(folder, Propagation::None)?;
+        let show = |(name, folder): (_, std::path::PathBuf)| {
+            let mount = copy(&folder, Propagation::None)?;
             // v1's lists of devices and CPUs are shared with others.
             let attributes = if matches!(name, "devices" | "cpuset") { INERT | READ_ONLY } else { sys_attributes };
             restrict(&mount, attributes, true).context("mount the cgroup").map(|()| (name, mount))
         };
-        let cgroups = cgroup.hierarchies().into_iter().chain(cgroup.unified().map(|folder| ("", folder)));
+        let cgroups = cgroup.hierarchies().into_iter().chain(cgroup.unified().map(|folder| ("", folder.into())));
         let devices = root.devices.iter().filter(|_| is_rootless());
         let devices = devices.map(|device| copy(&Path::new("/dev").join(&device.path), Propagation::None));
         Ok(Self {

@@ -4,10 +4,10 @@ use coracle_model::json::Read;
 use coracle_model::resource::PODS;
 use serde_json::{Value, json};
 
-use super::node;
+use super::{node, plug_ins};
 use crate::case::Case;
 use crate::container::Container;
-use crate::object::{is_deleting, name};
+use crate::object::{is_deleting, is_finished, name};
 use crate::remedy::{kubectl_on, seconds, some_of, title};
 use crate::{Cause, Finding, Hop, HopState};
 
@@ -38,6 +38,11 @@ pub(super) fn find_stuck<'a>(case: &mut Case<'a>, pods: &[&'a Value]) {
 /// Finds what holds an overdue deletion.
 fn is_stuck<'a>(case: &mut Case<'a>, object: &'a Value) -> bool {
     let overdue = case.age(object.at("metadata.deletionTimestamp").time());
+    let has_stopped = object["kind"] == "Pod" && is_deleting(object) && is_finished(object);
+    if has_stopped && let Some(finding) = plug_ins::unmount_failed(case, object) {
+        case.find(finding);
+        return true;
+    }
     if overdue < GRACE {
         return false;
     }

@@ -4,6 +4,7 @@ use coracle_model::json::Read;
 use coracle_model::resources::PodResources;
 use serde_json::{Value, json};
 
+use super::plug_ins;
 use crate::case::Case;
 use crate::container::Container;
 use crate::object::{condition, created, name};
@@ -25,6 +26,7 @@ pub(super) fn explain(case: &mut Case, workload: &Value, pod: &Value, is_replace
     }
     let finding = match reason {
         "Evicted" => evicted(workload, pod, message),
+        "UnexpectedAdmissionError" if message.contains("Allocate failed") => plug_ins::allocation_failed(pod, message),
         "DeadlineExceeded" => {
             let summary = format!(
                 "The pod ran past its activeDeadlineSeconds of {}, and was stopped.",

@@ -14,6 +14,7 @@ mod load_balancer;
 pub(crate) mod logs;
 mod node;
 pub(crate) mod obstacle;
+mod plug_ins;
 mod pod;
 mod policy;
 mod port;

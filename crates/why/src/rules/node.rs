@@ -4,6 +4,7 @@ use coracle_model::json::Read;
 use coracle_model::resource::NODES;
 use serde_json::Value;
 
+use super::plug_ins;
 use crate::case::Case;
 use crate::object::{condition, created, holds, name};
 use crate::remedy::{kubectl, seconds};
@@ -19,6 +20,7 @@ fn not_ready(case: &Case, node: &Value) -> Option<Finding> {
     let since = seconds(case.age(ready["lastTransitionTime"].time().or(created(node))));
     let (state, advice) = match ready["status"].text() {
         "True" => return None,
+        "False" if let Some(finding) = plug_ins::runtime_down(node) => return Some(finding),
         "False" => (format!("is not ready ({})", ready["message"].text()), "Mend what it reports"),
         _ => ("has stopped reporting".into(), "Start the machine and its agent"),
     };

@@ -5,7 +5,7 @@ use coracle_model::resource::{CONFIG_MAPS, SECRETS};
 use coracle_model::{FieldSelector, Resource, nearest};
 use serde_json::{Value, json};
 
-use super::image;
+use super::{image, plug_ins};
 use crate::case::Case;
 use crate::container::Container;
 use crate::object::name;
@@ -169,8 +169,17 @@ pub(super) fn explain_delay<'a>(case: &mut Case<'a>, workload: &Value, pod: &'a 
         case.waiting(Hop::Node, pulling);
         return None;
     }
+    if let Some(finding) = complaint.and_then(|(.., message)| plug_ins::driver_missing(case, pod, message)) {
+        return Some(finding);
+    }
+    if let Some(attachment) = plug_ins::awaited_attachment(case, pod) {
+        return plug_ins::explain_attachment(case, attachment);
+    }
     let (cause, what, message) = complaint?;
     let fix = match cause {
+        _ if message.contains("no runtime for") => {
+            "Configure that handler in the node's container runtime, or give the pod another RuntimeClass."
+        }
         _ if message.contains("hostPath") => {
             "Create that path on the node, or set the volume's type to DirectoryOrCreate."
         }
