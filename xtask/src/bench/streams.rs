@@ -1,15 +1,15 @@
 //! `logs`, `exec`, `cp` and `port-forward` through kubectl.
 
-use std::net::SocketAddr;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use coracle_model::resource::PODS;
 use serde_json::json;
 
 use super::report::Figures;
-use super::rollout::ask;
 use super::target::{Target, poll};
 
 const REPEATS: usize = 3;
@@ -55,14 +55,21 @@ pub fn run(target: &Target, figures: &mut Figures) -> Result<()> {
 }
 
 fn through_the_port(target: &Target, figures: &mut Figures, began: Instant) -> Result<()> {
-    let address: SocketAddr = FORWARDED.parse()?;
-    poll("the forwarded port", Duration::from_millis(1), || Ok(ask(address).is_ok()))?;
+    poll("the forwarded port", Duration::from_millis(1), || Ok(ask().is_ok()))?;
     figures.time("kubectl port-forward, to the first answer", began.elapsed());
     for _ in 0..CONNECTIONS {
         let began = Instant::now();
-        ask(address)?;
+        ask()?;
         figures.time("kubectl port-forward, one more connection", began.elapsed());
     }
     let download = format!("curl -sf --noproxy '*' http://{FORWARDED}/large | wc -c");
     (0..REPEATS).try_for_each(|_| target.time_script(figures, "kubectl port-forward, 200 MB", &download, "200000000"))
+}
+
+/// It stops at the answer's last line, as clients do: containerd holds a connection open for a second after that.
+fn ask() -> Result<()> {
+    let mut connection = TcpStream::connect(FORWARDED)?;
+    connection.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+    ensure!(BufReader::new(connection).lines().map_while(Result::ok).any(|line| line == "hello"), "no answer came");
+    Ok(())
 }
