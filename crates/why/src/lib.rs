@@ -11,6 +11,7 @@ mod facts;
 mod gather;
 mod listing;
 pub mod live;
+mod moment;
 mod object;
 mod remedy;
 pub mod render;

@@ -23,6 +23,9 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// How long the workload must serve with no restart.
 const STEADY: Duration = Duration::from_secs(2);
 
+/// No watch tells of a change to a role or a quota, or that the steady time is over.
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
 pub struct Referee {
     brief: Brief,
     admin: Client,
@@ -92,7 +95,7 @@ impl Referee {
     }
 
     pub async fn changed(&mut self) {
-        self.lookout.changed().await;
+        let _ = tokio::time::timeout(LONGEST_PAUSE, self.lookout.changed()).await;
     }
 
     /// How the learner stands, and why the Deployment cannot be applied if it cannot.

@@ -98,7 +98,7 @@ fn the_page_hides_the_diagnosis_until_asked_and_notices_the_mend() {
     browser.press("n");
     browser.wait_for(".machines [data-key=sim-1]", "400m short");
     browser.wait_for(".machines [data-key=sim-2]", "does not fit");
-    browser.wait_for(".machines [data-key=sim-2]", "512Mi of 4Gi, 300Mi used");
+    browser.wait_for(".machines [data-key=sim-2]", "512Mi of 4Gi requested, 300Mi used");
     browser.click("#lesson h2 a");
     browser.wait_for(".room", "400m short");
 

@@ -158,7 +158,7 @@ fn ten_thousand_pods_make_pages_of_a_bounded_size() {
     browser.press("/vast");
     browser.wait_until("document.querySelectorAll('.row').length == 1");
     browser.click(".row");
-    browser.wait_for(".waterfall summary", "24 of 9500 pods");
+    browser.wait_for(".waterfall summary", "12 of 9500 pods");
     browser.wait_for(".chain", "and 9495 more");
     assert!(browser.count("*") < 3000, "{}", browser.count("*"));
 }

@@ -93,7 +93,7 @@ fn gauge(gauge: &Gauge, asked: i64) -> Markup {
         div.gauge {
             strong { (resource) }
             span.figures {
-                (amount(resource, *requested)) " of " (amount(resource, *allocatable))
+                (amount(resource, *requested)) " of " (amount(resource, *allocatable)) @if resource != "pods" { " requested" }
                 @if let Some(used) = used { ", " (amount(resource, *used)) " used" }
                 @if short > 0 { b.short { (amount(resource, short)) " short" } }
                 @else if asked > 0 { b { "+" (amount(resource, asked)) } }
@@ -101,9 +101,8 @@ fn gauge(gauge: &Gauge, asked: i64) -> Markup {
             svg aria-hidden="true" {
                 rect.allocatable width=(percent(all, width)) y="3" height="14" rx="3" {}
                 rect.requested width=(percent(taken, width)) y="3" height="14" rx="3" {}
-                @if asked > 0 {
-                    rect.asked.short[short > 0] x=(percent(taken, width)) width=(percent(wanted.min(width - taken), width)) y="3" height="14" rx="3" {}
-                }
+                @if asked > short { rect.asked x=(percent(taken, width)) width=(percent((asked - short) as f64, width)) y="3" height="14" {} }
+                @if short > 0 { rect.asked.short x=(percent(all, width)) width=(percent(width - all, width)) y="3" height="14" {} }
                 @if let Some(used) = used { rect.used width=(percent(*used as f64, width)) y="8" height="4" rx="2" {} }
                 @if short > 0 { line.brim x1=(percent(all, width)) x2=(percent(all, width)) y1="-1" y2="21" {} }
             }

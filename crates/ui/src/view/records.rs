@@ -41,7 +41,7 @@ fn events(events: &[Event]) -> Markup {
         return none("There are none. They expire after about an hour.");
     }
     html! {
-        ol.timeline {
+        div.tail tabindex="0" { ol.timeline {
             @for event in events {
                 li.warned[event.is_warning] {
                     (moment(event.at))
@@ -52,11 +52,11 @@ fn events(events: &[Event]) -> Markup {
                     span.object { (event.object) }
                     div {
                         (event.message)
-                        @if let Some(last) = event.last { " " span.aside { (count(event.count, "time")) ", last at " (last.strftime("%T")) } }
+                        @if let Some(last) = event.last { " " span.tag { (count(event.count, "time")) ", last at " (last.strftime("%T")) } }
                     }
                 }
             }
-        }
+        } }
     }
 }
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::case::Case;
-use crate::object::{created, name};
+use crate::moment::{first_time, timestamp};
 use crate::remedy::title;
 use crate::rules::logs::secrets_of;
 
@@ -23,21 +23,6 @@ pub struct Event {
     pub count: i64,
     /// When it last happened, if more than once.
     pub last: Option<Timestamp>,
-}
-
-fn timestamp(value: &Value) -> Option<Timestamp> {
-    value.as_str()?.parse().ok()
-}
-
-/// `firstTimestamp` has whole seconds, in which most of a rollout happens. Recorders end an Event's name with the
-/// nanosecond, in hexadecimal.
-fn first_time(event: &Value) -> Timestamp {
-    let second = timestamp(&event["firstTimestamp"]).or(created(event).map(|at| at.timestamp())).unwrap_or_default();
-    let nanosecond = name(event).rsplit('.').next().and_then(|digits| i64::from_str_radix(digits, 16).ok());
-    let named = nanosecond.and_then(|nanosecond| Timestamp::from_nanosecond(nanosecond.into()).ok());
-    timestamp(&event["eventTime"])
-        .or(named.filter(|at| (at.as_second() - second.as_second()).abs() <= 1))
-        .unwrap_or(second)
 }
 
 pub(super) fn of<'a>(case: &mut Case<'a>, objects: impl Iterator<Item = &'a Value>) -> Vec<Event> {
@@ -67,14 +52,4 @@ pub(super) fn of<'a>(case: &mut Case<'a>, objects: impl Iterator<Item = &'a Valu
     }
     all.sort_by_key(|event| event.at);
     all.split_off(all.len().saturating_sub(NEWEST))
-}
-
-#[test]
-fn events_of_one_second_are_ordered_by_their_names_and_other_names_are_not_believed() {
-    let at = |name: &str| {
-        first_time(&serde_json::json!({"metadata": {"name": name}, "firstTimestamp": "1970-01-01T00:01:40Z"}))
-            .as_millisecond()
-    };
-    assert_eq!(at(&format!("web.{:x}", 100_250_000_000_u64)), 100_250);
-    assert_eq!([at("web.face"), at("web")], [100_000; 2]);
 }

@@ -27,8 +27,7 @@ use crate::target::resource_of;
 use crate::{Cluster, Hop, Inquiry, Report, Reports, Subject, Target};
 
 /// Of the pods, those in trouble and then the newest are shown.
-const PODS_TIMED: usize = 24;
-const PODS_WITH_EVENTS: usize = 6;
+const PODS_WITH_EVENTS: usize = 12;
 const PODS_WITH_LOGS: usize = 3;
 const NODES_BESIDE_A_REPORT: usize = 4;
 const HISTORY_ENTRIES: usize = 1000;
@@ -109,7 +108,7 @@ pub(crate) fn compile(facts: &Facts, inquiry: &Inquiry) -> Result<Option<Dossier
     };
     Ok(Some(Dossier {
         chain: family.tiers(&report),
-        waterfall: waterfall::journeys(facts.now, first(PODS_TIMED), history, &report),
+        waterfall: waterfall::journeys(case, first(PODS_WITH_EVENTS), history, &report),
         pods: family.pods.len(),
         events: events::of(case, family.others().chain(first(PODS_WITH_EVENTS).iter().copied())),
         history: history.cloned(),

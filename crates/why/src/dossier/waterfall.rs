@@ -5,6 +5,8 @@ use coracle_model::json::Read;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use crate::case::Case;
+use crate::moment::by_events;
 use crate::object::{controller, created, is_finished, name};
 use crate::rules::progress::POD_HOPS;
 use crate::rules::timing::LAG;
@@ -36,8 +38,8 @@ fn between(start: Timestamp, end: Timestamp) -> u64 {
     end.duration_since(start).as_millis().try_into().unwrap_or_default()
 }
 
-pub(super) fn journeys(now: Timestamp, pods: &[&Value], history: Option<&Page>, report: &Report) -> Vec<Journey> {
-    let mut all: Vec<_> = pods.iter().filter_map(|pod| Some((*pod, journey(now, pod, history, report)?))).collect();
+pub(super) fn journeys(case: &mut Case, pods: &[&Value], history: Option<&Page>, report: &Report) -> Vec<Journey> {
+    let mut all: Vec<_> = pods.iter().filter_map(|pod| Some((*pod, journey(case, pod, history, report)?))).collect();
     let births: Vec<_> = all.iter().map(|(pod, (born, _))| (controller(pod), *born)).collect();
     let origin = |pod, born: Timestamp| {
         let wave =
@@ -50,7 +52,7 @@ pub(super) fn journeys(now: Timestamp, pods: &[&Value], history: Option<&Page>, 
 }
 
 /// When the pod was made, and its legs.
-fn journey(now: Timestamp, pod: &Value, history: Option<&Page>, report: &Report) -> Option<(Timestamp, Vec<Leg>)> {
+fn journey(case: &mut Case, pod: &Value, history: Option<&Page>, report: &Report) -> Option<(Timestamp, Vec<Leg>)> {
     let entries = history.iter().flat_map(|page| &page.items);
     let entries = entries.filter(|entry| entry.object.name == name(pod) && entry.state == HopState::Done);
     // An object gives the second, and the history the moment in it.
@@ -60,15 +62,17 @@ fn journey(now: Timestamp, pod: &Value, history: Option<&Page>, report: &Report)
         (exact.unwrap_or(second), exact.is_some())
     };
     let born = refined(Hop::Controller, created(pod)?.timestamp());
+    let events = case.events(pod);
     let (mut previous, mut legs) = (born, Vec::new());
     for (hop, _, passed) in POD_HOPS {
         let Some(time) = passed(pod) else {
             let state = if report.blames(name(pod), ..Hop::Service) { HopState::Stopped } else { HopState::Waiting };
-            let leg = Leg { hop, state, milliseconds: between(previous.0, now), exact: false };
+            let leg = Leg { hop, state, milliseconds: between(previous.0, case.facts.now), exact: false };
             legs.extend((!is_finished(pod)).then_some(leg));
             break;
         };
         let end = time.time().map_or((previous.0, false), |second| refined(hop, second.timestamp()));
+        let end = (by_events(&events, hop, previous.0, end.0).filter(|_| end.1).unwrap_or(end.0), end.1);
         legs.push(Leg {
             hop,
             state: HopState::Done,

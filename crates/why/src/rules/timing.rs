@@ -1,13 +1,15 @@
 //! How long each hop took. Objects give whole seconds, and Coracle's history gives milliseconds.
 
 use coracle_history::{Entry, Named, Query};
-use coracle_model::Time;
 use coracle_model::json::Read;
+use coracle_model::resource::EVENTS;
+use coracle_model::{FieldSelector, Time};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::case::Case;
 use crate::facts::{Answer, Facts, Question};
+use crate::moment::by_events;
 use crate::object::created;
 use crate::{Hop, HopState, Report, Step};
 
@@ -30,7 +32,8 @@ pub(crate) fn close(mut case: Case) -> Report {
     let entries = workload.and_then(|workload| recorded(facts, &report, workload)).unwrap_or_default();
     let mut previous: Option<(Timestamp, bool)> = None;
     for step in &mut report.hops {
-        let exact = exact_end(step, previous.map(|(at, _)| at), entries);
+        let start = previous.map(|(at, _)| at);
+        let exact = exact_end(step, start, entries).map(|entry| sooner(facts, entry, start).unwrap_or(entry.at));
         step.at = exact.or(step.at);
         let (now, end) = ((facts.now, true), step.at.map(|at| (at, exact.is_some())));
         let span = match step.state {
@@ -74,11 +77,21 @@ fn recorded<'a>(facts: &'a Facts, report: &Report, about: Named) -> Option<&'a [
     }
 }
 
-fn exact_end(step: &Step, previous: Option<Timestamp>, entries: &[Entry]) -> Option<Timestamp> {
+fn exact_end<'a>(step: &Step, previous: Option<Timestamp>, entries: &'a [Entry]) -> Option<&'a Entry> {
     let is_alike = |entry: &&Entry| (entry.hop, entry.state, step.state) == (step.hop, HopState::Done, HopState::Done);
-    let mut times = entries.iter().filter(is_alike).map(|entry| entry.at);
+    let mut alike = entries.iter().filter(is_alike);
     match step.at {
-        Some(second) => times.rfind(|at| (SignedDuration::ZERO..LAG).contains(&at.duration_since(second))),
-        None => times.find(|at| previous.is_some_and(|previous| *at >= previous)),
+        Some(second) => alike.rfind(|entry| (SignedDuration::ZERO..LAG).contains(&entry.at.duration_since(second))),
+        None => alike.find(|entry| previous.is_some_and(|previous| entry.at >= previous)),
+    }
+}
+
+/// An entry has the time of the node's report, and the pod's Events that of the step itself.
+fn sooner(facts: &Facts, entry: &Entry, start: Option<Timestamp>) -> Option<Timestamp> {
+    let start = start.filter(|_| matches!(entry.hop, Hop::Node | Hop::Container))?;
+    let fields = FieldSelector::equals("involvedObject.name", &entry.object.name).to_string();
+    match facts.answer(Question::list(EVENTS, &entry.namespace, String::new(), fields))? {
+        Ok(Answer::Objects(events)) => by_events(&events.within(""), entry.hop, start, entry.at),
+        _ => None,
     }
 }
