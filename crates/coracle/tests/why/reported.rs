@@ -9,7 +9,8 @@ status() { kubectl patch "$1" --subresource status --type merge -p "{\"status\":
 placed() { kubectl run "$1" --image a --overrides '{"spec": {"nodeName": "full"}}'; }
 waits() {
   placed "$1"
-  status "pod/$1" '{"containerStatuses": [{"name": "'"$1"'", "image": "a", "imageID": "", "ready": false,
+  status "pod/$1" '{"startTime": "2025-01-01T00:00:00Z",
+    "containerStatuses": [{"name": "'"$1"'", "image": "a", "imageID": "", "ready": false,
     "restartCount": 0, "state": {"waiting": {"reason": "'"$2"'", "message": "'"$3"'"}}}]}'
 }
 refused() { status "pod/$1" '{"conditions": [{"type": "PodScheduled", "status": "False", "message": "0/1 nodes"}]}'; }
@@ -22,6 +23,7 @@ cannot_create() { kubectl create job "$1" --image a; warn "job/$1" FailedCreate 
 "#;
 const SET_UP: &str = r#"
 kubectl create serviceaccount default
+kubectl create configmap kube-root-ca.crt --from-literal ca.crt=none
 kubectl create deployment ignored --image a
 kubectl create service externalname far --external-name far.example --tcp 80
 echo '{"apiVersion": "networking.k8s.io/v1", "kind": "IngressClass", "metadata": {"name": "other"},
