@@ -119,7 +119,7 @@ fn manifests_are_judged_without_being_applied() {
     assert!(!expect(&cluster, &changed("s/hunter2-hunter2/31415926/"), 1, "would stop").contains("31415926"));
     let three = r"s/^  selector/  replicas: 3\n&/; s/envFrom.*/resources: {requests: {cpu: 2}}/";
     expect(&cluster, &changed(three), 1, "2 of 3 replicas would fit");
-    expect(&cluster, "coracle why -f absent.yaml", 2, "reading absent.yaml");
+    expect(&cluster, "coracle why -f absent.yaml", 2, "absent.yaml: No such file");
     cluster.kubectl("label namespace default pod-security.kubernetes.io/enforce=restricted");
     ask_until(&cluster, "-f app.yaml", |all| all["findings"][0]["cause"] == "pod-security");
     assert_eq!(cluster.kubectl("get deployments,secrets,pods -o name"), "");
