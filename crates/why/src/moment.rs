@@ -1,6 +1,5 @@
 //! When something happened, more exactly than an object's status says.
 
-use coracle_model::json::Read;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 

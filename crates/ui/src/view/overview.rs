@@ -88,7 +88,7 @@ fn row(scene: &Scene, rank: usize, report: &Report) -> Markup {
             a.row data-stop href=[link.filter(|_| report.kind != "Namespace")] {
                 (badge(class_of_verdict(report.verdict), report.verdict_in_words()))
                 span.who {
-                    strong { (report.name) }
+                    strong { @if report.name.is_empty() { "All namespaces" } @else { (report.name) } }
                     small { (report.kind) @if !report.namespace.is_empty() { " in " (report.namespace) } }
                 }
                 @if scene.hides_diagnosis() {
