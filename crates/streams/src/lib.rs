@@ -6,6 +6,7 @@
 mod channel;
 mod command;
 mod handshake;
+mod output;
 mod port_forward;
 mod spdy;
 mod websocket;
@@ -13,5 +14,6 @@ mod websocket;
 pub use channel::{Reader, Writer};
 pub use command::{Command, Wanted, accept_command};
 pub use handshake::Refusal;
+pub use output::accept_output;
 pub use port_forward::accept_port_forward;
 pub use spdy::client::{call_command, call_port};

@@ -18,7 +18,7 @@ use crate::handshake::Socket;
 /// From v5 on, a message on this channel ends the input of the channel that it names.
 const CLOSE_SIGNAL: u8 = 255;
 
-async fn open(socket: Socket) -> WebSocketStream<Socket> {
+pub(crate) async fn open(socket: Socket) -> WebSocketStream<Socket> {
     WebSocketStream::from_raw_socket(socket, Role::Server, None).await
 }
 

@@ -4,8 +4,10 @@ use coracle_client::{Body, full_body};
 use coracle_model::json::Read;
 use coracle_model::{FieldError, Status, Time, nearest};
 use http::{Request, Response};
+use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
+use super::upstream::is_upgrade;
 use super::{admit, gateway, set_target};
 use crate::call::Call;
 use crate::server::respond;
@@ -25,8 +27,23 @@ pub(super) async fn serve(call: Call<'_>, mut request: Request<Body>) -> Result<
     match pod["spec"]["nodeName"].text() {
         "" if call.subresource == "log" => Ok(respond::response(204, "text/plain", full_body(""))),
         "" => Err(Status::bad_request(format!("pod {} does not have a host assigned", call.name))),
+        node if call.subresource == "log" && is_upgrade(request.headers()) => {
+            log_over_websocket(call, node, request).await
+        }
         node => gateway(call.api)?.serve(node, request).await,
     }
+}
+
+/// Nodes send logs only as a plain body.
+async fn log_over_websocket(call: Call<'_>, node: &str, mut request: Request<Body>) -> Result<Response<Body>, Status> {
+    let plain = Request::get(request.uri()).body(full_body("")).map_err(Status::internal)?;
+    let log = gateway(call.api)?.serve(node, plain).await?;
+    if !log.status().is_success() {
+        return Ok(log);
+    }
+    let chunks = log.into_body().map_err(std::io::Error::other).into_data_stream();
+    let accepted = coracle_streams::accept_output(&mut request, chunks);
+    Ok(accepted.map_err(|refusal| Status::bad_request(refusal.to_string()))?.map(|()| full_body("")))
 }
 
 fn container<'a>(call: Call<'a>, pod: &'a Value) -> Result<&'a str, Status> {
