@@ -25,6 +25,11 @@ pub(crate) trait Converter: Send + Sync {
     /// Whether the stored bytes are already what this row serves.
     fn is_current(&self, stored: &Object) -> bool;
 
+    /// Whether a field may rest under another path than it is served at.
+    fn moves_fields(&self) -> bool {
+        false
+    }
+
     /// Gives as many objects as it is given, in the same order.
     fn to_served(&self, stored: Vec<Value>) -> BoxFuture<'_, Result<Vec<Value>, Status>>;
 

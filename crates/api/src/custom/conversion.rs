@@ -62,6 +62,10 @@ impl Converter for Version {
         stored.revision > self.versions.since && stored.json.starts_with(self.opening.as_bytes())
     }
 
+    fn moves_fields(&self) -> bool {
+        self.versions.webhook.is_some()
+    }
+
     fn to_served(&self, mut stored: Vec<Value>) -> BoxFuture<'_, Result<Vec<Value>, Status>> {
         Box::pin(async move {
             for object in &mut stored {

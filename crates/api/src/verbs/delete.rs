@@ -108,7 +108,7 @@ pub(crate) async fn discard(call: Call<'_>) -> Result<(), Status> {
 }
 
 pub(crate) async fn delete_collection(call: Call<'_>, options: &Value) -> Result<Answer, Status> {
-    let (metadata, objects) = list::select(call)?;
+    let (metadata, objects) = list::select(call).await?;
     let names: Vec<_> = objects.iter().map(|object| object.key.name().to_owned()).collect();
     let delete_one = |name: String| async move {
         let answer = coracle_client::ignore_not_found(delete(Call { name: &name, ..call }, options).await)?;

@@ -14,12 +14,12 @@ use crate::call::{Answer, Call, Content, Listing};
 use crate::params::judge_options;
 
 pub(crate) async fn list(call: Call<'_>) -> Result<Answer, Status> {
-    let (metadata, objects) = select(call)?;
+    let (metadata, objects) = select(call).await?;
     Ok(Answer::ok(Content::List(Listing { metadata, objects: call.served.present(&objects).await? })))
 }
 
 /// The stored objects of one page, and the list's metadata.
-pub(crate) fn select(call: Call<'_>) -> Result<(Value, Vec<Arc<Object>>), Status> {
+pub(crate) async fn select(call: Call<'_>) -> Result<(Value, Vec<Arc<Object>>), Status> {
     let selection = Selection::of(call)?;
     let limit =
         call.params.number::<i64>("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|limit| *limit > 0);
@@ -48,6 +48,8 @@ pub(crate) fn select(call: Call<'_>) -> Result<(Value, Vec<Arc<Object>>), Status
             metadata["remainingItemCount"] = remaining.into();
         }
     }
+    // Clients must follow the token, so a page may be short.
+    selection.sift(&mut objects).await?;
     Ok((metadata, objects))
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use coracle_model::{FieldSelector, Selector, Status, Str, nearest, resource};
-use coracle_store::{Key, Object, Scope};
+use coracle_model::{FieldRequirement, FieldSelector, Selector, Status, Str, nearest, resource};
+use coracle_store::{Key, Object, Revision, Scope};
 
 use crate::call::Call;
 use crate::served::Served;
@@ -26,7 +26,12 @@ pub(crate) struct Selection {
     pub labels: Selector,
     /// Each field, a value, and whether the two must be equal.
     fields: Vec<(Field, Str, bool)>,
+    /// The terms that can be judged only after a webhook has converted the object.
+    converted: Vec<FieldRequirement>,
 }
+
+/// The revisions of objects that pass [`Selection::matches`], and fail once they are converted.
+pub(crate) type RuledOut = foldhash::HashSet<Revision>;
 
 impl Selection {
     pub fn of(call: Call<'_>) -> Result<Self, Status> {
@@ -36,10 +41,14 @@ impl Selection {
         if !call.name.is_empty() {
             selector.0.splice(0..0, FieldSelector::equals(NAME, call.name).0);
         }
-        let locate = |term: &coracle_model::FieldRequirement| {
-            Ok((locate(call.served, &term.field)?, term.value.clone(), !term.negated))
-        };
+        let locate =
+            |term: &FieldRequirement| Ok((locate(call.served, &term.field)?, term.value.clone(), !term.negated));
         let mut fields = selector.0.iter().map(locate).collect::<Result<Vec<_>, Status>>()?;
+        let mut converted = Vec::new();
+        if call.served.converter.as_ref().is_some_and(|converter| converter.moves_fields()) {
+            fields.retain(|(field, ..)| matches!(field, Field::Name | Field::Namespace));
+            converted.extend(selector.0.iter().filter(|term| ![NAME, NAMESPACE].contains(&&*term.field)).cloned());
+        }
 
         let namespace =
             if call.namespace.is_empty() { selector.required(NAMESPACE).unwrap_or("") } else { call.namespace };
@@ -55,12 +64,12 @@ impl Selection {
             _ if namespace.is_empty() => Scope::All,
             _ => Scope::Namespace(namespace.into()),
         };
-        Ok(Self { served: call.served.clone(), scope, labels, fields })
+        Ok(Self { served: call.served.clone(), scope, labels, fields, converted })
     }
 
     /// Whether all that is in scope matches.
     pub fn is_whole_scope(&self) -> bool {
-        self.labels.is_empty() && self.fields.is_empty()
+        self.labels.is_empty() && self.fields.is_empty() && self.converted.is_empty()
     }
 
     /// Judges an object that is in scope, or was before its last change.
@@ -78,6 +87,32 @@ impl Selection {
                 }
         };
         (self.labels.is_empty() || self.labels.matches(&header().labels)) && self.fields.iter().all(holds)
+    }
+
+    pub fn needs_conversion(&self) -> bool {
+        !self.converted.is_empty()
+    }
+
+    pub async fn rule_out(&self, mut objects: Vec<Arc<Object>>) -> Result<RuledOut, Status> {
+        objects.retain(|object| self.matches(object));
+        let mut ruled_out = RuledOut::default();
+        for (stored, presented) in objects.iter().zip(self.served.present(&objects).await?) {
+            let value = crate::encoded::parse(&presented.json)?;
+            let fails = |term: &FieldRequirement| {
+                (self.served.kind.field_value(&value, &term.field) == term.value) == term.negated
+            };
+            ruled_out.extend(self.converted.iter().any(fails).then_some(stored.revision));
+        }
+        Ok(ruled_out)
+    }
+
+    /// Drops the objects that fail once they are converted.
+    pub async fn sift(&self, objects: &mut Vec<Arc<Object>>) -> Result<(), Status> {
+        if self.needs_conversion() {
+            let ruled_out = Box::pin(self.rule_out(objects.clone())).await?;
+            objects.retain(|object| !ruled_out.contains(&object.revision));
+        }
+        Ok(())
     }
 
     /// Judges the key of an object that is not in the store.

@@ -9,7 +9,7 @@ use coracle_store::{Change, Expired, Object, Revision, Watcher};
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio::time::{Instant, timeout_at};
 
-use super::selection::Selection;
+use super::selection::{RuledOut, Selection};
 use super::{check_served, list};
 use crate::call::Call;
 use crate::encoded::Encoded;
@@ -40,6 +40,7 @@ struct Watch {
     selection: Selection,
     /// The objects that existed at the start and have not been sent.
     initial: std::vec::IntoIter<Arc<Object>>,
+    initial_needs_sifting: bool,
     /// The revision of the bookmark that follows those.
     initial_end: Option<Revision>,
     changes: Watcher,
@@ -71,6 +72,7 @@ pub(crate) fn watch(call: Call<'_>, lifetime: Option<Duration>) -> Result<Batche
     let mut watch = Watch {
         served: call.served.clone(),
         changes: collection.watch(selection.scope.clone(), after),
+        initial_needs_sifting: selection.needs_conversion(),
         selection,
         initial: initial.into_iter(),
         initial_end: Some(after).filter(|_| bookmarks && asked_for_initial == Some(true)),
@@ -100,6 +102,11 @@ fn check_options(call: Call<'_>) -> Result<(), Status> {
 impl Watch {
     /// The batch is empty only if it is the last.
     async fn next(&mut self) -> Result<Vec<Event>, Status> {
+        if std::mem::take(&mut self.initial_needs_sifting) {
+            let mut initial = self.initial.by_ref().collect();
+            self.selection.sift(&mut initial).await?;
+            self.initial = initial.into_iter();
+        }
         let mut bytes = 0;
         let matching = self.initial.by_ref().filter(|object| self.selection.matches(object));
         let mut initial = Vec::new();
@@ -124,7 +131,13 @@ impl Watch {
                 None => Some(self.changes.next(BATCH_BYTES).await),
             };
             let Some(changes) = changes else { return self.tick() };
-            let seen: Vec<_> = changes.map_err(expired)?.into_iter().filter_map(|change| self.judge(change)).collect();
+            let (changes, mut ruled_out) = (changes.map_err(expired)?, RuledOut::default());
+            if self.selection.needs_conversion() {
+                let versions = changes.iter().flat_map(|change| change.previous.iter().chain([&change.object]));
+                let versions = versions.cloned().collect();
+                ruled_out = Box::pin(self.selection.rule_out(versions)).await?;
+            }
+            let seen: Vec<_> = changes.into_iter().filter_map(|change| self.judge(change, &ruled_out)).collect();
             if !seen.is_empty() {
                 return self.present(seen).await;
             }
@@ -133,9 +146,13 @@ impl Watch {
     }
 
     /// An object that starts or stops matching is added or deleted, as far as this watch can tell.
-    fn judge(&self, Change { object, previous, deleted }: Change) -> Option<(Happening, Arc<Object>)> {
-        let matched = previous.filter(|previous| self.selection.matches(previous));
-        match (matched, !deleted && self.selection.matches(&object)) {
+    fn judge(
+        &self,
+        Change { object, previous, deleted }: Change,
+        ruled_out: &RuledOut,
+    ) -> Option<(Happening, Arc<Object>)> {
+        let matches = |object: &Object| self.selection.matches(object) && !ruled_out.contains(&object.revision);
+        match (previous.filter(|previous| matches(previous)), !deleted && matches(&object)) {
             (None, false) => None,
             (None, true) => Some((Happening::Added, object)),
             (Some(_), true) => Some((Happening::Modified, object)),
