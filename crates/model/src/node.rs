@@ -35,6 +35,7 @@ pub struct NodeSpec {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct NodeStatus {
+    pub capacity: Resources,
     pub allocatable: Resources,
     pub conditions: Box<[Condition]>,
     pub addresses: Box<[NodeAddress]>,

@@ -1,6 +1,7 @@
 //! One node, real or simulated, and the pods that it holds.
 
 pub mod admission;
+mod extended;
 mod host;
 mod identity;
 pub mod images;

@@ -130,6 +130,10 @@ fn conditions(node: &Node, old: Option<&NodeView>) -> Vec<Condition> {
 
 async fn keep_up(node: Option<Arc<Node>>, owner: Client) -> anyhow::Result<Next> {
     let Some(node) = node else { return Ok(Next::Idle) };
+    let allocatable = node.view().map(|view| super::extended::allocatable_changes(&view));
+    if let Some(allocatable) = allocatable.filter(|changes| !changes.is_empty()) {
+        write_status(&node, json!({"allocatable": allocatable})).await?;
+    }
     let Some(view) = node.view() else {
         // Deleting a simulated node is how to rehearse losing one.
         if node.host.is_some() {
