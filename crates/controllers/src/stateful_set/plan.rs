@@ -165,6 +165,9 @@ impl<'a> Step<'a> {
         let wanted = self.observed.set.ordinals();
         let surplus = self.by_ordinal.iter().rev().filter(|(ordinal, _)| !wanted.contains(ordinal));
         let due = surplus.clone().take(if is_parallel { usize::MAX } else { 1 });
+        // An unhealthy pod goes only if all below it are healthy, as upstream has it.
+        let all_healthy_below = |ordinal: i64| self.by_ordinal.range(..ordinal).all(|(_, pod)| self.is_healthy(pod));
+        let due = due.filter(|(ordinal, pod)| is_parallel || self.is_healthy(pod) || all_healthy_below(**ordinal));
         let living = due.filter(|(_, pod)| !pod.metadata.is_deleting()).take(BURST);
         let writes: Vec<_> = living.map(|(ordinal, pod)| self.member(*ordinal).delete_pod(pod)).collect();
         self.pod_writes.extend(writes);

@@ -66,6 +66,13 @@ fn parallel_pods_start_together_from_the_first_ordinal() {
 }
 
 #[test]
+fn an_unhealthy_pod_stops_only_above_healthy_ones() {
+    assert!(!planned(set(0), &[member(0, "new"), member(1, "new")]).has_writes());
+    assert_eq!(planned(set(0), &[member(0, "new").ready(9), member(1, "new")]).summary(), ["delete pods db-1"]);
+    assert_eq!(planned(set(0), &[member(0, "new"), member(1, "new").ready(9)]).summary(), ["delete pods db-1"]);
+}
+
+#[test]
 fn pods_stop_from_the_top_one_at_a_time() {
     let mut pods = ready(&["new"; 3]);
     assert_eq!(planned(set(1), &pods).summary(), ["delete pods db-2"]);
