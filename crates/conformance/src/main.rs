@@ -9,7 +9,7 @@ mod run;
 mod sealed;
 mod suite;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -31,6 +31,9 @@ struct Options {
     /// Leave out the tests that wait for a minute or more
     #[arg(long)]
     quick: bool,
+    /// Run every test on a sealed server and worker, and not only those that are about several nodes
+    #[arg(long, conflicts_with = "kubeconfig")]
+    two_nodes: bool,
     /// How many tests run at once
     #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u8).range(1..=64))]
     jobs: u8,
@@ -52,16 +55,25 @@ fn main() -> Result<()> {
     cases.retain(|case| !(options.quick && case.pace == Pace::Slow));
     ensure!(!cases.is_empty(), "no test's name contains any of {:?}", options.filters);
 
-    let sealed;
-    let kubeconfig = match &options.kubeconfig {
-        Some(given) => given.clone(),
-        None => {
-            sealed = sealed::Sealed::start();
-            sealed.kubeconfig()
-        }
+    let images = image::Images::build()?;
+    let run = |kubeconfig: &Path, cases| {
+        let cluster = kit::Cluster::connect(kubeconfig, images.names(&options.repository))?;
+        anyhow::Ok(run::all(&cluster, cases, options.jobs))
     };
-    let cluster = kit::Cluster::connect(&kubeconfig, image::push(&options.repository)?)?;
-    let outcomes = run::all(&cluster, cases, options.jobs);
+    if let Some(kubeconfig) = &options.kubeconfig {
+        images.push(&options.repository)?;
+        return run::report(&run(kubeconfig, cases)?, false);
+    }
+    let push = || images.push(&options.repository);
+    let (on_two, on_one): (Vec<_>, _) =
+        cases.into_iter().partition(|case| options.two_nodes || case.pace == Pace::AcrossNodes);
+    let mut outcomes = run::Outcomes::new();
+    if !on_one.is_empty() {
+        outcomes.extend(sealed::one_node(push, |kubeconfig| run(kubeconfig, on_one))?);
+    }
+    if !on_two.is_empty() {
+        outcomes.extend(sealed::two_nodes(push, |kubeconfig| run(kubeconfig, on_two))?);
+    }
     // Coracle has every feature that a test can ask for.
-    run::report(&outcomes, options.kubeconfig.is_none())
+    run::report(&outcomes, true)
 }

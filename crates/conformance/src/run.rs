@@ -18,18 +18,21 @@ pub enum Outcome {
     NotRun(&'static str),
 }
 
+/// By the test's name.
+pub type Outcomes = BTreeMap<String, Outcome>;
+
 thread_local! {
     static LAST_PANIC: RefCell<String> = RefCell::default();
 }
 
-pub fn all(cluster: &Cluster, mut cases: Vec<Case>, jobs: u8) -> BTreeMap<String, Outcome> {
+pub fn all(cluster: &Cluster, mut cases: Vec<Case>, jobs: u8) -> Outcomes {
     let usual_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(|panic| LAST_PANIC.set(panic.to_string())));
     cases.sort_by_key(|case| case.pace);
     let (alone, together): (Vec<_>, Vec<_>) = cases.iter().partition(|case| case.pace == Pace::Alone);
     let queue = Mutex::new(together.into_iter());
     let next = || queue.lock().expect("no panic holds the queue").next();
-    let mut outcomes: BTreeMap<_, _> = std::thread::scope(|scope| {
+    let mut outcomes: Outcomes = std::thread::scope(|scope| {
         let work = || std::iter::from_fn(next).map(|case| one(cluster, case)).collect::<Vec<_>>();
         let workers: Vec<_> = (0..jobs).map(|_| scope.spawn(work)).collect();
         workers.into_iter().flat_map(|worker| worker.join().expect("tests' panics are caught")).collect()
@@ -56,7 +59,7 @@ fn one(cluster: &Cluster, case: &Case) -> (String, Outcome) {
     (name.clone(), outcome)
 }
 
-pub fn report(outcomes: &BTreeMap<String, Outcome>, must_run_all: bool) -> Result<()> {
+pub fn report(outcomes: &Outcomes, must_run_all: bool) -> Result<()> {
     let (mut failed, mut not_run) = (Vec::new(), 0);
     println!();
     for (name, outcome) in outcomes {

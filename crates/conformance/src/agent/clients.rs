@@ -1,14 +1,29 @@
-//! UDP and DNS clients.
+//! API, UDP and DNS clients.
 
 use std::io::{Read, Write};
 use std::net::{TcpStream, UdpSocket};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use coracle_client::{Access, Https};
 use hickory_proto::op::{Message, Query};
 use hickory_proto::rr::{Name, RData};
 
+use super::ACCOUNT_FOLDER;
+
 const TIMEOUT: Option<Duration> = Some(Duration::from_secs(3));
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn api(path: &str) -> Result<String> {
+    let [host, port] = ["HOST", "PORT"].map(|part| std::env::var(format!("KUBERNETES_SERVICE_{part}")));
+    let access = Access {
+        server: format!("https://{}:{}", host?, port?),
+        authority: Some(std::fs::read(format!("{ACCOUNT_FOLDER}/ca.crt"))?),
+        token: Some(std::fs::read_to_string(format!("{ACCOUNT_FOLDER}/token"))?),
+        ..Access::default()
+    };
+    Ok(Https::new(&access)?.client().get_path::<serde_json::Value>(path).await?.to_string())
+}
 
 pub fn datagram(address: &str, question: &[u8]) -> Result<Vec<u8>> {
     let (socket, mut answer) = (UdpSocket::bind("0.0.0.0:0")?, [0; 4096]);

@@ -7,16 +7,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::request::Parts;
 use serde_json::{Value, json};
 
+use super::ACCOUNT_FOLDER;
 use crate::kit::{Read, merged};
-
-const NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 pub async fn answer(head: &Parts, body: Value) -> Option<Value> {
     let (request, object) = (&body["request"], &body["request"]["object"]);
     let mut response = match head.uri.path().split('/').skip(1).collect::<Vec<_>>()[..] {
         ["apis", group, "v1", ref rest @ ..] => return notes(head, group, rest, body),
         ["openapi", "v3"] => {
-            let group = format!("{}.example.com", std::fs::read_to_string(NAMESPACE).ok()?);
+            let group = format!("{}.example.com", std::fs::read_to_string(format!("{ACCOUNT_FOLDER}/namespace")).ok()?);
             let path = format!("apis/{group}/v1");
             return Some(json!({"paths": {&path: {"serverRelativeURL": format!("/openapi/v3/{path}")}}}));
         }

@@ -9,6 +9,8 @@ use std::net::ToSocketAddrs;
 use anyhow::Result;
 use clap::Parser;
 
+const ACCOUNT_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
 #[derive(Parser)]
 pub enum Command {
     /// Answer HTTP, gRPC health checks and UDP; with CERT and KEY in the environment, also HTTPS on port 8443
@@ -18,6 +20,8 @@ pub enum Command {
     },
     /// Print the arguments
     Say { words: Vec<String> },
+    /// Print what the API answers at a path, as the pod's ServiceAccount
+    Api { path: String },
     /// Send a datagram and print the answer
     Udp { address: String },
     /// Print a name's addresses, as the C library finds them
@@ -31,6 +35,7 @@ impl Command {
         let mut lines = match self {
             Self::Serve { ports } => return server::run(&ports),
             Self::Say { words } => vec![words.join(" ")],
+            Self::Api { path } => vec![clients::api(&path)?],
             Self::Udp { address } => vec![String::from_utf8(clients::datagram(&address, b"hello")?)?],
             Self::Resolve { name } => (name, 0).to_socket_addrs()?.map(|found| found.ip().to_string()).collect(),
             Self::Dig { kind, name } => clients::dig(&kind, &name)?,

@@ -25,6 +25,7 @@ pub use coracle_testkit::{eventually, until};
 pub use pods::{READY, name_of};
 use serde_json::Value;
 pub use verbs::{JSON, MERGE};
+pub use wait::within_minutes;
 
 use self::cluster::Resource;
 

@@ -6,6 +6,19 @@ use serde_json::Value;
 
 use super::{Document, Read, Reply, Test, eventually, pattern};
 
+/// As [`eventually`], for what takes minutes by design.
+#[track_caller]
+pub fn within_minutes<T>(minutes: u64, what: &str, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60 * minutes);
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(last) => assert!(Instant::now() < deadline, "gave up waiting for {what}: {last:.500}"),
+        }
+        std::thread::sleep(Duration::from_secs(2));
+    }
+}
+
 impl Test<'_> {
     #[track_caller]
     pub fn matches(&self, value: &Value, pattern: &(impl Document + ?Sized)) -> Result<(), String> {

@@ -2,10 +2,13 @@
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use coracle_client::{Access, Https};
-use ring::signature::{ECDSA_P256_SHA256_FIXED, RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents, UnparsedPublicKey};
+use ring::signature::{
+    ECDSA_P256_SHA256_FIXED, ECDSA_P384_SHA384_FIXED, RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents,
+    UnparsedPublicKey,
+};
 use serde_json::{Value, json};
 
-use crate::kit::{JSON, Read, Reply, Test, until};
+use crate::kit::{Document, JSON, Read, Reply, Test, eventually, until};
 
 cases![
     mounted_token,
@@ -78,7 +81,9 @@ fn requested_token(t: &Test) {
 }
 
 fn issuer_discovery(t: &Test) {
-    let token = token(t);
+    t.running("client", "{}");
+    let token = t.sh("client", "cat /var/run/secrets/kubernetes.io/serviceaccount/token");
+    let from_the_pod = |path: &str| eventually(path, || t.try_sh("client", &format!("agent api {path}"))).read(t);
     let decode = |text: &str| BASE64_URL_SAFE_NO_PAD.decode(text).expect("base64");
     let (signed, signature) = token.rsplit_once('.').expect("a JWT");
     let parts: Vec<Value> =
@@ -86,8 +91,8 @@ fn issuer_discovery(t: &Test) {
     t.check(&parts[1], &json!({"sub": ACCOUNT, "kubernetes.io": {"namespace": "<ns>"}}));
     let expected =
         json!({"issuer": parts[1]["iss"], "jwks_uri": "*", "id_token_signing_alg_values_supported": [parts[0]["alg"]]});
-    t.check(&get_with(t, &token, "/.well-known/openid-configuration").ok(), &expected);
-    let keys = get_with(t, &token, "/openid/v1/jwks").ok();
+    t.check(&from_the_pod("/.well-known/openid-configuration"), &expected);
+    let keys = from_the_pod("/openid/v1/jwks");
     let part = |name: &str| decode(keys["keys"].find("kid", parts[0]["kid"].text())[name].text());
     let (signed, signature) = (signed.as_bytes(), decode(signature));
     let verified = match parts[0]["alg"].text() {
@@ -96,8 +101,11 @@ fn issuer_discovery(t: &Test) {
             signed,
             &signature,
         ),
-        _ => UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, [vec![4], part("x"), part("y")].concat())
-            .verify(signed, &signature),
+        name => UnparsedPublicKey::new(
+            if name == "ES384" { &ECDSA_P384_SHA384_FIXED } else { &ECDSA_P256_SHA256_FIXED },
+            [vec![4], part("x"), part("y")].concat(),
+        )
+        .verify(signed, &signature),
     };
     assert!(verified.is_ok(), "no key of {keys} signed the token");
 }

@@ -24,7 +24,7 @@ fn manifest(t: &Test, resource: &str, name: &str, selector: &str, container: &st
 
 /// A front end that keeps what it fetches from a back end.
 fn application(t: &Test) {
-    let front = "{sh: 'until wget -T 2 -qO /tmp/index.html $BACK_SERVICE_HOST/echo?entry; do sleep 0.2; done;
+    let front = "{sh: 'until timeout 3 wget -qO /tmp/index.html $BACK_SERVICE_HOST/echo?entry; do sleep 0.2; done;
         exec httpd -f -p 8080 -h /tmp'}";
     let mut all = String::new();
     for (name, container) in [("back", "{}"), ("front", front)] {

@@ -31,6 +31,8 @@ pub enum Pace {
     /// Waits for a back-off or a timeout.
     Long,
     Quick,
+    /// Shows more on two nodes, so a sealed run gives it a server and a worker.
+    AcrossNodes,
     /// Would disturb other tests.
     Alone,
 }
@@ -38,11 +40,11 @@ pub enum Pace {
 pub struct Case {
     pub name: String,
     pub pace: Pace,
-    pub run: Box<dyn Fn(&Test) + Sync>,
+    pub run: Box<dyn Fn(&Test) + Send + Sync>,
 }
 
 impl Case {
-    fn new(module: &str, name: &str, pace: Pace, run: impl Fn(&Test) + Sync + 'static) -> Self {
+    fn new(module: &str, name: &str, pace: Pace, run: impl Fn(&Test) + Send + Sync + 'static) -> Self {
         Self { name: format!("{module}::{name}"), pace, run: Box::new(run) }
     }
 

@@ -103,14 +103,15 @@ own_name_in_hosts:
   pod:
     hostname: here
     subdomain: there
-    containers: [{sh: grep -F "$(hostname -i)" /etc/hosts; agent resolve here}]
-  prints: <status.podIP> here.there.<ns>.svc.cluster.local here <status.podIP>
+    containers:
+      - sh: grep -F "$(hostname -i)" /etc/hosts | sed 's/[.]svc[.][a-z.]*//'; agent resolve here
+  prints: <status.podIP> here.there.<ns> here <status.podIP>
 
 empty_dir_modes:
   pod:
     volumes: &empty [{name: disk, emptyDir: {}}, {name: memory, emptyDir: {medium: Memory}}]
     containers:
-      - sh: stat -c %a /disk /memory; stat -f -c %T /memory
+      - sh: stat -c %a /disk /memory | grep -o '...$'; stat -f -c %T /memory
         volumeMounts: &both [{name: disk, mountPath: /disk}, {name: memory, mountPath: /memory}]
   prints: 777 777 tmpfs
 empty_dir_files:

@@ -6,7 +6,7 @@ use crate::kit::{READY, Read, Test, name_of};
 
 cases![
     taint_eviction: Long,
-    two_nodes,
+    two_nodes: AcrossNodes,
     node_selector,
     host_port_conflict,
     preemption,

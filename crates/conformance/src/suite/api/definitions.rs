@@ -1,5 +1,7 @@
 //! CustomResourceDefinitions and their objects.
 
+use serde_json::Value;
+
 use crate::kit::Test;
 
 cases![list_and_delete, status, watch, defaults, conversion, selectable_fields];
@@ -92,6 +94,7 @@ fn selectable_fields(t: &Test) {
         t.create("widgets.v2", name, fields);
     }
     assert_eq!(lists.map(|list| t.names(list)), ["one two", "one", "one"]);
+    t.watch_after(lists[1], &Value::Null).next_is("ADDED", "{metadata: {name: one}}");
     t.delete(lists[1]);
     t.patch("widgets.v2/two", "{host: c}");
     assert_eq!(t.names("widgets"), "two zero");

@@ -1,6 +1,6 @@
 //! Changing and deleting namespaces.
 
-use crate::kit::{JSON, Test};
+use crate::kit::{JSON, Test, within_minutes};
 
 cases![changes, deletion_empties, pods_go_first];
 
@@ -22,10 +22,16 @@ fn changes(t: &Test) {
     }
 }
 
+/// Upstream's loop can be minutes behind, with the namespaces of earlier tests.
+fn is_emptied(t: &Test) {
+    within_minutes(10, "the namespace to go", || t.try_get(OWN).is_refusal(404, ""));
+}
+
 fn deletion_empties(t: &Test) {
     t.running("web", "{}");
     t.service("web", "{}");
-    t.remove(OWN);
+    t.delete(OWN);
+    is_emptied(t);
     t.create("namespaces", "<ns>", "{}");
     assert_eq!([t.names("pods"), t.names("services")], ["", ""]);
 }
@@ -36,9 +42,9 @@ fn pods_go_first(t: &Test) {
     t.patch_at_end("pods/held", "{metadata: {finalizers: null}}");
     t.create("configmaps", "needed", "{}");
     t.delete(OWN);
-    t.wait("pods/held", "{metadata: {deletionTimestamp: '*'}}");
+    within_minutes(10, "the pod's turn", || t.matches(&t.get("pods/held"), "{metadata: {deletionTimestamp: '*'}}"));
     t.wait(OWN, "{status: {phase: Terminating, conditions: [{type: NamespaceDeletionContentFailure}]}}");
     t.stays("configmaps/needed", 2, "{metadata: {deletionTimestamp: null}}");
     t.patch("pods/held", "{metadata: {finalizers: null}}");
-    t.gone(OWN);
+    is_emptied(t);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::kit::Test;
+use crate::kit::{Test, within_minutes};
 
 cases![counts, services, pods, scopes, status_is_restored, limit_range];
 
@@ -112,9 +112,8 @@ fn status_is_restored(t: &Test) {
     let (path, wrong) = ("resourcequotas/q/status", "{status: {hard: {cpu: '9'}}}");
     t.check(&t.update(path, wrong), wrong);
     t.check(&t.patch(path, wrong), wrong);
-    // Upstream's loop would otherwise notice only at its next full pass, in up to five minutes.
-    t.patch("resourcequotas/q", "{spec: {hard: {memory: 1Gi}}}");
-    t.wait(path, "{status: {hard: {cpu: 500m, memory: 1Gi}}}");
+    // Upstream's loop notices only at its next full pass, which comes every five minutes.
+    within_minutes(7, "the status to be put right", || t.matches(&t.get(path), "{status: {hard: {cpu: 500m}}}"));
 }
 
 fn limit_range(t: &Test) {

@@ -1,8 +1,8 @@
 //! Watches, and lists in pages.
 
-use std::time::{Duration, Instant};
+use serde_json::json;
 
-use crate::kit::{Read, Test, name_of};
+use crate::kit::{Read, Test, name_of, within_minutes};
 
 cases![watch_by_label, watch_from_a_version, watches_agree, pages, pages_past_the_history: Slow, events_by_source];
 
@@ -81,15 +81,12 @@ fn pages(t: &Test) {
 
 fn pages_past_the_history(t: &Test) {
     let names = make_many(t);
-    let (first, deadline) = (t.get("secrets?limit=10"), Instant::now() + Duration::from_secs(15 * 60));
-    let expired = (0..).find_map(|step| {
-        assert!(Instant::now() < deadline, "the first page's version never expired");
-        t.patch("secrets/s39", &format!("{{stringData: {{step: '{step}'}}}}"));
-        std::thread::sleep(Duration::from_secs(3));
-        Some(t.try_get(&format!("secrets?limit=10&continue={}", first.at("metadata.continue").text())))
-            .filter(|reply| reply.code != 200)
+    let (first, mut steps) = (t.get("secrets?limit=10"), 0..);
+    let expired = within_minutes(15, "the first page's version to expire", || {
+        t.patch("secrets/s39", &json!({"metadata": {"labels": {"step": steps.next().unwrap_or(0).to_string()}}}));
+        let reply = t.try_get(&format!("secrets?limit=10&continue={}", first.at("metadata.continue").text()));
+        reply.is_refusal(410, "").map(|()| reply.json())
     });
-    let expired = expired.expect("an endless search").json();
     t.check(&expired, "{code: 410, reason: Expired, metadata: {continue: '*'}}");
     let rest = t.get(&format!("secrets?limit=20&continue={}", expired.at("metadata.continue").text()));
     assert_ne!(rest.at("metadata.resourceVersion"), first.at("metadata.resourceVersion"));

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::kit::{READY, Read, Test, name_of};
 
-cases![on_every_node, follows_labels, rolling_update, rollback];
+cases![on_every_node: AcrossNodes, follows_labels, rolling_update, rollback: AcrossNodes];
 
 const SET: &str = "daemonsets/agent";
 
@@ -21,8 +21,8 @@ fn on_every_node(t: &Test) {
     t.wait(SET, &format!("{{status: {{desiredNumberScheduled: {0}, numberReady: {0}}}}}", pods.len()));
     t.remove(&format!("pods/{}", name_of(&pods[0])));
     let failing = format!("pods/{}", name_of(&t.ready("agent", pods.len())[0]));
-    t.patch(&format!("{failing}/status"), "{status: {phase: Failed}}");
-    t.gone(&failing);
+    // The node may put the phase right before the loop has seen it.
+    t.comes_to_refusal(&|| t.try_patch(&format!("{failing}/status"), "{status: {phase: Failed}}"), 404, "");
     t.ready("agent", pods.len());
     t.delete(SET);
     t.ready("agent", 0);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::traffic::node_address;
 use crate::kit::{Read, Test};
 
-cases![follows_pods, several_ports, two_protocols, node_port, type_changes, affinity, hand_written_slices];
+cases![follows_pods, several_ports, two_protocols, node_port: AcrossNodes, type_changes, affinity, hand_written_slices];
 
 /// Starts a client, and makes `<ip>` the Service's address and `<outside>` its first node port.
 fn start(t: &Test, spec: &str) {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::kit::{Read, Test, name_of};
 
-cases![between_pods, from_nodes, host_ports];
+cases![between_pods: AcrossNodes, from_nodes: AcrossNodes, host_ports];
 
 pub fn node_address(node: &Value) -> &str {
     node.at("status.addresses").find("type", "InternalIP")["address"].text()

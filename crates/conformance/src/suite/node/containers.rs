@@ -72,6 +72,10 @@ fn failing_init_container(t: &Test) {
         initContainerStatuses: [{name: i0, restartCount: 2, lastState: {terminated: {exitCode: 1}}},
         {name: i1, <waits>}]}}";
     t.wait("pods/always", retried);
+    for (pod, incomplete) in [("never", "i1"), ("always", "i0 i1")] {
+        let message = format!("containers with incomplete status: [{incomplete}]");
+        t.check(&t.get(&format!("pods/{pod}")), &json!({"status": {"conditions": [{"message": message}]}}));
+    }
 }
 
 fn termination_messages(t: &Test) {
