@@ -8,7 +8,8 @@ use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
-const SPDY_PROTOCOL: HeaderName = HeaderName::from_static("x-stream-protocol-version");
+pub(crate) const SPDY: &str = "SPDY/3.1";
+pub(crate) const SPDY_PROTOCOL: HeaderName = HeaderName::from_static("x-stream-protocol-version");
 
 pub(crate) type Socket = TokioIo<Upgraded>;
 
@@ -53,7 +54,7 @@ pub(crate) fn agree<B>(
             headers.extend(derive_accept_key(key.as_bytes()).try_into().map(|proof| (SEC_WEBSOCKET_ACCEPT, proof)));
             ("websocket", SEC_WEBSOCKET_PROTOCOL, over_websocket)
         }
-        None if upgrades_to("SPDY/3.1") => ("SPDY/3.1", SPDY_PROTOCOL, over_spdy),
+        None if upgrades_to(SPDY) => (SPDY, SPDY_PROTOCOL, over_spdy),
         None => return Err(Refusal::NoUpgrade),
     };
     headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));

@@ -9,6 +9,7 @@ mod handshake;
 mod output;
 mod port_forward;
 mod spdy;
+mod tunnel;
 mod websocket;
 
 pub use channel::{Reader, Writer};
@@ -17,3 +18,4 @@ pub use handshake::Refusal;
 pub use output::accept_output;
 pub use port_forward::accept_port_forward;
 pub use spdy::client::{call_command, call_port};
+pub use tunnel::Tunnel;

@@ -12,9 +12,10 @@ use crate::channel::{Channel, Reader, Writer};
 use crate::handshake::{Refusal, agree};
 use crate::{spdy, websocket};
 
-const TUNNELLED_SPDY: &str = "SPDY/3.1+portforward.k8s.io";
+pub(crate) const PORT_FORWARD: &str = "portforward.k8s.io";
+pub(crate) const TUNNELLED_SPDY: &str = "SPDY/3.1+portforward.k8s.io";
 const OVER_WEBSOCKET: &[&str] = &[TUNNELLED_SPDY, "v4.channel.k8s.io", "v4.base64.channel.k8s.io"];
-const OVER_SPDY: &[&str] = &["portforward.k8s.io"];
+const OVER_SPDY: &[&str] = &[PORT_FORWARD];
 /// A WebSocket channel's number is one byte.
 const MOST_WEBSOCKET_PORTS: usize = 128;
 

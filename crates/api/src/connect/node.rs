@@ -7,6 +7,7 @@ use coracle_client::{Body, NodeGateway};
 use coracle_model::node::Node;
 use coracle_model::{Status, resource};
 use coracle_store::Key;
+use coracle_streams::Tunnel;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::{Request, Response};
@@ -35,11 +36,17 @@ impl NodeGateway for AllNodes {
 }
 
 impl AllNodes {
-    async fn call(&self, node: &str, request: Request<Body>) -> Result<Response<Body>, Status> {
+    async fn call(&self, node: &str, mut request: Request<Body>) -> Result<Response<Body>, Status> {
         let (address, config) = (self.address_of(node)?, &self.api.config);
         let expected = Some(node).filter(|_| !config.options.kubelet_insecure_tls);
         let tls = config.auth.node_client(expected).map_err(|error| Status::internal(format_args!("{error:#}")))?;
-        upstream::send(address, Some(Tls { config: Arc::new(tls), name: address.ip().into() }), None, request).await
+        let (tls, tunnel) =
+            (Tls { config: Arc::new(tls), name: address.ip().into() }, Tunnel::unwrap_from(&mut request));
+        let mut response = upstream::send(address, Some(tls), None, request).await?;
+        if let Some(tunnel) = tunnel {
+            tunnel.join(&mut response);
+        }
+        Ok(response)
     }
 
     fn address_of(&self, name: &str) -> Result<SocketAddr, Status> {

@@ -11,6 +11,7 @@ use coracle_model::Status;
 use http::header::{self, HeaderValue};
 use http::{HeaderMap, Request, Response, StatusCode, Version};
 use http_body_util::BodyExt;
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -50,10 +51,11 @@ pub(crate) async fn send(
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(unreachable)?;
     tokio::spawn(connection.with_upgrades());
 
-    let caller = is_upgrade(request.headers()).then(|| hyper::upgrade::on(&mut request));
+    // With no caller's connection in the request, the server's stays in the response.
+    let (upgrades, caller) = (is_upgrade(request.headers()), request.extensions_mut().remove::<OnUpgrade>());
     *request.version_mut() = Version::HTTP_11;
     let headers = request.headers_mut();
-    drop_hop_headers(headers, caller.is_some());
+    drop_hop_headers(headers, upgrades);
     headers.insert(header::HOST, address.to_string().try_into().map_err(Status::internal)?);
     if let Some(client) = client {
         headers.append("x-forwarded-for", client.to_string().try_into().map_err(Status::internal)?);
@@ -63,7 +65,7 @@ pub(crate) async fn send(
         false => unreachable(cause),
     })?;
 
-    let caller = caller.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS);
+    let caller = caller.filter(|_| upgrades && response.status() == StatusCode::SWITCHING_PROTOCOLS);
     drop_hop_headers(response.headers_mut(), caller.is_some());
     if let Some(caller) = caller {
         let server = hyper::upgrade::on(&mut response);
