@@ -38,7 +38,7 @@ impl Network {
         namespace.enter(router::tune).doing("tune the cluster's network namespace")?;
         let stand_in = StandIn::open(&config)?;
         let host = on_node(stand_in.as_ref(), || Host::connect(&config, &namespace, &mut inside.route))??;
-        router::set_up(&config.ranges, &mut inside)?;
+        router::set_up(&config, &mut inside)?;
         for (feature, table) in [(Feature::ServiceProxy, services::TABLE), (Feature::NetworkPolicy, policy::TABLE)] {
             if !config.has(feature) {
                 let mut leftovers = Transaction::new(table);

@@ -15,7 +15,7 @@ use crate::kernel::route::{LOOPBACK, Route};
 use crate::kernel::{as_unsupported, if_present, set_sysctl};
 use crate::nodes::{TUNNEL, tunnel_packet};
 use crate::pods::LINK_PREFIX;
-use crate::{Error, Ranges};
+use crate::{Config, Error, Feature};
 
 pub const TABLE: &str = "coracle-router";
 /// The router's end of the pair that leads to the host.
@@ -40,17 +40,19 @@ pub fn tune() -> io::Result<()> {
     if_present(set_sysctl("ipv6/conf/default/disable_ipv6", "1")).map(drop)
 }
 
-pub fn set_up(ranges: &Ranges, sockets: &mut Sockets) -> Result<(), Error> {
+pub fn set_up(config: &Config, sockets: &mut Sockets) -> Result<(), Error> {
+    let ranges = &config.ranges;
     let link = sockets.route.index_of(UPLINK).doing("find the cluster's link to the host")?;
     let default = Route { to: Ipv4Net::default(), link, via: Some(ranges.node()), source: Some(ranges.gateway()) };
     let mut request = Request::default();
     request.set_up(LOOPBACK).add_address(link, ranges.gateway()).add_address(link, ranges.ingress());
     request.add_neighbour(link, ranges.node()).add_route(&default);
     sockets.route.send(&request).doing("route the cluster's namespace to the host")?;
-    rules(ranges).commit(&mut sockets.filter).map_err(as_unsupported).doing("add the cluster's nftables rules")
+    rules(config).commit(&mut sockets.filter).map_err(as_unsupported).doing("add the cluster's nftables rules")
 }
 
-fn rules(ranges: &Ranges) -> Transaction {
+fn rules(config: &Config) -> Transaction {
+    let ranges = &config.ranges;
     let to_host = || Rule::new().named(OutName, UPLINK);
     let to_nodes = || Rule::new().named(OutName, TUNNEL);
     let from_gateway = |rule: Rule| rule.push(&[Constant(ranges.gateway().octets())]).snat();
@@ -65,9 +67,10 @@ fn rules(ranges: &Ranges) -> Transaction {
         Rule::new().push(&[Mark, Destination]).found_in(&HAIRPINS).then(Verdict::Accept),
         Rule::new().unless(Mark, &[0; 4]).is(OutName, LINK_PREFIX.as_bytes()).push(&[Mark]).snat(),
     ];
-    let no_such_service = to_host().within(Destination, ranges.services());
+    // With our own rules off, a proxy on the host may know the Service.
+    let no_such_service = config.has(Feature::ServiceProxy).then(|| to_host().within(Destination, ranges.services()));
     let no_such_pod = to_host().within(Destination, ranges.routed_pods()).unless(Destination, &ranges.node().octets());
-    let forward = no_such_service.refuse().into_iter().chain(no_such_pod.refuse());
+    let forward = no_such_service.into_iter().flat_map(Rule::refuse).chain(no_such_pod.refuse());
     // Left untranslated, such a packet would draw a reset that ends its connection.
     let forward = forward.chain([Rule::new().invalid().then(Verdict::Drop)]);
 

@@ -6,7 +6,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 /// How a program reports a missing permission or resource, or an answer that it cannot use.
-const FAULTS: [&str; 9] = [
+const FAULTS: [&str; 11] = [
+    "legacy_serviceaccount_token_cleaner",
+    "query parameter",
     "is forbidden: User",
     "Failed to watch",
     "could not find the requested resource",

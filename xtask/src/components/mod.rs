@@ -54,7 +54,7 @@ impl Swap {
         match self {
             Self::KubeScheduler => "--disable=scheduler",
             Self::KubeControllerManager => "--disable=controllers",
-            Self::KubeProxy => "--disable=service-proxy --host-network",
+            Self::KubeProxy => "--disable=service-proxy",
             Self::Kubelet => "--disable=node --host-network",
             Self::All => "--disable=node,scheduler,controllers --host-network",
         }
@@ -106,7 +106,7 @@ fn trial(host: &Host, programs: &std::path::Path, swap: Swap) -> Result<()> {
             }
             "kube-scheduler" => delegating,
             "kube-controller-manager" => format!("{delegating} {KEYS}"),
-            _ => format!("{} --cluster-cidr=10.244.0.0/16 --masquerade-all", upstream::PROXY_RULES),
+            _ => format!("{} --cluster-cidr=10.244.0.0/16", upstream::PROXY_RULES),
         };
         sh(&format!("coracle kubeconfig --data-dir=data --user {user} >{file}"))?;
         upstream::run(host, programs, program, &format!("--kubeconfig={file} {flags}"))?;

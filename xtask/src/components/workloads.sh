@@ -11,7 +11,7 @@ expect() {
   until output=$("$@" 2>&1) && [[ $output =~ $pattern ]]; do
     if ((SECONDS > deadline)); then
       printf 'gave up waiting for %s from: %s\n%s\n' "$pattern" "$*" "$output" >&2
-      k get pods,events >&2
+      k get pods >&2
       exit 1
     fi
     sleep 1
@@ -43,7 +43,7 @@ field resourcequota/all '.status.used.count/deployments\.apps' 1
 field secret/old-token .data.token '.+'
 field job/client .status.succeeded 2
 expect ^web- curl -sm2 "$(k get service web -o 'jsonpath={.spec.clusterIP}')"
-expect ^web- curl -sm2 "$(hostname):30080"
+expect ^web- curl -sm2 "$(k get pod db-0 -o 'jsonpath={.status.hostIP}'):30080"
 
 expect 'swordfish red' k logs daemonset/agent
 expect ^db-0$ k exec db-0 -- hostname
