@@ -37,11 +37,10 @@ impl Seed {
             }
             ignore_not_found(client.delete_with(self.resource, &self.key, json!({})).await)?;
         }
-        match client.create(self.resource, &self.key.namespace, self.object.clone()).await {
-            // Another server got there first.
-            Err(status) if status.is_already_exists() => return Ok(()),
-            created => created?,
-        };
+        if let Err(refusal) = client.create(self.resource, &self.key.namespace, self.object.clone()).await {
+            // Another server may have got there first.
+            return client.get_if_exists::<Value>(self.resource, &self.key).await?.map(drop).ok_or(refusal);
+        }
         if let Some(status) = self.object.get("status") {
             let patch = coracle_client::Verb::Patch(coracle_client::PatchKind::Merge);
             let request = coracle_client::Request::new(patch, self.resource, &self.key.namespace, &self.key.name);

@@ -55,8 +55,8 @@ async fn round(api: &Api, client: &Client, front_proxy: &mut Option<FrontProxy>)
         let credential = front_proxy.credential()?;
         remotes = join_all(services.iter().map(|service| check(api, service, credential))).await;
     }
-    let reports: Vec<_> =
-        services.iter().zip(&remotes).filter_map(|(service, remote)| report(service, remote)).collect();
+    let judged = services.iter().zip(&remotes).filter(|(service, remote)| !is_overruled(api, service, remote));
+    let reports: Vec<_> = judged.filter_map(|(service, remote)| report(service, remote)).collect();
     let recheck = remotes.iter().map(|remote| match &remote.backend {
         Err(unavailable) if unavailable.reason == "FailedDiscoveryCheck" => RECHECK_FAILING,
         _ => RECHECK_AVAILABLE,
@@ -76,6 +76,15 @@ async fn round(api: &Api, client: &Client, front_proxy: &mut Option<FrontProxy>)
     }
     select_all(causes).await;
     Ok(())
+}
+
+/// Whether another server has reached what this one has already reported as failing. They would otherwise take turns
+/// writing the condition, without end.
+fn is_overruled(api: &Api, service: &Value, remote: &Remote) -> bool {
+    api.store.is_shared()
+        && remote.backend.is_err()
+        && crate::fields::has_true_condition(service, "Available")
+        && api.remote(&remote.group, &remote.version).is_some_and(|earlier| earlier.backend.is_err())
 }
 
 fn is_built_in(api: &Api, group: &str, version: &str) -> bool {

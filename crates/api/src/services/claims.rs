@@ -14,6 +14,8 @@ use crate::verbs::create::stamp;
 use crate::{Api, encoded};
 
 const TAKEN: &str = "is already allocated";
+/// The one transaction that removes a Service must be able to release them all.
+const MOST_PORTS_IN_ETCD: usize = 120;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Claim {
@@ -85,6 +87,9 @@ pub(crate) fn claims(
         if let Claim::Address(address) = claim {
             writes.push(Write::create(&claims.addresses, claim.key(), ip_address(call, address)));
         }
+    }
+    if call.api.store.is_shared() && !writes.is_empty() && seen.len() > MOST_PORTS_IN_ETCD + 1 {
+        return Err(Status::too_large(format_args!("in etcd, a Service may have {MOST_PORTS_IN_ETCD} node ports")));
     }
     for (claim, collection) in unused.iter().flat_map(|claim| [(claim, &claims.records), (claim, &claims.addresses)]) {
         writes.extend(collection.get(&claim.key()).map(|record| Write::delete(collection, &record, None)));

@@ -31,6 +31,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("demo", &["coracle demo"]),
     ("doctor", &["coracle doctor", "coracle doctor --port 7443 --pod-cidr 10.50.0.0/16"]),
     ("image", &["docker save web:dev | coracle image import", "coracle image list --name dev"]),
+    ("snapshot", &["coracle snapshot save backup", "coracle snapshot restore backup --etcd http://127.0.0.1:2379"]),
     ("envtest", &["coracle envtest bin/coracle-assets"]),
     ("completions", &["coracle completions bash", "coracle completions fish"]),
 ];

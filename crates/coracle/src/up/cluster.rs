@@ -82,12 +82,14 @@ impl Prepared {
         let Self { settings, etcd, ranges, auth, listeners, server, machine } = self;
         let candidate =
             etcd.is_some().then(random_text::<8>).transpose()?.map(|id| format!("{}_{id}", settings.node_name));
+        // The other servers' pods must not be sent to an address where nothing listens.
+        let is_unreachable = etcd.is_some() && machine.is_none() && ranges.underlay().is_none();
         let api = Api::start(coracle_api::Config {
             store_dir: folder.store(),
             etcd,
             auth: auth.clone(),
             service_cidr: ranges.services().into(),
-            advertise: (ranges.internal_ip(), settings.port).into(),
+            advertise: if is_unreachable { server } else { (ranges.internal_ip(), settings.port).into() },
             options: options.api.clone(),
             give_back_memory: crate::memory::give_back,
         })

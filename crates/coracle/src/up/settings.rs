@@ -7,11 +7,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use coracle_model::names::is_dns_subdomain;
+use coracle_network::Ranges;
 use coracle_store::Etcd;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use super::{Options, vacancy};
+use super::{Options, machines, vacancy};
 use crate::folder::{Folder, write_private};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -60,6 +61,10 @@ impl Settings {
         crate::etcd::enter(folder, &options.etcd, (self.pod_cidr, self.service_cidr), |cluster| {
             fixed("--pod-cidr", options.pod_cidr.map(|range| range.trunc()), Some(cluster.pod_cidr))?;
             fixed("--service-cidr", options.service_cidr.map(|range| range.trunc()), Some(cluster.service_cidr))?;
+            // Its node would take the whole pod range, which another server's has too.
+            let ranges = machines::place(options, Ranges::new(cluster.pod_cidr, cluster.service_cidr)?, None)?;
+            let is_apart = options.has_local_node() && ranges.underlay().is_none();
+            ensure!(!is_apart || cluster.is_that_of(folder)?, "etcd holds a cluster: to join it, add --host-network");
             (self.pod_cidr, self.service_cidr) = (cluster.pod_cidr, cluster.service_cidr);
             Ok(())
         })

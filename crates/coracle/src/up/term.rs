@@ -74,3 +74,23 @@ impl Transport for Limited {
         self.within_term(self.inner.get_path(path))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use coracle_client::{Access, Https};
+    use coracle_model::resource::PODS;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_leader_that_was_frozen_past_its_term_neither_writes_nor_renews_it() {
+        let term = Term::until(Instant::now() + Duration::from_millis(1));
+        let nowhere = Access { server: "no address".into(), trust_any_server: true, ..Access::default() };
+        let client = term.limit(&Https::new(&nowhere).unwrap().client());
+        std::thread::sleep(Duration::from_millis(2));
+        term.move_end(Instant::now() + Duration::from_secs(3600));
+        assert_eq!(client.create(PODS, "default", serde_json::json!({})).await.unwrap_err().reason, RETIRED);
+    }
+}

@@ -81,7 +81,10 @@ fn is_linearizable(records: &[Record]) -> bool {
         actions.push((record.ended.unwrap_or(u64::MAX), (process, Action::Response(record.operation))));
     }
     actions.sort_by_key(|(time, _)| *time);
-    actions.is_empty() || WGLChecker::<Register>::is_linearizable(History::from_actions(actions.into_iter().map(|(_, it)| it).collect()))
+    actions.is_empty()
+        || WGLChecker::<Register>::is_linearizable(History::from_actions(
+            actions.into_iter().map(|(_, it)| it).collect(),
+        ))
 }
 
 #[derive(Default)]

@@ -7,8 +7,7 @@ use crate::history::{REGISTERS, Recording};
 use crate::{key_flag, leader};
 
 const SERVERS: [&str; 3] = ["s0", "s1", "s2"];
-const REGISTRY: &str = "--registry-mirror=registry.test=http://10.200.0.2:5000";
-const IMAGE: &str = "registry.test/nginx:1.27";
+const IMAGE: &str = "localhost:5000/nginx:1.27";
 const CONTROLLERS: &str = "kube-controller-manager";
 
 fn access(server: &Cluster) -> Access {
@@ -49,7 +48,8 @@ fn serves_a_new_pod(server: &Cluster, name: &str, on: &str, asked_from: &Cluster
 }
 
 fn answers(server: &Cluster, name: &str, asked_from: &Cluster) {
-    let expose = format!("kubectl create service clusterip {name} --tcp 80 --dry-run=client -o yaml | kubectl apply -f -");
+    let expose =
+        format!("kubectl create service clusterip {name} --tcp 80 --dry-run=client -o yaml | kubectl apply -f -");
     let address = server.wait_until(&format!("{expose} -o jsonpath={{.spec.clusterIP}}"), |it| !it.is_empty());
     asked_from.wait_until(&format!("curl -sfm1 http://{address}"), |host| host.starts_with(name));
 }
@@ -57,7 +57,6 @@ fn answers(server: &Cluster, name: &str, asked_from: &Cluster) {
 #[test]
 fn the_cluster_serves_through_any_one_loss_and_a_partition_and_stays_linearizable() {
     let switch = Switch::sealed();
-    let _registry = Registry::start(&switch);
     let hosts = SERVERS.map(|name| switch.host(name));
     let mut members = Etcd::cluster(&hosts.each_ref(), &[]);
     let mut servers: Vec<Cluster> = Vec::new();
@@ -65,11 +64,12 @@ fn the_cluster_serves_through_any_one_loss_and_a_partition_and_stays_linearizabl
         // Each server starts on the member beside it.
         let urls: Vec<_> = [index].into_iter().chain(others(index)).map(|at| members[at].url.as_str()).collect();
         let (urls, key) = (urls.join(","), servers.first().map(|first| key_flag(first, &host)));
-        let mut flags = vec!["--host-network", "--etcd", &urls, REGISTRY, "--node-monitor-grace-period=15s"];
+        let mut flags = vec!["--host-network", "--etcd", &urls, "--node-monitor-grace-period=15s"];
         flags.extend(key.as_deref().into_iter().chain(["--default-unreachable-toleration-seconds=0"]));
         servers.push(Cluster::start_on(host, &flags));
     }
-    let [w0, mut w1] = [("w0", 0), ("w1", 1)].map(|(name, at)| Cluster::join(switch.host(name), &servers[at], &[REGISTRY]));
+    let [w0, mut w1] = [("w0", 0), ("w1", 1)].map(|(name, at)| Cluster::join(switch.host(name), &servers[at], &[]));
+    let _registries = [&servers[2], &w0, &w1].map(|node| Registry::start(node));
     wait_until_listed(&servers, &[0, 1, 2]);
     for register in 0..REGISTERS {
         servers[0].kubectl(&format!("create configmap register-{register} --from-literal value=0"));
@@ -105,7 +105,8 @@ fn the_cluster_serves_through_any_one_loss_and_a_partition_and_stays_linearizabl
     wait_until_listed(&servers, &[0, 1, 2]);
 
     let server = &servers[cut_off];
-    server.wait_until(&format!("kubectl cordon s0 s1 s2 w0; kubectl create deployment moved --image {IMAGE}"), |_| true);
+    server
+        .wait_until(&format!("kubectl cordon s0 s1 s2 w0; kubectl create deployment moved --image {IMAGE}"), |_| true);
     server.wait_for_field("pods -l app=moved", "{.items[*].spec.nodeName} {.items[*].status.phase}", "w1 Running");
     server.kubectl("uncordon w0");
     switch.cut(&w1);

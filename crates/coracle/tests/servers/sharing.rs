@@ -47,6 +47,8 @@ fn etcd_is_reached_over_tls_and_holds_no_key_in_the_clear() {
         let refusal = cluster.run(&format!("{other} {flags}")).failed();
         assert!(refusal.contains(words), "{refusal}");
     }
+    let with_node = format!("{} {trusted} --cluster-key-file data/pki/cluster.key", other.replace("--api-only", ""));
+    assert!(cluster.run(&with_node).failed().contains("add --host-network"));
 }
 
 #[test]
@@ -101,9 +103,6 @@ fn two_servers_share_kinds_addresses_quota_and_one_leader() {
     assert_eq!(["/metadata/name", "/spec/ports/0/nodePort", "/spec/clusterIP"].map(|it| distinct(it).len()), [10; 3]);
     assert!(distinct("/spec/clusterIP").iter().all(|address| address.contains("10.99.0.")));
     assert!((1..=5).contains(&one.kubectl("get secrets -l raced -o name").lines().count()));
-    let large = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "large"},
-        "spec": {"containers": [{"name": "a", "image": "a", "args": ["x".repeat(1600 << 10)]}]}});
-    assert!(two.run_with_input("kubectl create -f -", &large.to_string()).failed().contains("may not be more than"));
 
     let leases = ["kube-controller-manager", "kube-scheduler"];
     until("leaders", || leases.iter().all(|lease| !leader(&two, lease).is_empty()));
@@ -120,4 +119,22 @@ fn two_servers_share_kinds_addresses_quota_and_one_leader() {
 fn the_embedded_store_holds_no_election() {
     let cluster = Cluster::start(&["--no-local-node"]);
     assert_eq!(cluster.kubectl("get leases -A -o name"), "");
+}
+
+#[test]
+fn the_largest_service_and_object_that_etcd_takes_can_be_deleted() {
+    let host = Host::sealed();
+    let etcd = Etcd::start(&host, &[]);
+    let cluster = Cluster::start_on(host, &["--api-only", "--etcd", &etcd.url]);
+    let service = |ports| format!("kubectl create service nodeport wide --tcp $(seq -s, {ports})");
+    assert!(cluster.run(&service(121)).failed().contains("may have 120 node ports"));
+    cluster.sh(&format!("{}; kubectl create serviceaccount default", service(120)));
+    let pod = |kibibytes: usize| {
+        let container = json!({"name": "a", "image": "a", "args": ["x".repeat(kibibytes << 10)]});
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "large"}, "spec": {"containers": [container]}});
+        cluster.run_with_input("kubectl create -f -", &pod.to_string())
+    };
+    assert!(pod(1464).failed().contains("may not be more than"));
+    pod(1461).succeeded();
+    cluster.kubectl("delete service/wide pod/large");
 }

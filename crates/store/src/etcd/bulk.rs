@@ -16,12 +16,19 @@ use crate::memory::Contents;
 const PAGE: i64 = 2048;
 const PAGE_PATIENCE: Duration = Duration::from_secs(20);
 
+/// Every object at one revision of etcd.
+pub(super) struct Loaded {
+    pub contents: Contents,
+    pub read_at: i64,
+    /// How many transactions led there.
+    pub transactions: i64,
+}
+
 impl Session {
-    /// Every object at one revision of etcd, and that revision.
-    pub(super) async fn load(&self) -> Result<(Contents, i64), EtcdError> {
+    pub(super) async fn load(&self) -> Result<Loaded, EtcdError> {
         let ((key, range_end), head) = (self.layout.objects(), self.layout.head());
         let first = Range { key, range_end, limit: PAGE, ..Range::default() };
-        let (mut page, mut contents) = (first.clone(), Contents::default());
+        let (mut page, mut contents, mut transactions) = (first.clone(), Contents::default(), 0);
         loop {
             let found = match self.members.read(&page, PAGE_PATIENCE).await? {
                 Ok(found) => found,
@@ -41,12 +48,13 @@ impl Session {
                     contents.collections.entry(collection.into()).or_default().insert(key, object);
                 } else if stored.key == head {
                     contents.revision = self.layout.revision(stored.mod_revision, 0);
+                    transactions = stored.version;
                 }
             }
             match found.kvs.last().filter(|_| found.more) {
                 Some(last) => page.key = [&last.key[..], &[0]].concat(),
                 None if contents.revision == 0 => return Err(EtcdError::NoCluster),
-                None => return Ok((contents, page.revision)),
+                None => return Ok(Loaded { contents, read_at: page.revision, transactions }),
             }
         }
     }
@@ -54,7 +62,7 @@ impl Session {
 
 impl Etcd {
     pub(crate) async fn contents(&self) -> Result<Contents, EtcdError> {
-        Ok(Session::open(self).await?.load().await?.0)
+        Ok(Session::open(self).await?.load().await?.contents)
     }
 
     /// No server starts on the prefix until this has finished. Another restore clears what an unfinished one left.

@@ -24,14 +24,14 @@ enum End {
     Gap,
 }
 
-pub(super) async fn follow(link: Arc<Link>, mut memory: Memory) {
+pub(super) async fn follow(link: Arc<Link>, mut memory: Memory, mut transactions: i64) {
     let members = &link.session.members;
     let mut moves = members.current.subscribe();
     loop {
         let member = moves.borrow_and_update().clone();
         let end = tokio::select! {
             _ = moves.changed() => continue,
-            end = watch(&link, &member, &mut memory) => end,
+            end = watch(&link, &member, &mut memory, &mut transactions) => end,
         };
         match end {
             End::Failed(status) => {
@@ -39,10 +39,11 @@ pub(super) async fn follow(link: Arc<Link>, mut memory: Memory) {
                 sleep(PAUSE).await;
             }
             End::Gap => match link.session.move_head().then(|_| link.session.load()).await {
-                Ok((contents, read_at)) => {
+                Ok(loaded) => {
                     tracing::info!("read every object again, since etcd cannot tell what has changed");
-                    memory.reset(contents);
-                    link.mirrored.send_replace(read_at);
+                    memory.reset(loaded.contents);
+                    transactions = loaded.transactions;
+                    link.mirrored.send_replace(loaded.read_at);
                 }
                 Err(failure) => {
                     link.catalog.report(&Err(failure.into()));
@@ -53,7 +54,7 @@ pub(super) async fn follow(link: Arc<Link>, mut memory: Memory) {
     }
 }
 
-async fn watch(link: &Arc<Link>, member: &Member, memory: &mut Memory) -> End {
+async fn watch(link: &Arc<Link>, member: &Member, memory: &mut Memory, transactions: &mut i64) -> End {
     let (key, range_end) = link.session.layout.objects();
     // A watch that starts just where etcd has compacted can miss that revision's deletions without an error. Starting
     // at a revision that is already shown turns that case into the error.
@@ -89,9 +90,13 @@ async fn watch(link: &Arc<Link>, member: &Member, memory: &mut Memory) -> End {
         events.extend(response.events.into_iter().filter(|event| event.kv.mod_revision > shown));
         if !response.fragment {
             let events = std::mem::take(&mut events);
-            let mut transactions = events.chunk_by(|a, b| a.kv.mod_revision == b.kv.mod_revision);
-            if !transactions.all(|events| show(link, memory, events) == Ok(true)) {
-                return End::Gap;
+            for events in events.chunk_by(|a, b| a.kv.mod_revision == b.kv.mod_revision) {
+                // Older releases of etcd can skip a slow watcher past a compaction in silence. The head counts for us.
+                *transactions += 1;
+                let is_next = events.last().is_some_and(|head| head.kv.version == *transactions);
+                if !is_next || show(link, memory, events) != Ok(true) {
+                    return End::Gap;
+                }
             }
         }
     }

@@ -115,13 +115,13 @@ pub(crate) struct Link {
 impl Link {
     pub(crate) async fn connect(etcd: &Etcd, limits: Limits) -> Result<(Arc<Self>, Arc<Catalog>), EtcdError> {
         let session = Session::open(etcd).await?;
-        let (contents, read_at) = session.load().await?;
+        let bulk::Loaded { contents, read_at, transactions } = session.load().await?;
         let memory = Memory::new(contents, limits);
         let ((barrier, waiters), catalog) = (mpsc::unbounded_channel(), memory.catalog.clone());
         let (mirrored, writers, tasks) = (watch::Sender::new(read_at), Mutex::default(), Mutex::default());
         let link = Arc::new(Self { session, catalog: catalog.clone(), mirrored, writers, barrier, tasks });
         let mut tasks = JoinSet::new();
-        tasks.spawn(mirror::follow(link.clone(), memory));
+        tasks.spawn(mirror::follow(link.clone(), memory, transactions));
         tasks.spawn(barrier::serve(link.clone(), waiters));
         tasks.spawn(link.clone().keep_compacting(limits.history_age));
         *link.tasks.lock() = Some(tasks);

@@ -23,6 +23,9 @@ pub(super) struct KeyValue {
     pub key: Vec<u8>,
     #[prost(int64, tag = "3")]
     pub mod_revision: i64,
+    /// How many times the key has been put.
+    #[prost(int64, tag = "4")]
+    pub version: i64,
     #[prost(bytes = "bytes", tag = "5")]
     pub value: Bytes,
 }
