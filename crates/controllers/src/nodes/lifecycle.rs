@@ -103,7 +103,10 @@ fn plan(observed: &Observed, now: Time) -> Plan {
         plan.write(Write::patch(NODES, &node.metadata, json!({"spec": {"taints": taints}})));
     }
     if is_down(node) {
-        plan.write_all((observed.pods)().iter().filter(|pod| pod.is_ready()).map(|pod| {
+        // A node that still reports has the last word on its pods, or the two would undo each other for ever.
+        let fell_at = node.condition("Ready").and_then(|ready| ready.last_transition_time).filter(|_| !is_unknown);
+        let is_outdated = |since: Time| fell_at.is_none_or(|fell_at| since < fell_at);
+        plan.write_all((observed.pods)().iter().filter(|pod| pod.ready_since().is_some_and(is_outdated)).map(|pod| {
             let event = Event::warning("NodeNotReady", "Node is not ready").about(pod.metadata.object_ref(PODS));
             set_conditions(pod, &[Condition::new("Ready", false, "", "", now)]).announcing(event)
         }));
@@ -186,6 +189,15 @@ mod tests {
         assert_eq!(plan.summary(), ["patch nodes a", "patch pods web"]);
         assert_eq!(taints_of(&plan), ["unreachable:NoSchedule", "unreachable:NoExecute"]);
         assert_eq!(taints_of(&planned(node("False"), 9, false)), ["not-ready:NoSchedule"]);
+    }
+
+    #[test]
+    fn a_pod_that_its_node_has_since_called_ready_stays_so() {
+        let writes = |seconds| {
+            let ready = json!([{"type": "Ready", "status": "False", "lastTransitionTime": ago(seconds)}]);
+            planned(object("a").with("status.conditions", ready), 9, false).summary().len()
+        };
+        assert_eq!([writes(5), writes(20)], [2, 1]);
     }
 
     #[test]
