@@ -98,7 +98,12 @@ async fn forward(data: Channel, error: Channel, port: Result<u16, String>, conne
         // kubectl gives up every port after one failure, so a connection that the pod resets just ends.
         tokio::select! {
             () = upload => {}
-            _ = to_client.copy_from(reader) => {}
+            // A CRI runtime tells of a refusal only at the first read.
+            copied = to_client.copy_from(reader) => {
+                if let Some(refusal) = copied.err().filter(|error| error.kind() == std::io::ErrorKind::ConnectionRefused) {
+                    return Err(refusal.to_string());
+                }
+            }
         }
         Ok::<(), String>(())
     };

@@ -89,7 +89,7 @@ fn pods_serve_stream_and_outlive_the_daemon_and_containerd() {
     assert!(id.starts_with("containerd://"), "{id}");
     pods.expect_within("web", ".status.podIP", "10.88.0.");
     for caller in ["talker", "web"] {
-        pods.wait_for(&format!("kubectl exec {caller} -- wget -qO- -T 2 http://web"), "web");
+        pods.wait_for(&format!("kubectl exec {caller} -- timeout 5 wget -qO- http://web"), "web");
     }
     pods.wait_for(&format!("curl -s -m 2 {}:8081", Host::ADDRESS), "web");
 
@@ -98,15 +98,17 @@ fn pods_serve_stream_and_outlive_the_daemon_and_containerd() {
     assert_eq!((failed.code, failed.stderr.lines().next()), (3, Some("oops")));
     assert!(pods.sh("script -qec 'kubectl exec -it web -- tty' /dev/null").contains("/dev/pts/"));
     pods.wait_for("kubectl port-forward web 9090:80 >/dev/null & trap 'kill $!' EXIT; curl -s --retry 5 --retry-connrefused localhost:9090", "web");
+    let closed = "kubectl port-forward web 9091:81 & curl -s --retry 9 --retry-connrefused localhost:9091 || wait $!";
+    assert!(pods.run(closed).failed().contains("connection refused"));
     pods.wait_until("kubectl top pod web --no-headers", |line| line.ends_with("Mi"));
 
     // A follower gets what is written after it began, on both sides of a rotation.
-    let say = |line: &str| pods.sh(&format!("echo '{line}' | timeout 1 kubectl attach -qi talker >/dev/null || true"));
+    let say = |line: &str| format!("(echo '{line}'; sleep 0.3) | kubectl attach -qi talker");
     pods.sh("kubectl logs -f talker >followed 2>&1 &");
-    pods.wait_until("echo 'echo first' | timeout 1 kubectl attach -qi talker || true", |heard| heard.contains("first"));
-    say("head -c 11000000 /dev/zero | tr \"\\0\" x | fold -w 9999; echo");
-    pods.wait_for("ls data/runtime/cri/pods/*/app.0/ | grep -c log.1", "1");
-    pods.wait_for("echo 'echo last' | timeout 1 kubectl attach -qi talker >/dev/null || tail -n 1 followed", "last");
+    pods.wait_until(&say("echo first"), |heard| heard.contains("first"));
+    let flood = say(r#"mkdir /once && head -c 11000000 /dev/zero | tr "\0" x | fold -w 9999; echo"#);
+    pods.wait_for(&format!("{flood} >/dev/null; ls data/runtime/cri/pods/*/app.0/ | grep -c log.1"), "1");
+    pods.wait_for(&format!("{} >/dev/null; tail -n 1 followed", say("echo last")), "last");
     assert_eq!(pods.kubectl("logs talker --tail=1"), "last");
 
     pods.cluster.stop(Signal::KILL);
@@ -116,7 +118,7 @@ fn pods_serve_stream_and_outlive_the_daemon_and_containerd() {
     expect_finding(&pods, "node/testhost", "runtime-down", "containerd");
     pods.containerd.start();
     pods.wait_for_field("node testhost", NODE_READY, "True kubelet is posting ready status");
-    pods.wait_for("kubectl exec talker -- wget -qO- -T 2 http://web", "web");
+    pods.wait_for("kubectl exec talker -- timeout 5 wget -qO- http://web", "web");
     assert_eq!(pods.sh(ID), id);
 
     // The pod gets a new sandbox when it needs one, after its own was killed.
@@ -124,7 +126,7 @@ fn pods_serve_stream_and_outlive_the_daemon_and_containerd() {
     pods.ctr(&format!("tasks kill -s KILL {}", pods.ctr(&format!("containers ls -q {pause}"))));
     pods.ctr(&format!("tasks kill -s KILL {}", id.trim_start_matches("containerd://")));
     pods.wait_until(ID, |new| new != id);
-    pods.wait_for("kubectl exec talker -- wget -qO- -T 2 http://web", "web");
+    pods.wait_for("kubectl exec talker -- timeout 5 wget -qO- http://web", "web");
 
     pods.kubectl("delete pod talker");
     pods.cluster.down();

@@ -17,12 +17,12 @@ fn asking(count: u8) -> Value {
 }
 
 /// Leaves the pod `holder` running with `gpu2`.
-fn a_pod_gets_its_device_and_no_other(pods: &Pods) {
+fn a_pod_gets_its_device_and_no_other(pods: &Pods, root_dir: &str) {
     pods.sh("mkdir /run/gpus; cd /run/gpus; for n in 0 1 2; do mknod gpu$n c 60 $n; done; echo cuda >library");
-    let folder = "/var/lib/kubelet/device-plugins";
+    let (folder, inside) = (&format!("{root_dir}/device-plugins"), "/var/lib/kubelet/device-plugins");
     create(
         pods,
-        &[daemon_set("device-plugin", &[[folder, "", folder, "None"], ["/run/gpus", "", "/run/gpus", "None"]])],
+        &[daemon_set("device-plugin", &[[folder, "", inside, "None"], ["/run/gpus", "", "/run/gpus", "None"]])],
     );
     pods.wait_for_field("node testhost", COUNTS, "3 3");
     create(pods, &[pod("holder", &format!("{PROBE}; {IDLE}"), asking(1), json!({}))]);
@@ -32,13 +32,24 @@ fn a_pod_gets_its_device_and_no_other(pods: &Pods) {
 
 #[test]
 fn devices_reach_pods_on_containerd() {
-    a_pod_gets_its_device_and_no_other(&OnContainerd::start());
+    a_pod_gets_its_device_and_no_other(&OnContainerd::start(), "/var/lib/kubelet");
+}
+
+#[test]
+fn a_chosen_folder_is_used_as_it_is_and_a_dead_socket_in_it_is_reported() {
+    let pods = Pods::start(&["--root-dir", "/run/kubelet"]);
+    drop(std::os::unix::net::UnixListener::bind("/run/kubelet/plugins_registry/dead.sock").expect("a socket"));
+    a_pod_gets_its_device_and_no_other(&pods, "/run/kubelet");
+    pods.expect_event(
+        "testhost",
+        "FailedRegisterPlugin: Failed to register the plug-in at /run/kubelet/plugins_registry/dead",
+    );
 }
 
 #[test]
 fn devices_are_counted_kept_across_restarts_and_given_back() {
     let mut pods = Pods::start(&[]);
-    a_pod_gets_its_device_and_no_other(&pods);
+    a_pod_gets_its_device_and_no_other(&pods, "/var/lib/kubelet");
 
     pods.cluster.restart();
     pods.sh("touch /run/gpus/broken-gpu1");

@@ -57,7 +57,11 @@ pub async fn call_port(url: &str, port: u16) -> io::Result<(Reader, Writer)> {
     let mut streams = dial(url, "portforward.k8s.io", headers.into()).await?.into_iter();
     let (error, data) = (streams.next(), streams.next().ok_or(io::ErrorKind::NotConnected)?);
     let (reader, writer) = tokio::io::split(data);
-    let verdict = text_of(error).map(|why| if why.is_empty() { Ok(Bytes::new()) } else { Err(io::Error::other(why)) });
+    let verdict = text_of(error).map(|why| match why.as_str() {
+        "" => Ok(Bytes::new()),
+        _ if why.contains("connection refused") => Err(io::Error::new(io::ErrorKind::ConnectionRefused, why)),
+        _ => Err(io::Error::other(why)),
+    });
     let chunks = ReaderStream::with_capacity(reader, BUFFER).chain(verdict.into_stream());
     Ok((Box::pin(StreamReader::new(chunks)), Box::pin(writer)))
 }
