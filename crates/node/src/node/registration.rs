@@ -130,7 +130,7 @@ fn conditions(node: &Node, old: Option<&NodeView>) -> Vec<Condition> {
 
 async fn keep_up(node: Option<Arc<Node>>, owner: Client) -> anyhow::Result<Next> {
     let Some(node) = node else { return Ok(Next::Idle) };
-    let allocatable = node.view().map(|view| super::extended::allocatable_changes(&view));
+    let allocatable = node.view().map(|view| super::extended::allocatable_changes(&node, &view));
     if let Some(allocatable) = allocatable.filter(|changes| !changes.is_empty()) {
         write_status(&node, json!({"allocatable": allocatable})).await?;
     }

@@ -77,6 +77,11 @@ impl Plugins {
         if self.root.is_in_use() { self.start(node).await.map(drop) } else { Ok(()) }
     }
 
+    /// Whether a device plug-in has ever offered this resource.
+    pub fn counts(&self, resource: &str) -> bool {
+        self.devices.counts().iter().any(|(name, ..)| name == resource)
+    }
+
     /// The uids of the pods that hold a volume or a device.
     pub fn holders(&self) -> Vec<String> {
         [self.ledger.holders(), self.devices.holders()].concat()
