@@ -115,7 +115,7 @@ fn a_range_that_collides_with_a_route_is_refused() {
     let host = Host::sealed();
     host.sh("ip route add 10.96.128.0/20 via 10.200.0.1");
     let before = host.sh(STATE);
-    let error = host.run("coracle up --data-dir data").failed();
+    let error = host.run("coracle up --data-dir data --service-cidr=10.96.0.0/16").failed();
     let expected = "the Service range 10.96.0.0/16 collides with the host's route to 10.96.128.0/20 on eth0: \
                     choose another with --service-cidr";
     assert!(error.ends_with(expected) && error.lines().count() == 1, "{error}");

@@ -12,6 +12,7 @@ use coracle_model::{ObjectKey, Str};
 use futures::future::join_all;
 use serde_json::json;
 
+use super::addresses::Addresses;
 use super::backends::Backends;
 use super::certificates::{Certificates, Secrets};
 use super::proxy::{Proxy, Target};
@@ -35,6 +36,7 @@ struct Controller {
     classes: Cache<IngressClass>,
     /// Made for the first Ingress.
     backends: Option<Backends>,
+    addresses: Addresses,
     secrets: Secrets,
     proxy: Arc<Proxy>,
     certificates: Arc<Certificates>,
@@ -56,6 +58,7 @@ pub async fn serve(context: Context, ports: Arc<Ports>) {
         ingresses,
         classes,
         backends: None,
+        addresses: Addresses::new(&context, ports.ranges, &queue),
         secrets: Secrets::default(),
         proxy: Arc::new(Proxy { routes: Default::default(), ports }),
         certificates: Arc::default(),
@@ -194,13 +197,14 @@ impl Controller {
     }
 
     async fn write_statuses(&self, ours: &[Arc<Ingress>], others: &[Arc<Ingress>]) -> anyhow::Result<()> {
-        let ranges = &self.proxy.ports.ranges;
-        let address = ranges.underlay().map_or(ranges.ingress(), |underlay| underlay.address);
-        let shows = |ingress: &Ingress| ingress.status.addresses().eq([address]);
-        // One that shows some other address was given it by another writer, who would only put it back.
-        let is_blank = |ingress: &Ingress| ingress.status.addresses().next().is_none();
-        let to_set = ours.iter().filter(|ingress| is_blank(ingress)).map(|ingress| (ingress, json!([{"ip": address}])));
-        let to_clear = others.iter().filter(|ingress| shows(ingress)).map(|ingress| (ingress, json!(null)));
+        let wanted = self.addresses.wanted();
+        let listed: serde_json::Value = wanted.iter().map(|address| json!({"ip": address})).collect();
+        let shows = |ingress: &Ingress| ingress.status.addresses().eq(wanted.iter().copied());
+        let is_open = |ingress: &Ingress| ingress.status.addresses().all(|shown| self.addresses.may_be_ours(shown));
+        let to_set = ours.iter().filter(|ingress| !shows(ingress) && is_open(ingress));
+        let to_set = to_set.map(|ingress| (ingress, listed.clone()));
+        let to_clear = others.iter().filter(|ingress| !wanted.is_empty() && shows(ingress));
+        let to_clear = to_clear.map(|ingress| (ingress, json!(null)));
         let writes = to_set.chain(to_clear).map(|(ingress, addresses)| {
             let status = json!({"loadBalancer": {"ingress": addresses}});
             self.context.client.patch_status(INGRESSES, &ingress.metadata, PatchKind::Merge, status)

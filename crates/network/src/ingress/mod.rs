@@ -1,5 +1,6 @@
 //! The built-in Ingress controller: a reverse proxy that listens only while an Ingress exists.
 
+mod addresses;
 mod backends;
 mod certificates;
 mod class;
