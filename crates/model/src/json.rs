@@ -1,5 +1,8 @@
 //! Reading and editing a JSON tree by dotted paths, with no panic whatever its shape.
 
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+
 use serde_json::{Map, Value};
 
 use crate::{Quantity, Str, Time};
@@ -9,6 +12,40 @@ fn first_step(path: &str) -> (&str, Option<&str>) {
     match path.bytes().position(|byte| byte == b'.') {
         Some(dot) => (&path[..dot], Some(&path[dot + 1..])),
         None => (path, None),
+    }
+}
+
+/// A key to look for. It sorts as text does, but most keys differ in their first byte, and that needs no `memcmp`.
+#[derive(PartialEq, Eq, Hash)]
+#[repr(transparent)]
+struct Name(str);
+
+#[inline]
+fn name(text: &str) -> &Name {
+    // SAFETY: `Name` is a transparent wrapper of `str`.
+    unsafe { &*(std::ptr::from_ref(text) as *const Name) }
+}
+
+impl Borrow<Name> for String {
+    #[inline]
+    fn borrow(&self) -> &Name {
+        name(self)
+    }
+}
+
+impl Ord for Name {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (self.0.as_bytes(), other.0.as_bytes()) {
+            ([first, ..], [other, ..]) if first != other => first.cmp(other),
+            (bytes, other) => bytes.cmp(other),
+        }
+    }
+}
+
+impl PartialOrd for Name {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -35,25 +72,30 @@ pub trait Read {
 
 impl Read for Value {
     fn at(&self, path: &str) -> &Value {
-        let Value::Object(map) = self else { return &Value::Null };
-        match first_step(path) {
-            (key, None) => map.get(key).unwrap_or(&Value::Null),
-            (key, Some(rest)) => map.get(key).map_or(&Value::Null, |inner| inner.at(rest)),
+        let (mut value, mut path) = (self, Some(path));
+        while let Some((key, rest)) = path.map(first_step) {
+            let Some(inner) = value.as_object().and_then(|map| map.get(name(key))) else { return &Value::Null };
+            (value, path) = (inner, rest);
         }
+        value
     }
 
+    #[inline]
     fn text(&self) -> &str {
         self.as_str().unwrap_or_default()
     }
 
+    #[inline]
     fn int(&self) -> i64 {
         self.as_i64().unwrap_or_default()
     }
 
+    #[inline]
     fn flag(&self) -> bool {
         self.as_bool().unwrap_or_default()
     }
 
+    #[inline]
     fn items(&self) -> &[Value] {
         self.as_array().map_or(&[], Vec::as_slice)
     }
@@ -74,10 +116,12 @@ impl Read for Value {
         self.as_str()?.parse().ok()
     }
 
+    #[inline]
     fn is_set(&self) -> bool {
         !self.is_null()
     }
 
+    #[inline]
     fn is_blank(&self) -> bool {
         match self {
             Value::Null => true,
@@ -123,9 +167,11 @@ pub trait Edit {
 
 impl Edit for Value {
     fn at_mut(&mut self, path: &str) -> Option<&mut Value> {
-        match first_step(path) {
-            (key, None) => self.get_mut(key).filter(|value| value.is_set()),
-            (key, Some(rest)) => self.get_mut(key)?.at_mut(rest),
+        let (key, rest) = first_step(path);
+        let inner = self.as_object_mut()?.get_mut(name(key))?;
+        match rest {
+            Some(rest) => inner.at_mut(rest),
+            None => inner.is_set().then_some(inner),
         }
     }
 
@@ -135,7 +181,12 @@ impl Edit for Value {
 
     fn place(&mut self, path: &str) -> &mut Value {
         let (key, rest) = first_step(path);
-        let inner = self.map_mut().entry(key).or_insert(Value::Null);
+        let map = self.map_mut();
+        // Looking twice is cheaper than the copy of the key that an entry needs.
+        let inner = match map.contains_key(name(key)) {
+            true => map.get_mut(name(key)).expect("the key was just found"),
+            false => map.entry(key).or_insert(Value::Null),
+        };
         match rest {
             Some(rest) => inner.place(rest),
             None => inner,
@@ -180,8 +231,8 @@ impl Edit for Value {
 
     fn remove(&mut self, path: &str) -> Value {
         let removed = match first_step(path) {
-            (key, None) => self.as_object_mut().and_then(|map| map.remove(key)),
-            (key, Some(rest)) => self.get_mut(key).map(|inner| inner.remove(rest)),
+            (key, None) => self.as_object_mut().and_then(|map| map.remove(name(key))),
+            (key, Some(rest)) => self.at_mut(key).map(|inner| inner.remove(rest)),
         };
         removed.unwrap_or_default()
     }
