@@ -12,6 +12,7 @@ use coracle_network::{PodNetwork, Ranges, SimulatedNetwork};
 use coracle_runtime::{Runtime, Simulated};
 use foldhash::HashMap;
 use ipnet::Ipv4Net;
+use tokio::sync::Notify;
 
 use crate::node::{Cluster, Host, Identity, Node, PodView, images, leftovers, registration};
 use crate::sources::Sources;
@@ -22,6 +23,8 @@ const SIMULATED_NODE_ADDRESSES: Ipv4Addr = Ipv4Addr::new(240, 0, 0, 0);
 const SIMULATED_POD_ADDRESSES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(241, 0, 0, 0), 8);
 /// Past this many simulated nodes, the Events of healthy pods would outweigh the pods.
 const MOST_TALKATIVE_NODES: u16 = 100;
+/// Reading this many takes about a tenth of a second.
+const MANY_PODS: usize = 5000;
 const COMPONENT: &str = "kubelet";
 
 /// All of this process's nodes. It is the API's [`coracle_client::NodeGateway`], even before it has started.
@@ -50,7 +53,8 @@ pub struct Local {
 }
 
 impl Nodes {
-    /// Returns once every Node is registered and Ready. The nodes then run in tasks of their own.
+    /// Returns once every Node is registered and Ready. The nodes then run in tasks of their own. They have also taken
+    /// up their pods, unless the cluster has very many.
     pub async fn start(&self, setup: Setup<'_>) -> anyhow::Result<()> {
         let Setup { flags, ranges, caches, client_for, local } = setup;
         let (pods, nodes, services) = (caches.get(PODS), caches.get(NODES), caches.get(SERVICES));
@@ -66,18 +70,50 @@ impl Nodes {
         let by_name = self.by_name.get_or_init(|| Arc::new(by_name)).clone();
 
         registration::start(&by_name, &cluster, Context::new(COMPONENT, caches.client().clone(), &caches)).await?;
-        cluster.pods.synced().await;
-        if let Some(local) = &local {
-            leftovers::adopt(local).await.context("looking for the pods of an earlier run")?;
+        let is_large = proves_large(&cluster.pods);
+        let mut taking_up = tokio::spawn(take_up_pods(cluster, local, by_name));
+        tokio::select! {
+            taken_up = &mut taking_up => return taken_up?,
+            () = is_large => {}
         }
-        dispatch(&cluster.pods, by_name);
-        if let Some(local) = local {
-            static_pods::start(&local)?;
-            tokio::spawn(images::report(local.clone()));
-            tokio::spawn(keep_alive("node-pressure", move || pressure::watch(local.clone())));
-        }
+        tokio::spawn(async move {
+            if let Err(cause) = async { taking_up.await? }.await {
+                tracing::error!("the nodes run no pods until the next start: {cause:#}");
+            }
+        });
         Ok(())
     }
+}
+
+/// Ends once the cache has taken in so many pods that the start should not wait for the rest.
+fn proves_large(pods: &Cache<PodView>) -> impl Future<Output = ()> + use<> {
+    let (mut count, large) = (0_usize, Arc::new(Notify::new()));
+    let told = large.clone();
+    pods.subscribe(move |_, _| {
+        count = count.saturating_add(1);
+        if count == MANY_PODS {
+            told.notify_one();
+        }
+    });
+    async move { large.notified().await }
+}
+
+async fn take_up_pods(
+    cluster: Arc<Cluster>,
+    local: Option<Arc<Node>>,
+    by_name: Arc<HashMap<Str, Arc<Node>>>,
+) -> anyhow::Result<()> {
+    cluster.pods.synced().await;
+    if let Some(local) = &local {
+        leftovers::adopt(local).await.context("looking for the pods of an earlier run")?;
+    }
+    dispatch(&cluster.pods, by_name);
+    if let Some(local) = local {
+        static_pods::start(&local)?;
+        tokio::spawn(images::report(local.clone()));
+        tokio::spawn(keep_alive("node-pressure", move || pressure::watch(local.clone())));
+    }
+    Ok(())
 }
 
 fn dispatch(pods: &Cache<PodView>, nodes: Arc<HashMap<Str, Arc<Node>>>) {
