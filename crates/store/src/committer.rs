@@ -28,7 +28,7 @@ pub(crate) struct Transaction {
 }
 
 pub(crate) enum Message {
-    Commit(Box<Transaction>),
+    Commit(Vec<Transaction>),
     Rewritten(io::Result<Rewritten>),
     Close,
 }
@@ -127,7 +127,7 @@ impl Committer {
             }
             for message in first.into_iter().chain(messages.try_iter()) {
                 match message {
-                    Message::Commit(transaction) => self.batch.stage(*transaction, now_ms),
+                    Message::Commit(group) => group.into_iter().for_each(|each| self.batch.stage(each, now_ms)),
                     Message::Rewritten(rewritten) => self.finish_rewrite(rewritten),
                     Message::Close => open = false,
                 }

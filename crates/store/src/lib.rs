@@ -11,6 +11,7 @@ mod etcd;
 mod log;
 mod memory;
 mod object;
+mod queue;
 mod retention;
 mod snapshot;
 mod watch;
@@ -33,8 +34,9 @@ pub use object::{Draft, Header, Key, Object};
 pub use snapshot::Snapshot;
 pub use watch::Watcher;
 
-use committer::{Committer, Message, Transaction};
+use committer::{Committer, Transaction};
 use memory::Memory;
+use queue::Queue;
 
 /// Counts the store's changes. Each write gets its own.
 pub type Revision = u64;
@@ -136,7 +138,7 @@ pub struct Store {
 }
 
 enum BackEnd {
-    Embedded { queue: mpsc::Sender<Message>, committer: Mutex<Option<JoinHandle<()>>> },
+    Embedded { queue: Queue, committer: Mutex<Option<JoinHandle<()>>> },
     Etcd(Arc<etcd::Link>),
 }
 
@@ -149,7 +151,10 @@ impl Store {
         let committer = Committer::new(log, memory, queue.clone());
         let thread = std::thread::Builder::new().name("store".into()).spawn(move || committer.run(&messages));
         let thread = thread.map_err(|cause| OpenError::Io { path: dir.into(), cause })?;
-        Ok(Self { catalog, back_end: BackEnd::Embedded { queue, committer: Mutex::new(Some(thread)) } })
+        Ok(Self {
+            catalog,
+            back_end: BackEnd::Embedded { queue: Queue::new(queue), committer: Mutex::new(Some(thread)) },
+        })
     }
 
     /// The one file of the store in `dir`.
@@ -202,8 +207,7 @@ impl Store {
             }
         };
         let (reply, outcome) = oneshot::channel();
-        let transaction = Transaction { write, companions, reply: Some(reply) };
-        queue.send(Message::Commit(Box::new(transaction))).map_err(|_| CommitError::Closed)?;
+        queue.submit(Transaction { write, companions, reply: Some(reply) }).await;
         outcome.await.map_err(|_| CommitError::Closed)?
     }
 
@@ -217,7 +221,7 @@ impl Store {
         match &self.back_end {
             BackEnd::Embedded { queue, committer } => {
                 if let Some(committer) = committer.lock().take()
-                    && queue.send(Message::Close).is_ok()
+                    && queue.close()
                     && committer.join().is_err()
                 {
                     tracing::error!("the store's committer panicked");

@@ -7,9 +7,10 @@
 //! ```
 //! Strings and bytes follow their length as a u32.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use bytes::{Buf, BufMut, Bytes};
+use coracle_model::Str;
 
 use crate::{Key, Object, Revision};
 
@@ -92,17 +93,17 @@ pub(super) fn verify(bytes: &[u8]) -> Option<(Revision, &[u8])> {
     Some((rest.try_get_u64_le().ok()?, rest))
 }
 
-pub(super) struct Record<'a> {
-    pub(super) collection: &'a str,
+pub(super) struct Record {
+    pub(super) collection: Str,
     pub(super) key: Key,
     /// `None` for a deletion.
-    pub(super) object: Option<Object>,
+    pub(super) object: Option<Arc<Object>>,
 }
 
 /// Takes one record from the front of `rest`.
-pub(super) fn record<'a>(rest: &mut &'a [u8]) -> Option<Record<'a>> {
+pub(super) fn record(rest: &mut &[u8]) -> Option<Record> {
     let tag = rest.try_get_u8().ok()?;
-    let (collection, key) = (text(rest)?, Key::from(text(rest)?));
+    let (collection, key) = (Str::from(text(rest)?), Key::from(text(rest)?));
     if tag != PUT {
         return (tag == DELETE).then_some(Record { collection, key, object: None });
     }
@@ -116,7 +117,7 @@ pub(super) fn record<'a>(rest: &mut &'a [u8]) -> Option<Record<'a>> {
         aside: Bytes::copy_from_slice(bytes(rest)?),
         header: OnceLock::new(),
     };
-    (object.version_at <= object.json.len()).then_some(Record { collection, key, object: Some(object) })
+    (object.version_at <= object.json.len()).then(|| Record { collection, key, object: Some(Arc::new(object)) })
 }
 
 fn bytes<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {

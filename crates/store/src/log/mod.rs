@@ -26,7 +26,7 @@ const NEXT_LOG: &str = "objects.log.new";
 /// Small frames are written over zeros that are already on disk: syncing them then changes no file metadata, which
 /// takes about half the time of syncing an append.
 static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
-const SMALL_FRAME: usize = 16 << 10;
+const SMALL_FRAME: usize = 64 << 10;
 const REWRITE_FRAME: usize = 256 << 10;
 /// A commit's sync can wait for all that other files have unsynced, so a new log is synced this often.
 const REWRITE_SYNC: u64 = 4 << 20;

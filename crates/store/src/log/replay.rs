@@ -1,13 +1,21 @@
 //! Reads the log back at start, and tells a write that a crash tore from damage.
 
 use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread;
 
-use super::{FORMAT, SIGNATURE, frame};
-use crate::OpenError;
+use parking_lot::Mutex;
+
+use super::frame::{self, Record};
+use super::{FORMAT, SIGNATURE};
 use crate::memory::Contents;
+use crate::{OpenError, Revision};
+
+/// About how much of the log one thread takes at a time.
+const RUN_BYTES: usize = 512 << 10;
+const MOST_THREADS: u64 = 4;
 
 pub(super) struct Replayed {
     pub(super) contents: Contents,
@@ -17,17 +25,82 @@ pub(super) struct Replayed {
     pub(super) torn: bool,
 }
 
-impl Contents {
-    fn apply(&mut self, mut records: &[u8]) -> Option<()> {
-        while !records.is_empty() {
-            let record = frame::record(&mut records)?;
-            let objects = self.collections.entry(record.collection.into()).or_default();
-            match record.object {
-                Some(object) => objects.insert(record.key, Arc::new(object)),
-                None => objects.remove(&record.key),
+/// Frames that follow one another, decoded.
+#[derive(Default)]
+struct Run {
+    records: Vec<Record>,
+    revision: Option<Revision>,
+    length: u64,
+    /// No whole frame comes next.
+    is_last: bool,
+    /// The next frame is whole, but not made of records.
+    ends_in_damage: bool,
+}
+
+type Promise = Receiver<io::Result<Run>>;
+
+impl Run {
+    fn decode(mut bytes: &[u8]) -> Self {
+        let mut run = Self { is_last: bytes.len() < RUN_BYTES, ..Self::default() };
+        while let Some((revision, mut records)) = frame::verify(bytes) {
+            let length = frame::HEADER_LEN + records.len();
+            while !records.is_empty() {
+                let Some(record) = frame::record(&mut records) else { return Self { ends_in_damage: true, ..run } };
+                run.records.push(record);
+            }
+            (run.revision, run.length, bytes) = (Some(revision), run.length + length as u64, &bytes[length..]);
+        }
+        run.is_last |= !bytes.is_empty();
+        run
+    }
+}
+
+fn read(reader: &mut impl Read, bytes: &mut Vec<u8>, count: usize) -> io::Result<usize> {
+    reader.take(count as u64).read_to_end(bytes)
+}
+
+/// Reads frames until there are enough for a run, or until something else comes.
+fn read_run(reader: &mut impl Read, bytes: &mut Vec<u8>) -> io::Result<()> {
+    bytes.clear();
+    while bytes.len() < RUN_BYTES {
+        let start = bytes.len();
+        read(reader, bytes, frame::HEADER_LEN)?;
+        let Some(length) = frame::length(&bytes[start..]) else { break };
+        read(reader, bytes, length - frame::HEADER_LEN)?;
+    }
+    Ok(())
+}
+
+/// Takes turns with other threads to read a run, and promises each in the log's order, until none is wanted.
+fn decode_runs(reader: &Mutex<impl Read>, promises: &SyncSender<Promise>) {
+    let mut bytes = Vec::new();
+    loop {
+        let ((fulfil, promise), mut reader) = (sync_channel(1), reader.lock());
+        if promises.send(promise).is_err() {
+            return;
+        }
+        let read = read_run(&mut *reader, &mut bytes);
+        drop(reader);
+        fulfil.send(read.map(|()| Run::decode(&bytes))).ok();
+    }
+}
+
+/// Applies the runs to `contents` up to the last, moving `end` along. False if they end in damage.
+fn apply_runs(promises: Receiver<Promise>, contents: &mut Contents, end: &mut u64) -> io::Result<bool> {
+    loop {
+        let run = promises.recv().and_then(|promise| promise.recv()).map_err(io::Error::other)??;
+        for Record { collection, key, object } in run.records {
+            let objects = contents.collections.entry(collection).or_default();
+            match object {
+                Some(object) => objects.insert(key, object),
+                None => objects.remove(&key),
             };
         }
-        Some(())
+        contents.revision = run.revision.unwrap_or(contents.revision);
+        *end += run.length;
+        if run.is_last || run.ends_in_damage {
+            return Ok(!run.ends_in_damage);
+        }
     }
 }
 
@@ -36,9 +109,7 @@ pub(super) fn replay(file: &File, path: &Path) -> Result<Replayed, OpenError> {
     let damaged = |offset| OpenError::Damaged { path: path.into(), offset };
     let mut reader = BufReader::with_capacity(64 << 10, file);
     let mut bytes = Vec::new();
-    let mut read = |bytes: &mut Vec<u8>, count: usize| reader.by_ref().take(count as u64).read_to_end(bytes);
-
-    read(&mut bytes, SIGNATURE.len() + 4).map_err(failed)?;
+    read(&mut reader, &mut bytes, SIGNATURE.len() + 4).map_err(failed)?;
     let format = bytes.strip_prefix(SIGNATURE).and_then(|format| format.try_into().ok()).map(u32::from_le_bytes);
     match format {
         Some(FORMAT) => {}
@@ -47,15 +118,18 @@ pub(super) fn replay(file: &File, path: &Path) -> Result<Replayed, OpenError> {
     }
 
     let (mut contents, mut end) = (Contents::default(), bytes.len() as u64);
-    loop {
-        bytes.clear();
-        read(&mut bytes, frame::HEADER_LEN).map_err(failed)?;
-        let Some(length) = frame::length(&bytes) else { break };
-        read(&mut bytes, length - frame::HEADER_LEN).map_err(failed)?;
-        let Some((revision, records)) = frame::verify(&bytes) else { break };
-        contents.apply(records).ok_or_else(|| damaged(end))?;
-        contents.revision = revision;
-        end += length as u64;
+    // Most of the time goes to touching new memory, which cores can do side by side.
+    let threads = (1 + file.metadata().map_err(failed)?.len() / RUN_BYTES as u64).min(MOST_THREADS);
+    let turns = &Mutex::new(&mut reader);
+    let is_sound = thread::scope(|scope| {
+        let (sender, promises) = sync_channel(threads as usize);
+        for sender in std::iter::repeat_n(sender, threads as usize) {
+            thread::Builder::new().spawn_scoped(scope, move || decode_runs(turns, &sender))?;
+        }
+        apply_runs(promises, &mut contents, &mut end)
+    });
+    if !is_sound.map_err(failed)? {
+        return Err(damaged(end));
     }
 
     // A frame is written only once the one before it is synced, so a crash cannot tear any but the last. A file is

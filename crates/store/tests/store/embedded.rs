@@ -21,6 +21,28 @@ fn open_with(dir: &Path, limits: Limits) -> (Store, Collection) {
 }
 
 #[tokio::test]
+async fn a_long_log_is_replayed_in_order_and_damage_in_its_middle_is_found() {
+    let dir = tempfile::tempdir().unwrap();
+    let (store, pods) = open(dir.path());
+    for round in 0..120 {
+        put(&store, &pods, &format!("a/{}", round % 7), draft(&"x".repeat(round * 700))).await;
+    }
+    delete(&store, &pods, "a/3").await;
+    let (expected, revision) = (texts(&pods.list(&Scope::All).objects), store.revision());
+    drop(store);
+    let (store, pods) = open(dir.path());
+    assert!(texts(&pods.list(&Scope::All).objects) == expected && store.revision() == revision);
+    drop(store);
+
+    let mut bytes = fs::read(Store::file_in(dir.path())).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::write(Store::file_in(dir.path()), bytes).unwrap();
+    let opened = Store::open(dir.path(), Limits::default()).map(drop);
+    assert!(matches!(opened, Err(OpenError::Damaged { offset, .. }) if middle - (offset as usize) < 100_000));
+}
+
+#[tokio::test]
 async fn compaction_keeps_the_state_and_bounds_the_file() {
     let dir = tempfile::tempdir().unwrap();
     let (store, pods) = open_with(dir.path(), Limits { log_slack_bytes: 64 << 10, ..Limits::default() });
