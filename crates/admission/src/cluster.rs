@@ -14,6 +14,7 @@ use crate::plugins::{Account, PodSecurity, QuotaTurns};
 pub(crate) struct Lazy<V> {
     context: Context,
     resource: &'static Resource,
+    /// Set once it is filled.
     cache: OnceLock<Cache<V>>,
 }
 
@@ -23,14 +24,13 @@ impl<V: View> Lazy<V> {
     }
 
     pub async fn read(&self) -> Result<&Cache<V>, Status> {
-        let cache = self.cache.get_or_init(|| self.context.caches.get(self.resource));
-        if !cache.is_synced() {
-            cache
-                .try_synced()
-                .await
-                .map_err(|cause| Status::internal(format_args!("reading {} for admission: {cause}", self.resource)))?;
+        if let Some(cache) = self.cache.get() {
+            return Ok(cache);
         }
-        Ok(cache)
+        let cache = self.context.caches.get(self.resource);
+        let failed = |cause| Status::internal(format_args!("reading {} for admission: {cause}", self.resource));
+        Box::pin(cache.try_synced()).await.map_err(failed)?;
+        Ok(self.cache.get_or_init(|| cache))
     }
 
     /// Asks the API before it says that there is none, since the object may be newer than the cache.
@@ -38,7 +38,7 @@ impl<V: View> Lazy<V> {
         let key = ObjectKey::new(namespace, name);
         match self.read().await?.get(&key) {
             None if coracle_model::names::is_dns_subdomain(name) => {
-                Ok(self.context.client.get_if_exists::<V>(self.resource, &key).await?.map(Arc::new))
+                Ok(Box::pin(self.context.client.get_if_exists::<V>(self.resource, &key)).await?.map(Arc::new))
             }
             cached => Ok(cached),
         }

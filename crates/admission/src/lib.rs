@@ -79,7 +79,10 @@ impl Admission {
     }
 
     async fn mutate_once(&self, review: &Review<'_>, object: &mut Value) -> Result<(), Status> {
-        for plugin in self.concerned(review) {
+        for plugin in &self.plugins {
+            if !(plugin.concerns)(review) {
+                continue;
+            }
             (plugin.change)(review, object);
             if let Some(mutate) = plugin.mutate {
                 mutate(review, object).await?;
@@ -96,7 +99,8 @@ impl Admission {
         warnings: &mut Vec<String>,
     ) -> Result<(), Status> {
         let (review, mut verdict) = (Review::new(&self.cluster, *request), Ok(()));
-        for validate in self.concerned(&review).filter_map(|plugin| plugin.validate) {
+        for plugin in &self.plugins {
+            let Some(validate) = plugin.validate.filter(|_| (plugin.concerns)(request)) else { continue };
             verdict = validate(&review, object).await;
             if verdict.is_err() {
                 break;
@@ -104,9 +108,5 @@ impl Admission {
         }
         warnings.extend(review.into_warnings());
         verdict
-    }
-
-    fn concerned(&self, request: &Attributes) -> std::vec::IntoIter<&'static Plugin> {
-        self.plugins.iter().copied().filter(|plugin| (plugin.concerns)(request)).collect::<Vec<_>>().into_iter()
     }
 }

@@ -17,7 +17,7 @@ pub(crate) fn set_meta(object: &mut Value, field: &str, value: impl Into<Value>)
 }
 
 pub(crate) fn take_meta(object: &mut Value, field: &str) -> Option<Value> {
-    object.get_mut("metadata")?.as_object_mut()?.remove(field)
+    object.at_mut("metadata")?.as_object_mut()?.remove(field)
 }
 
 /// Sets a condition in `status`, in place of the one of its type.

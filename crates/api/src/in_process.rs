@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use coracle_client::{Change, Changes, Https, Reply, Request, Transport, Verb};
+use coracle_model::resource::LEASES;
 use coracle_model::{Status, User};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -50,6 +51,11 @@ impl InProcess {
         }
     }
 
+    /// The server's own writes are part of other requests, and a late Lease would cost a node or the leadership.
+    fn takes_turns(&self, request: &Request) -> bool {
+        !matches!(request.verb, Verb::Get | Verb::List) && self.user.name != OWN_USER && !request.resource.is(LEASES)
+    }
+
     async fn admit(&self, request: &Request, verb: Verb) -> Result<Admitted, Status> {
         let Request { resource, namespace, name, subresource, .. } = request;
         let params = Params::from(request.params.clone());
@@ -89,6 +95,9 @@ impl InProcess {
 impl Transport for InProcess {
     fn call(&self, mut request: Request) -> BoxFuture<'_, Result<Reply, Status>> {
         Box::pin(async move {
+            if self.takes_turns(&request) {
+                self.api.turnstile.pass().await;
+            }
             let local = match self.admit(&request, request.verb).await? {
                 Admitted::Local(local) => local,
                 Admitted::Remote(remote) => return remote.call(request).await,

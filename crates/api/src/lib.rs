@@ -6,6 +6,7 @@
 mod aggregation;
 mod bootstrap;
 mod call;
+mod cohort;
 mod computed;
 mod config;
 mod connect;
@@ -23,6 +24,7 @@ mod server;
 mod services;
 mod shared;
 mod subresources;
+mod turnstile;
 mod verbs;
 
 use std::sync::{Arc, OnceLock};
@@ -63,6 +65,8 @@ pub struct Api {
     history: OnceLock<Arc<Journal>>,
     checks: paths::health::Checks,
     seats: server::seats::Seats,
+    creates: cohort::Cohort,
+    turnstile: Arc<turnstile::Turnstile>,
     closed: CancellationToken,
 }
 
@@ -78,6 +82,8 @@ impl Api {
         let api = Arc::new(Self {
             registry: ArcSwap::from_pointee(Registry::builtin(&store, &closed)),
             seats: server::seats::Seats::new(&config.options),
+            creates: Default::default(),
+            turnstile: Arc::default(),
             definitions: Default::default(),
             remotes: ArcSwap::default(),
             admission: OnceLock::new(),
@@ -88,6 +94,7 @@ impl Api {
             store,
             closed,
         });
+        tokio::spawn(api.closed.clone().run_until_cancelled_owned(api.turnstile.clone().run()));
         bootstrap::start(&api).await?;
         let client = api.own_client();
         let context = Context::new("kube-apiserver", client.clone(), &Caches::new(client));

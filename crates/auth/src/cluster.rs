@@ -69,6 +69,6 @@ impl<V: View> Lookup<V> {
         if let Some(cached) = self.cache().get(key).filter(is_it) {
             return Ok(Some(cached));
         }
-        Ok(self.client.get_if_exists::<V>(self.resource, key).await?.map(Arc::new).filter(is_it))
+        Ok(Box::pin(self.client.get_if_exists::<V>(self.resource, key)).await?.map(Arc::new).filter(is_it))
     }
 }

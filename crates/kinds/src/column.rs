@@ -85,10 +85,10 @@ impl Cell {
             | TextOr(path, _)
             | Int(path)
             | Flag(path)
-            | Count(path)
             | Since(path, _)
             | LabelsAt(path)
             | SelectorAt(path) => vec![path.into()],
+            Count(path) => vec![format!("{path}.[]")],
             Each(list, field) => vec![format!("{list}.{field}")],
             With(_) | Timed(_) | Raw(_) => self.paths.iter().map(|path| path.to_string()).collect(),
         }

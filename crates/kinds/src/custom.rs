@@ -144,7 +144,8 @@ impl Rules for CustomRules {
 
     fn cell_paths(&self) -> Vec<String> {
         let paths = self.cells.iter().filter_map(|(path, _)| path.as_ref());
-        let holders = paths.map(|path| Vec::from_iter(path.leading_names().take_while(|name| !name.contains('.'))));
+        let holders =
+            paths.map(|path| Vec::from_iter(path.leading_names().take_while(|name| !name.contains(['.', '[']))));
         holders.map(|names| names.join(".")).chain(NAME.paths()).collect()
     }
 }

@@ -1,9 +1,10 @@
-//! Gathers what an HTTP/2 connection writes in one turn into one TLS write. Left alone, it flushes after each frame.
+//! Gathers what an HTTP/2 connection's streams have ready into one TLS write. Left alone, it flushes after each frame.
 
 use std::io;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker, ready};
 
 use bytes::{Buf, BytesMut};
 use parking_lot::Mutex;
@@ -17,6 +18,29 @@ pub(super) struct Corked<S>(Arc<Mutex<Inner<S>>>);
 struct Inner<S> {
     stream: S,
     held: BytesMut,
+    /// Set while what is held waits for more.
+    round: Option<Arc<Round>>,
+}
+
+/// Lasts until the other tasks that can run have done so, however often the connection's task is woken meanwhile.
+struct Round {
+    is_over: AtomicBool,
+    connection: Waker,
+}
+
+impl Round {
+    fn begin(context: &Context<'_>) -> Arc<Self> {
+        let round = Arc::new(Self { is_over: AtomicBool::new(false), connection: context.waker().clone() });
+        let _waits = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(&round.clone().into()));
+        round
+    }
+}
+
+impl Wake for Round {
+    fn wake(self: Arc<Self>) {
+        self.is_over.store(true, Ordering::Release);
+        self.connection.wake_by_ref();
+    }
 }
 
 impl<S> Clone for Corked<S> {
@@ -39,12 +63,20 @@ impl<S: AsyncWrite + Unpin> Inner<S> {
 
 impl<S: AsyncWrite + Unpin> Corked<S> {
     pub fn new(stream: S) -> Self {
-        Self(Arc::new(Mutex::new(Inner { stream, held: BytesMut::new() })))
+        Self(Arc::new(Mutex::new(Inner { stream, held: BytesMut::new(), round: None })))
     }
 
-    /// Sends what the socket takes now. The task is woken when it takes more.
-    pub fn uncork(&self, context: &mut Context<'_>) -> io::Result<()> {
+    /// Sends what the socket takes, once the other streams have had their turn or if this `is_last`. The task is woken
+    /// when it can send more.
+    pub fn uncork(&self, context: &mut Context<'_>, is_last: bool) -> io::Result<()> {
         let inner = &mut *self.0.lock();
+        if !is_last
+            && !inner.held.is_empty()
+            && !inner.round.get_or_insert_with(|| Round::begin(context)).is_over.load(Ordering::Acquire)
+        {
+            return Ok(());
+        }
+        inner.round = None;
         if inner.poll_drain(context)?.is_ready() {
             inner.held = BytesMut::new();
             let _later = Pin::new(&mut inner.stream).poll_flush(context)?;

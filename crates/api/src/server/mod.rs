@@ -115,7 +115,7 @@ async fn serve_connection(
     let mut serving = pin!(builder.serve_connection(TokioIo::new(stream.clone()), service));
     poll_fn(|context| {
         let progress = serving.as_mut().poll(context);
-        stream.uncork(context)?;
+        stream.uncork(context, progress.is_ready())?;
         progress.map_err(BoxError::from)
     })
     .await

@@ -50,11 +50,14 @@ fn name_taken(call: Call<'_>) -> Status {
 
 /// Admits, validates and stores a new object. `None` means that its name is taken.
 pub(crate) async fn create(call: Call<'_>, Applied { mut object, managed }: Applied) -> Attempt {
+    let member = call.api.creates.join();
+    member.end_stage().await;
     call.admission(Operation::Create, None).managed_by(&managed, &[]).mutate(&mut object).await?;
     place(call, &mut object)?;
     let name = choose_name(call, &object);
     let call = Call { name: &name, ..call };
     let _intake = crate::custom::admit_create(call).await?;
+    member.end_stage().await;
     stamp(&mut object, &name);
     // A Service can also lose the race for an address or a port, and then it picks again.
     let unallocated = call.served.is(resource::SERVICES).then(|| object.clone());
@@ -65,6 +68,7 @@ pub(crate) async fn create(call: Call<'_>, Applied { mut object, managed }: Appl
             (Ok(_), Ok(_)) => return Ok(None),
             (claims, _) => claims?,
         };
+        member.end_stage().await;
         call.admission(Operation::Create, None).managed_by(&managed, &[]).validate(&object).await?;
         let staged = stage(call, None, &object, managed.clone(), claims).await?;
         drop(object);

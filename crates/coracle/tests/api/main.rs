@@ -1,5 +1,6 @@
 //! The API server of the real binary, over HTTPS.
 
+mod at_size;
 mod bad_input;
 mod consistency;
 mod deleting;

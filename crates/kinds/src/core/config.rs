@@ -13,7 +13,8 @@ pub(crate) static CONFIG_MAPS: Row = Row {
     validate_change: |map, old| frozen(map, old, &["data", "binaryData"]),
     cells: &[
         NAME,
-        Cell::new("Data", Raw(|map| (map["data"].entries().count() + map["binaryData"].entries().count()).into())),
+        Cell::new("Data", Raw(|map| (map["data"].entries().count() + map["binaryData"].entries().count()).into()))
+            .reading(&["data.[]", "binaryData.[]"]),
         AGE,
     ],
     ..Row::of(resource::CONFIG_MAPS)

@@ -7,9 +7,11 @@ use super::outline::{Outline, Part};
 use crate::Error;
 
 /// The fields to read, from dotted paths. A path passes through lists, and the empty one is the whole object.
+/// One that ends in `.[]` reads a list or map only as far as its size needs.
 #[derive(Clone, Debug, Default)]
 pub struct Excerpt {
     is_whole: bool,
+    is_counted: bool,
     members: Vec<(Box<str>, Excerpt)>,
 }
 
@@ -17,7 +19,10 @@ impl<S: AsRef<str>> FromIterator<S> for Excerpt {
     fn from_iter<I: IntoIterator<Item = S>>(paths: I) -> Self {
         let mut excerpt = Self::default();
         for path in paths {
-            path.as_ref().split('.').take_while(|name| !name.is_empty()).fold(&mut excerpt, Self::add).is_whole = true;
+            let counted = path.as_ref().strip_suffix(".[]");
+            let names = counted.unwrap_or(path.as_ref()).split('.').take_while(|name| !name.is_empty());
+            let last = names.fold(&mut excerpt, Self::add);
+            *if counted.is_some() { &mut last.is_counted } else { &mut last.is_whole } = true;
         }
         excerpt
     }
@@ -44,6 +49,8 @@ impl Excerpt {
                 for (name, member) in part.members() {
                     if let Some((_, wanted)) = self.members.iter().find(|(known, _)| **known == *name) {
                         members.insert(name.into(), wanted.read(member)?);
+                    } else if self.is_counted {
+                        members.insert(name.into(), Value::Null);
                     }
                 }
                 Ok(members.into())
@@ -66,6 +73,7 @@ mod tests {
         let read = |paths: &[&str]| Excerpt::from_iter(paths).parse(format!("{object:#}").as_bytes()).unwrap();
         assert_eq!(read(&["a.b", "e\n", "x"]), json!({"a": [{"b": "\"]\\"}, 7, {}], "e\n": {"f": [null, -1.5]}}));
         assert_eq!([read(&["g", ""]), read(&[])], [object.clone(), json!({})]);
+        assert_eq!(read(&["e\n.[]", "a.[]"]), json!({"a": [{"b": null, "c": null}, 7, {}], "e\n": {"f": null}}));
         let text = object.to_string();
         assert!((0..text.len()).all(|end| Excerpt::default().parse(&text.as_bytes()[..end]).is_err()));
     }

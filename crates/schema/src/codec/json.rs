@@ -87,18 +87,12 @@ pub(crate) fn write(out: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized))
 /// A string, which mostly needs no escapes and is then copied.
 #[inline]
 pub fn write_text(out: &mut Vec<u8>, text: &str) {
-    let start = out.len() + 1;
-    out.reserve(text.len() + 9);
+    if plain_end(text.as_bytes(), 0) < text.len() {
+        return write(out, text);
+    }
     out.push(b'"');
     out.extend_from_slice(text.as_bytes());
-    // Enough closing quotes for the search to end in a whole word.
-    out.extend_from_slice(&[b'"'; 8]);
-    if plain_end(out, start) == start + text.len() {
-        out.truncate(start + text.len() + 1);
-    } else {
-        out.truncate(start - 1);
-        write(out, text);
-    }
+    out.push(b'"');
 }
 
 /// Appends what [`encode`] gives.

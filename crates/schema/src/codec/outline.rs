@@ -51,9 +51,9 @@ fn spans(bytes: &[u8]) -> Option<Vec<Span>> {
         at += 1;
         match byte {
             b'"' => {
-                at = plain_end(bytes, at);
+                at = unescaped_end(bytes, at)?;
                 while *bytes.get(at)? != b'"' {
-                    (at, span.has_escapes) = (plain_end(bytes, at + 2), true);
+                    (at, span.has_escapes) = (unescaped_end(bytes, at + 2)?, true);
                 }
                 at += 1;
                 spans.push(Span { end: at as u32, ..span });
@@ -72,6 +72,15 @@ fn spans(bytes: &[u8]) -> Option<Vec<Span>> {
         at += usize::from(matches!(bytes.get(at), Some(b',' | b':')));
     }
     (open == NONE && !spans.is_empty()).then_some(spans)
+}
+
+/// The next quote or backslash. Most strings end before `memchr` would have paid for its start.
+fn unescaped_end(bytes: &[u8], at: usize) -> Option<usize> {
+    let near = bytes.len().min(at + 64);
+    match plain_end(&bytes[..near], at) {
+        end if end < near => Some(end),
+        end => Some(end + memchr::memchr2(b'"', b'\\', bytes.get(end..)?)?),
+    }
 }
 
 impl<'a> Part<'a> {

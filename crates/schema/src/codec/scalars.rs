@@ -1,15 +1,16 @@
 //! The texts that stand for bytes, times and quantities, and the one spelling that each is stored in.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use base64::Engine;
-use base64::engine::general_purpose::{GeneralPurpose, PAD};
+use base64::engine::Simd;
+use base64::engine::general_purpose::PAD;
 use coracle_model::{Quantity, Str};
 use jiff::Timestamp;
 use serde_json::Value;
 
-const BASE64: GeneralPurpose =
-    GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD.with_decode_allow_trailing_bits(true)));
 
 /// Go's zero time, `0001-01-01T00:00:00Z`, which stands for none.
 const NO_TIME: i64 = -62_135_596_800;
