@@ -19,6 +19,7 @@ use futures::future::join;
 use super::loops::{Leadership, Loops};
 use super::machine::Machine;
 use super::settings::Settings;
+use super::threads::Threads;
 use super::{Options, endpoint, machines};
 use crate::folder::{Folder, write_private};
 use crate::identity::random_text;
@@ -46,6 +47,7 @@ pub struct Cluster {
     leadership: Option<Leadership>,
     pki: Arc<Pki>,
     server: SocketAddr,
+    requests: Threads,
 }
 
 impl Prepared {
@@ -96,13 +98,15 @@ impl Prepared {
         .await?;
         let admin = api.client(User::new("kubernetes-admin", &[User::MASTERS]));
         let leadership = candidate.is_some().then(Leadership::default);
+        let requests = Threads::start("requests")?;
         let mut cluster =
-            Cluster { leadership, admin: admin.clone(), api: api.clone(), pki: auth.pki().clone(), server };
+            Cluster { leadership, admin: admin.clone(), api: api.clone(), pki: auth.pki().clone(), server, requests };
         let loops = Loops { api: api.clone(), caches: Caches::new(admin.clone()) };
         let starting = api.check("start");
 
         let tls = auth.tls(&endpoint::certificate_names(options, &settings, &ranges))?;
         for listener in listeners {
+            let _inside = cluster.requests.handle.enter();
             let listener = tokio::net::TcpListener::from_std(listener).context("setting up the listener")?;
             tokio::spawn(api.clone().serve(listener, tls.clone()));
         }

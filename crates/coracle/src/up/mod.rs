@@ -12,6 +12,7 @@ mod options;
 mod settings;
 mod start;
 mod term;
+mod threads;
 mod vacancy;
 
 use std::io::{ErrorKind, Write};
@@ -24,18 +25,15 @@ pub use machine::Machine;
 pub use options::Options;
 pub use settings::{Settings, node_name};
 use start::Start;
+use threads::Threads;
 
 use self::background::Role;
 use crate::down::{POD_GRACE, clear_host};
 use crate::folder::{Folder, ignoring};
 
-/// Deeply nested objects are walked by recursion. Pages that are never touched cost nothing.
-const THREAD_STACK: usize = 16 << 20;
 const DESCRIPTORS: u64 = 4096;
 /// By then, the loops have had their first look at everything.
 const SETTLING: Duration = Duration::from_secs(2);
-/// How long work that has left the async runtime may take to finish.
-const WIND_DOWN: Duration = Duration::from_millis(500);
 
 /// What becomes of the pods when the daemon ends.
 #[derive(PartialEq)]
@@ -99,16 +97,9 @@ pub fn as_daemon<T>(
     let mounts = machine::OwnMounts::remember()?;
     let outcome = prepare().and_then(|prepared| {
         reserve_descriptors()?;
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .enable_all()
-            .thread_stack_size(THREAD_STACK)
-            .on_thread_park(crate::memory::give_back)
-            .build();
-        let runtime = runtime.context("starting threads")?;
-        runtime.spawn(crate::memory::follow_up());
-        let outcome = runtime.block_on(until_signal(role, work(prepared)));
-        runtime.shutdown_timeout(WIND_DOWN);
-        outcome
+        let threads = Threads::start("loops")?;
+        threads.handle.spawn(crate::memory::follow_up());
+        threads.handle.block_on(until_signal(role, work(prepared)))
     });
     // A start that fails leaves the host as it found it.
     if outcome.as_ref().map_or(!had_pods, |pods| *pods == Pods::Stop) {
