@@ -36,7 +36,7 @@ fn a_configuration_that_would_not_be_enforced_stops_the_start() {
     let host = Host::sealed();
     for (right, wrong, reason) in [
         ("name: PodSecurity", "name: EventRateLimit", "only PodSecurity can be configured"),
-        ("security.yaml", "absent.yaml", "reading absent.yaml"),
+        ("security.yaml", "absent.yaml", "absent.yaml: No such file"),
         ("baseline", "strict", "must be one of privileged, baseline, restricted"),
         ("enforce:", "enforced:", "unknown field defaults.enforced"),
         ("usernames", "users", "unknown field `users`"),
