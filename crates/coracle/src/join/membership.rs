@@ -1,6 +1,5 @@
 //! What a worker remembers, so that it starts again with no token.
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -8,7 +7,7 @@ use coracle_auth::Credential;
 use coracle_client::Access;
 use serde::{Deserialize, Serialize};
 
-use crate::folder::{Folder, write_private};
+use crate::folder::{Folder, read_json, write_private};
 
 /// On every server's certificate, so that any address or name leads to one.
 pub const SERVER_NAME: &str = "kubernetes";
@@ -32,12 +31,7 @@ impl Membership {
     }
 
     pub fn stored(folder: &Folder) -> Result<Option<Self>> {
-        let path = Self::path(folder);
-        let parsed = match std::fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.and_then(|json| Ok(serde_json::from_slice(&json)?)),
-        };
-        parsed.map(Some).with_context(|| format!("reading {}", path.display()))
+        read_json(&Self::path(folder))
     }
 
     pub fn store(&self, folder: &Folder) -> Result<()> {

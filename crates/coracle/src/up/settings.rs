@@ -1,11 +1,10 @@
 //! What a cluster remembers from one start to the next.
 
 use std::fmt::Display;
-use std::io::ErrorKind;
 use std::net::TcpListener;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use coracle_model::names::is_dns_subdomain;
 use coracle_network::Ranges;
 use coracle_store::Etcd;
@@ -13,7 +12,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
 use super::{Options, machines, vacancy};
-use crate::folder::{Folder, write_private};
+use crate::folder::{Folder, read_json, write_private};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,11 +29,7 @@ impl Settings {
     }
 
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        let parsed = match std::fs::read(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.and_then(|json| Ok(serde_json::from_slice(&json)?)),
-        };
-        parsed.map(Some).with_context(|| format!("reading {}", path.display()))
+        read_json(path)
     }
 
     /// The flags, over what was stored, over what is free.
