@@ -21,6 +21,8 @@ async fn the_default_roles_allow_what_upstreams_do_and_nothing_else() {
     let auth = Auth::new(Arc::new(Pki::open(&folder.path().join("pki")).unwrap()), &Options::default()).unwrap();
     let config = Config {
         store_dir: folder.path().join("store"),
+        etcd: None,
+        give_back_memory: || {},
         auth: auth.clone(),
         service_cidr: "10.96.0.0/16".parse().unwrap(),
         advertise: "10.244.0.1:6443".parse().unwrap(),
