@@ -120,3 +120,19 @@ fn a_mistake_in_a_manifest_has_its_file_and_line() {
     }
     assert_eq!(host.sh("ls -A scratch"), "");
 }
+
+#[test]
+fn a_file_of_static_pods_may_hold_several_documents() {
+    let host = host();
+    let pod = |name| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: {name}}}, spec: {{containers: [{{name: a, image: coracle.local/hello}}]}}}}"
+        )
+    };
+    host.write("manifests/pods.yaml", format!("---\r\n---\r\n{}\r\n---\r\n{}\r\n---\r\n", pod("one"), pod("two")));
+    let wait = "for name in one two; do kubectl wait --for=create --timeout=90s pod/$name-testhost -o name; done";
+    assert_eq!(
+        host.sh(&format!("coracle run --static-pods manifests -- sh -ec '{wait}'")),
+        "pod/one-testhost\npod/two-testhost"
+    );
+}
