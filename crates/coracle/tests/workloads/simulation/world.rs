@@ -41,6 +41,7 @@ impl World {
         let folder = tempfile::tempdir()?;
         let ranges = Ranges::new("10.244.0.0/16".parse()?, "10.96.0.0/16".parse()?)?;
         let api = Api::start(coracle_api::Config {
+            etcd: None,
             give_back_memory: || {},
             store_dir: folder.path().join("store"),
             auth: Auth::new(Arc::new(Pki::open(&folder.path().join("pki"))?), &Default::default())?,
