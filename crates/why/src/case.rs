@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 
 use coracle_history::{Named, Page, Query};
 use coracle_model::json::Read;
-use coracle_model::resource::{ENDPOINT_SLICES, EVENTS, PODS};
+use coracle_model::node::SIMULATED;
+use coracle_model::resource::{ENDPOINT_SLICES, EVENTS, NODES, PODS};
 use coracle_model::service::SERVICE_NAME_LABEL;
 use coracle_model::{ObjectKey, Requirement, Resource, Selector, Time};
 use serde_json::Value;
@@ -203,6 +204,13 @@ impl<'a> Case<'a> {
     }
 
     pub fn knock(&mut self, pod: &Value, port: u16, https: bool, path: Option<&str>) -> Option<Reach> {
+        // The address tells cheaply which pods may be simulated, and the node tells for certain.
+        if self.facts.sends_requests && pod.at("status.podIP").text().starts_with("241.") {
+            let node = self.if_allowed(|case| case.get(NODES, pod.at("spec.nodeName").text()))??;
+            if node.at("metadata.labels")[SIMULATED].is_set() {
+                return Some(Reach::Unknown("the pod is simulated".into()));
+            }
+        }
         self.reach(Question::Knock { resource: PODS, key: key(pod), port, https, path: path.map(String::from) })
     }
 

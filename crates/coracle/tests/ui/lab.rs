@@ -99,6 +99,9 @@ fn the_page_hides_the_diagnosis_until_asked_and_notices_the_mend() {
     browser.wait_for(".machines [data-key=sim-1]", "400m short");
     browser.wait_for(".machines [data-key=sim-2]", "does not fit");
     browser.wait_for(".machines [data-key=sim-2]", "512Mi of 4Gi requested, 300Mi used");
+    // CPU is drawn out to 2400m, memory to 4Gi and pods to 20.
+    let widths = "[...document.querySelectorAll('[data-key=sim-1] .asked')].map((bar) => bar.getAttribute('width'))";
+    assert_eq!(browser.evaluate(widths), serde_json::json!(["33.33%", "16.67%", "12.50%", "5.00%"]));
     browser.click("#lesson h2 a");
     browser.wait_for(".room", "400m short");
 

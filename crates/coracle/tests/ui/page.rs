@@ -122,6 +122,8 @@ fn a_user_sees_only_what_the_cluster_lets_that_user_read() {
     serving.frame_with(&cluster, "kind=deployment&namespace=default&name=wbe", "did you mean");
     serving.frame_with(&cluster, "kind=nonsense&name=a&page=99999999999999999999", "This link leads nowhere");
 
+    cluster.sh("kubectl expose deploy/web --port 80");
+    cluster.wait_until("coracle why deploy/web", |report| report.contains("the pod is simulated"));
     let all = cluster.run("coracle why -A -o html").stdout;
     assert!(all.contains("<article id=\"Deployment.other.theirs\"") && !all.contains("hunter2"), "{all}");
     assert!(cluster.sh("coracle why --history -o html").contains("deployment/web"));

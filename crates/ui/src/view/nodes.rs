@@ -88,7 +88,7 @@ fn gauge(gauge: &Gauge, asked: i64) -> Markup {
     let Gauge { resource, allocatable, requested, used, .. } = gauge;
     let (all, taken, wanted) = (*allocatable as f64, *requested as f64, asked as f64);
     let width = if all > 0.0 { (taken + wanted).clamp(all, all * MOST_OVERHANG) } else { wanted };
-    let short = requested.saturating_add(asked).saturating_sub(*allocatable).min(asked);
+    let short = requested.saturating_add(asked).saturating_sub(*allocatable).min(asked).max(0);
     html! {
         div.gauge {
             strong { (resource) }

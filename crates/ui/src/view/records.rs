@@ -17,7 +17,7 @@ pub fn all(scene: &Scene, dossier: &Dossier) -> Markup {
     };
     let annotations = html! { dl.pairs { @for (key, value) in &dossier.annotations { dt { (key) } dd { (value) } } } };
     html! {
-        (section("events", "Events", "oldest first, in UTC", true, &events(&dossier.events)))
+        (section("events", "Events", &format!("{}, oldest first, in UTC", dossier.events.len()), true, &events(&dossier.events)))
         @if dossier.pods > 0 { (section("logs", "Logs", "the last lines, with Secrets taken out", true, &logs(&dossier.logs))) }
         @if !scene.hides_diagnosis() { (section("history", "History", "also of pods that are gone", false, &history)) }
         @if !dossier.annotations.is_empty() {

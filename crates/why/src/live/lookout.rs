@@ -21,7 +21,7 @@ use crate::gather::QUESTIONS_AT_ONCE;
 use crate::{Inquiry, Reports, rules};
 
 /// How long a look waits for answers before it tells what it has.
-const GRACE: Duration = Duration::from_millis(400);
+const GRACE: Duration = Duration::from_millis(250);
 /// Logs, requests and the passing of time change a verdict too, so watches alone would not do.
 const TICK: Duration = Duration::from_secs(2);
 /// Answers are kept longer when there are many, so that no more than this many a second are fetched again.
@@ -48,7 +48,9 @@ pub struct Lookout {
     asked: HashMap<Question, (Instant, u64)>,
     under_way: HashSet<Question>,
     fetches: JoinSet<Vec<Answered>>,
-    turns: Arc<Semaphore>,
+    read_turns: Arc<Semaphore>,
+    /// Apart, since requests to pods can be many and slow, and must not hold up the reads.
+    request_turns: Arc<Semaphore>,
     changes: watch::Receiver<Vec<(Resource, Status)>>,
     /// How long the rules last took.
     effort: Duration,
@@ -63,7 +65,8 @@ impl Lookout {
             asked: HashMap::new(),
             under_way: HashSet::new(),
             fetches: JoinSet::new(),
-            turns: Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)),
+            read_turns: Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)),
+            request_turns: Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)),
             changes: mirror.outages.subscribe(),
             effort: Duration::ZERO,
         }
@@ -191,7 +194,9 @@ impl Lookout {
     }
 
     fn fetch(&mut self, first: Vec<Question>, then: Vec<Question>) {
-        let (mirror, turns) = (self.mirror.clone(), self.turns.clone());
+        let is_request = matches!(first.as_slice(), [Question::Knock { .. } | Question::Tunnel { .. }]);
+        let (mirror, turns) =
+            (self.mirror.clone(), if is_request { &self.request_turns } else { &self.read_turns }.clone());
         self.fetches.spawn(async move {
             let mut answers = Vec::new();
             for questions in [first, then] {

@@ -41,7 +41,9 @@ pub(super) fn explain<'a>(case: &mut Case<'a>, workload: &'a Value, container: C
     let message = case
         .event(container.pod, &["Failed"], is_failure)
         .unwrap_or(container.status.at("state.waiting.message").text());
-    let words = message.replace(image, "").to_lowercase();
+    // The image's own name says nothing, whatever words are in it.
+    let is_its_name = |word: &&str| word.contains(image) && word.contains(['/', '"']);
+    let words = Vec::from_iter(message.split(' ').filter(|word| !is_its_name(word))).join(" ").to_lowercase();
     let cause = match container.waiting_reason() {
         "InvalidImageName" => Cause::ImageNameInvalid,
         "ErrImageNeverPull" => Cause::ImageNeverPulled,
