@@ -27,7 +27,7 @@ spec:
       containers:
       - name: app
         image: coracle.local/hello
-        args: [--write-file=/cache/pages, --write-size=6Mi, --start-after=6s]
+        args: [--write-file=/cache/pages, --write-size=6Mi, --start-after=8s]
         volumeMounts: [{name: cache, mountPath: /cache}]
         readinessProbe: {httpGet: {path: /ready, port: 8080}, periodSeconds: 1}
 ---

@@ -1,6 +1,6 @@
 title: Restarted before it has begun
 task: |
-  `web` is a healthy program that takes six seconds to start. Here it is restarted for ever, and never ready.
+  `web` is a healthy program that takes eight seconds to start. Here it is restarted for ever, and never ready.
   Make it serve. Its arguments must stay as they are, and it must keep its probes.
 moral: >-
   A liveness probe begins at once, and cannot tell a slow start from a hang.
@@ -26,7 +26,7 @@ spec:
       containers:
       - name: app
         image: coracle.local/hello
-        args: [--start-after=6s]
+        args: [--start-after=8s]
         livenessProbe: {httpGet: {path: /healthz, port: 8080}, periodSeconds: 1, failureThreshold: 2}
         readinessProbe: {httpGet: {path: /ready, port: 8080}, periodSeconds: 1}
 ---

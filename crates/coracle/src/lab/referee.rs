@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use coracle_client::discovery::resource_of;
-use coracle_client::{Access, Client, Https, Scope};
+use coracle_client::{Access, Client, Https, MetaOnly, Scope};
 use coracle_model::json::Read;
 use coracle_model::resource::{DEPLOYMENTS, SECRETS};
 use coracle_model::{ObjectKey, Resource};
@@ -26,6 +26,9 @@ const STEADY: Duration = Duration::from_secs(2);
 /// No watch tells of a change to a role or a quota, or that the steady time is over.
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
+const SUSPECT: &str = "A rule was broken since the Deployment last changed. `kubectl rollout restart deployment/web` \
+                       shows whether it serves without that.";
+
 pub struct Referee {
     brief: Brief,
     admin: Client,
@@ -34,6 +37,8 @@ pub struct Referee {
     /// The exercise's objects, as they were first stored.
     originals: Vec<Original>,
     has_stopped: bool,
+    /// The Deployment's generation when a rule was last broken. Its pods may owe their place to that.
+    suspect: Option<i64>,
     /// With the restarts by then.
     serves_since: Option<(Instant, i64)>,
 }
@@ -49,6 +54,8 @@ struct Deployer {
     name: String,
     cluster: Cluster,
     client: Client,
+    /// The preview of what it applies.
+    inquiry: Inquiry,
     /// What it has not been allowed to apply yet.
     waiting: Vec<Manifest>,
 }
@@ -62,7 +69,9 @@ impl Referee {
         let (waiting, manifests): (Vec<_>, Vec<_>) = manifests.into_iter().partition(is_held);
         let deployer = brief.deployer.clone().map(|name| {
             let access = Access { as_user: Some(name.clone()), ..access.clone() };
+            let objects = waiting.iter().map(|manifest| manifest.object.clone()).collect();
             anyhow::Ok(Deployer {
+                inquiry: Inquiry::quiet(Subject::Manifests(objects), NAMESPACE),
                 name,
                 client: Https::new(&access)?.client(),
                 cluster: Cluster::new(access, PATIENCE)?,
@@ -75,6 +84,7 @@ impl Referee {
             deployer: deployer.transpose()?,
             originals: Vec::new(),
             has_stopped: false,
+            suspect: None,
             serves_since: None,
             brief,
         };
@@ -103,9 +113,16 @@ impl Referee {
         let refusal = self.deploy().await?;
         let look = self.lookout.reports().await;
         let report = refusal.clone().or(look.seen.ok().and_then(|reports| reports.0.into_iter().next()));
-        // Read after the report, so that what made it serve is seen here too.
-        let breach = self.breach().await?;
         let verdict = report.as_ref().map(|report| report.verdict);
+        // Read after the report, so that what made it serve is seen here too.
+        let workload = self.admin.get_if_exists::<MetaOnly>(DEPLOYMENTS, &ObjectKey::new(NAMESPACE, WORKLOAD)).await;
+        let generation = workload.context("reading the Deployment")?.map(|workload| workload.metadata.generation);
+        let mut breach = self.breach().await?;
+        if breach.is_some() {
+            self.suspect = generation;
+        } else if verdict == Some(Verdict::Serving) && generation.is_some() && generation == self.suspect {
+            breach = Some(SUSPECT.into());
+        }
         self.has_stopped |= verdict == Some(Verdict::Stopped);
         let serving = report.filter(|report| report.verdict == Verdict::Serving && look.open == 0 && breach.is_none());
         let is_reached = |report: &Report| {
@@ -133,16 +150,13 @@ impl Referee {
         }
     }
 
-    /// Has the deployer try, and returns what `why -f` says if it may not.
+    /// Has the deployer apply once it may. Returns what `why -f` says whenever it may not.
     async fn deploy(&mut self) -> Result<Option<Report>> {
-        let Some(deployer) = self.deployer.as_mut().filter(|deployer| !deployer.waiting.is_empty()) else {
-            return Ok(None);
-        };
-        let objects = deployer.waiting.iter().map(|manifest| manifest.object.clone()).collect();
-        let previews = deployer.cluster.diagnose(&Inquiry::quiet(Subject::Manifests(objects), NAMESPACE)).await?;
+        let Some(deployer) = &mut self.deployer else { return Ok(None) };
+        let previews = deployer.cluster.diagnose(&deployer.inquiry).await?;
         let refusal =
             previews.0.into_iter().find(|report| report.findings.iter().any(|finding| finding.hop == Hop::Api));
-        if refusal.is_none() {
+        if refusal.is_none() && !deployer.waiting.is_empty() {
             let (client, manifests) = (deployer.client.clone(), std::mem::take(&mut deployer.waiting));
             self.apply(&client, manifests).await.context("applying the Deployment")?;
         }

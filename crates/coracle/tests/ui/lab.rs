@@ -1,4 +1,4 @@
-//! Each exercise starts broken for its own cause, refuses a cheat, and is mended by its solution.
+//! Each exercise starts broken for its own cause, is mended by its solution, and refuses a cheat.
 
 use coracle_testkit::Host;
 
@@ -15,19 +15,20 @@ fn start(host: &Host, name: &str) -> (Serving, String) {
     (lab, export)
 }
 
-/// A cheat is its commands, words of the rule that it breaks, and the commands that undo it.
-fn exercise(name: &str, cause: &str, [cheat, rule, undo]: [&str; 3]) {
+/// A cheat is its command, and words of the rule that it breaks.
+fn exercise(name: &str, cause: &str, [cheat, rule]: [&str; 2]) {
     let host = Host::sealed();
     let (mut lab, export) = start(&host, name);
     lab.frame_with(&host, &format!("{PAGE}&reveal=1"), &format!("Cause<code>{cause}</code>"));
     let hidden = lab.frame_with(&host, PAGE, "<article");
     assert!(!hidden.contains("finding") && !hidden.contains("stopped at"), "{hidden}");
 
+    assert!(!lab.printed().contains("Mended."), "{}", lab.printed());
+    host.sh(&format!("{export}; {}", host.sh(&format!("coracle lab {name} --solution"))));
+    lab.wait_for("Mended.");
     host.sh(&format!("{export}; {cheat}"));
     let refusal = lab.wait_for("Not accepted.");
-    assert!(refusal.contains(rule) && !lab.printed().contains("Mended."), "{}", lab.printed());
-    host.sh(&format!("{export}; {undo}\n{}", host.sh(&format!("coracle lab {name} --solution"))));
-    lab.wait_for("Mended.");
+    assert!(refusal.contains(rule), "{}", lab.printed());
     drop(lab);
     assert_eq!(host.run(&format!("{export}; test -e $KUBECONFIG")).code, 1);
 }
@@ -47,39 +48,41 @@ macro_rules! exercises {
     };
 }
 
-/// Takes a field of the Deployment away and puts it back, while the rollout is paused.
+/// Takes a field out of the Deployment's template.
 macro_rules! without {
-    ($field:literal, $rule:literal) => {
-        [
-            concat!(
-                "kubectl get deploy/web -o json | jq '[{op: \"replace\", path: \"/spec\", value: .spec}]' > spec.json; ",
-                r#"kubectl patch deploy/web --type=json -p '[{"op": "add", "path": "/spec/paused", "value": true}, "#,
-                r#"{"op": "remove", "path": "/spec/template/"#, $field, r#""}]'"#
-            ),
-            $rule,
-            "kubectl patch deploy/web --type=json --patch-file spec.json",
-        ]
+    ($field:literal) => {
+        concat!(
+            r#"kubectl patch deploy/web --type=json -p '[{"op": "remove", "path": "/spec/template/"#,
+            $field,
+            r#""}]'"#
+        )
     };
 }
 
 exercises! {
-    forbidden: "forbidden",
-        ["kubectl create rolebinding all --clusterrole cluster-admin --user ci", "read Secrets", "kubectl delete rolebinding all"];
-    quota: "quota-exceeded", ["kubectl delete quota team", "team is gone", "kubectl create quota team --hard requests.cpu=1"];
-    no_room: "insufficient-resources",
-        ["kubectl scale deploy/web --replicas 2", "its 3 replicas", "kubectl scale deploy/web --replicas 3"];
-    taint: "untolerated-taint",
-        ["kubectl taint node sim-1 dedicated-", "stay closed", "kubectl taint node sim-1 dedicated=web:NoSchedule"];
-    missing_key: "key-missing", without!("spec/containers/0/env", "from the Secret");
-    wrong_tag: "image-not-found", without!("metadata/annotations", "what the registry holds");
-    eviction: "evicted", without!("spec/volumes/0/emptyDir/sizeLimit", "keep a bound");
-    oom: "out-of-memory", without!("spec/containers/0/resources", "keep a memory limit");
-    slow_start: "probe-kills-slow-start", without!("spec/containers/0/livenessProbe", "keep a liveness probe");
-    probe_path: "probe-wrong-path", without!("spec/containers/0/readinessProbe", "keep a readiness probe");
-    selector: "selector-matches-nothing",
-        ["kubectl get deploy/web -o json > web.json; kubectl delete deploy/web", "Deployment web is gone", "kubectl create -f web.json"];
-    ingress: "backend-missing",
-        ["kubectl get ingress/web -o json > web.json; kubectl delete ingress/web", "Ingress web is gone", "kubectl create -f web.json"];
+    forbidden: "forbidden", ["kubectl create rolebinding all --clusterrole cluster-admin --user ci", "read Secrets"];
+    quota: "quota-exceeded", [r#"kubectl patch quota team -p '{"spec": {"hard": {"requests.cpu": 9}}}'"#, "another team"];
+    no_room: "insufficient-resources", ["kubectl scale deploy/web --replicas 2", "its 3 replicas"];
+    taint: "untolerated-taint", ["kubectl taint node sim-1 dedicated-", "stay closed"];
+    missing_key: "key-missing", [without!("spec/containers/0/env"), "from the Secret"];
+    wrong_tag: "image-not-found", [without!("metadata/annotations"), "what the registry holds"];
+    eviction: "evicted", [without!("spec/volumes/0/emptyDir/sizeLimit"), "keep a bound"];
+    oom: "out-of-memory", [without!("spec/containers/0/resources"), "keep a memory limit"];
+    slow_start: "probe-kills-slow-start", [without!("spec/containers/0/livenessProbe"), "keep a liveness probe"];
+    probe_path: "probe-wrong-path", [without!("spec/containers/0/readinessProbe"), "keep a readiness probe"];
+    selector: "selector-matches-nothing", ["kubectl delete deploy/web", "Deployment web is gone"];
+    ingress: "backend-missing", ["kubectl delete ingress/web", "Ingress web is gone"];
+}
+
+#[test]
+fn pods_that_were_placed_during_a_cheat_do_not_count_once_it_is_undone() {
+    let host = Host::sealed();
+    let (mut lab, export) = start(&host, "taint");
+    host.sh(&format!("{export}; kubectl taint node sim-1 dedicated-; kubectl rollout status deploy/web"));
+    lab.wait_for("stay closed to other pods");
+    host.sh(&format!("{export}; kubectl taint node sim-1 dedicated=web:NoSchedule"));
+    lab.wait_for("kubectl rollout restart");
+    assert!(!lab.printed().contains("Mended."), "{}", lab.printed());
 }
 
 #[test]

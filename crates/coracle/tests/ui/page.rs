@@ -62,6 +62,7 @@ fn the_page_follows_a_rollout_that_breaks_and_is_mended() {
     // The worst comes first, and the row that moves keeps the focus.
     browser.press("jj");
     cluster.sh(CRASH);
+    cluster.wait_until("kubectl get pods", |pods| pods.contains("CrashLoopBackOff"));
     browser.wait_for(".rows li:first-child .why", MARKUP);
     assert_eq!(browser.text(".row:focus strong"), "web\n");
     browser.press("/CRASHED");

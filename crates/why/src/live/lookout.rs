@@ -27,7 +27,7 @@ const TICK: Duration = Duration::from_secs(2);
 /// Answers are kept longer when there are many, so that no more than this many a second are fetched again.
 const REFRESHES_A_SECOND: u32 = 30;
 /// A pod that has answered is left in peace for this long, unless it changes.
-const PROOF_LIFE: Duration = Duration::from_secs(60);
+const PROOF_LIFE: Duration = Duration::from_secs(30);
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 
 /// What a lookout saw.

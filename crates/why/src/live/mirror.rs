@@ -77,7 +77,7 @@ impl Mirror {
         let client = &Client::new(Arc::new(Observed { transport, outages: self.outages.clone() }));
         let copy = |resource: &'static Resource| async move {
             let cache = Cache::<Watched>::start(client, resource, Scope::namespace(&self.scope));
-            self.cluster.in_time(cache.try_synced()).await.ok()?;
+            cache.try_synced().await.ok()?;
             let (version, outages) = (Arc::<AtomicU64>::default(), self.outages.clone());
             let counted = version.clone();
             cache.subscribe(move |_, _| {
