@@ -37,7 +37,7 @@ pub use image::{
 pub use kernel::enter_empty_network;
 pub use process::{Connection, ExecOutput, ExecSpec, LogOptions, LogStream, Process, Reader, Streams, Writer};
 pub use rootless::{
-    Lack, Subordinate, become_root, check_group, check_outbound, enter_user_namespace, is_rootless, owns_network,
+    Lack, Subordinate, become_root, check_ids, check_outbound, enter_user_namespace, is_rootless, owns_network,
 };
 pub use runtime::Runtime;
 pub use sandbox::{Annotations, HostPort, PidNamespace, PodIdentity, Sandbox, SandboxId, SandboxSpec};

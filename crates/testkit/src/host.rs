@@ -78,6 +78,7 @@ pub struct Host {
     elsewhere: Option<Namespaces>,
     folder: TempDir,
     env: Vec<(String, String)>,
+    pub(crate) user: Option<crate::user::User>,
 }
 
 impl Host {
@@ -86,7 +87,8 @@ impl Host {
 
     /// Moves the calling thread for good. Needs root.
     pub fn sealed() -> Self {
-        Self::on_this_thread(Self::NAME, Self::ADDRESS)
+        let host = Self::on_this_thread(Self::NAME, Self::ADDRESS);
+        if std::env::var_os("CORACLE_TEST_AS_USER").is_some() { host.for_user() } else { host }
     }
 
     /// Leaves the calling thread where it is.
@@ -101,7 +103,7 @@ impl Host {
         unsafe { unshare_unsafe(namespaces) }.expect("making namespaces; end-to-end tests need root");
         // /tmp is often in memory, where overlayfs lacks some features.
         let folder = tempfile::Builder::new().prefix("coracle-test.").tempdir_in("/var/tmp").expect("a scratch folder");
-        let host = Self { address: address.into(), elsewhere: None, folder, env: Vec::new() };
+        let host = Self { address: address.into(), elsewhere: None, folder, env: Vec::new(), user: None };
         host.sh(&format!("name={name} address={address}{SET_UP}"));
         host
     }
@@ -145,7 +147,9 @@ impl Host {
 
     /// A command with this host's environment: `HOME`, `KUBECONFIG`, `CORACLE` and no proxy.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
+        // A host with a `CORACLE` of its own runs that in place of the binary under test.
+        let own = self.env.iter().rfind(|(name, _)| name == "CORACLE").filter(|_| program.as_ref() == binary());
+        let mut command = Command::new(own.map_or(program.as_ref(), |(_, path)| path.as_ref()));
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir(self.folder());
         command.env("HOME", self.folder()).env("KUBECONFIG", self.kubeconfig());
         command.envs(named_binary().map(|path| ("CORACLE", path)));

@@ -7,6 +7,7 @@ mod image;
 mod registry;
 mod shell;
 mod switch;
+mod user;
 mod wait;
 mod webhook;
 
@@ -18,6 +19,6 @@ pub use registry::Registry;
 pub use rustix::process::Signal;
 pub use shell::Ran;
 pub use switch::Switch;
-pub use tar::EntryType;
+pub use tar::{EntryType, Header};
 pub use wait::{eventually, patience, until};
 pub use webhook::Webhook;

@@ -8,11 +8,12 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 /// What programs under `/usr` need of `/etc`.
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 10] = [
     "alternatives",
     "group",
     "iproute2",
     "ld.so.cache",
+    "login.defs",
     "nsswitch.conf",
     "passwd",
     "protocols",
@@ -44,8 +45,8 @@ pub fn kernel(folder: &Path) -> Result<(PathBuf, PathBuf)> {
     Ok((unpacked.join(format!("boot/vmlinuz-{version}")), modules))
 }
 
-/// Makes the root disk. `tools` go on the guest's `PATH`, and each suite is run with `arguments`.
-pub fn build(disk: &Path, modules: &Path, tools: &[PathBuf], suites: &[PathBuf], arguments: &[String]) -> Result<()> {
+/// Makes the root disk. `tools` go on the guest's `PATH`, and `script` runs the suites.
+pub fn build(disk: &Path, modules: &Path, tools: &[PathBuf], suites: &[PathBuf], script: &str) -> Result<()> {
     let root = disk.with_extension("files");
     if root.exists() {
         fs::remove_dir_all(&root)?;
@@ -61,11 +62,14 @@ pub fn build(disk: &Path, modules: &Path, tools: &[PathBuf], suites: &[PathBuf],
     copy(&[modules.into()], "lib")?;
     copy(tools, "tools")?;
     copy(suites, "tests")?;
+    for shared in ["tmp", "var/tmp"] {
+        fs::set_permissions(root.join(shared), fs::Permissions::from_mode(0o1777))?;
+    }
     let settings = SETTINGS.into_iter().filter(|name| Path::new("/etc").join(name).exists());
     output(Command::new("cp").args(["-a", "--parents"]).args(settings).arg(root.join("etc")).current_dir("/etc"))?;
     fs::write(root.join("etc/hosts"), "127.0.0.1 localhost\n")?;
-    fs::write(root.join("etc/resolv.conf"), "")?;
-    fs::write(root.join("arguments"), arguments.join("\0"))?;
+    ["resolv.conf", "subuid", "subgid"].iter().try_for_each(|name| fs::write(root.join("etc").join(name), ""))?;
+    fs::write(root.join("run-tests"), script)?;
     fs::write(root.join("init"), include_str!("init.sh"))?;
     fs::set_permissions(root.join("init"), fs::Permissions::from_mode(0o755))?;
     output(Command::new("mke2fs").args(["-qF", "-t", "ext4", "-d"]).arg(&root).arg(disk).arg("16G"))?;

@@ -14,7 +14,9 @@
 /busybox ln -s fd/2 /dev/stderr
 /busybox ln -s busybox /modprobe
 echo /modprobe >/proc/sys/kernel/modprobe
-/modprobe -a virtio_pci virtiofs
+/modprobe -a virtio_pci virtiofs tun
+# As udev would.
+/busybox chmod 666 /dev/net/tun
 /busybox mount -t virtiofs -o ro usr /usr
 for entry in /usr/lib/*; do
   [ -e "/lib/${entry##*/}" ] || /busybox ln -s "$entry" /lib/
@@ -24,8 +26,7 @@ done
 export PATH=/tools:/usr/sbin:/usr/bin HOME=/root CORACLE=/tools/coracle CORACLE_TEST_PATIENCE=600
 echo "Linux $(uname -r), cgroup v2"
 outcome=passed
-for suite in /tests/*; do
-  /usr/bin/xargs -0 -a /arguments "$suite" </dev/null || outcome=failed
-done
+# shellcheck source=/dev/null
+. /run-tests </dev/null
 echo $outcome >/dev/ttyS1
 /busybox reboot -f

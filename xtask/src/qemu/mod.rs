@@ -1,6 +1,7 @@
 //! Runs end-to-end tests on a cgroup v2 kernel, in a guest with no network.
 
 mod disk;
+mod script;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,14 +11,19 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use self::script::Runner;
+
 const MEMORY: &str = "3G";
 const INSTALL: &str = "install qemu-system-x86, and virtiofsd on Debian 13";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The suites to run, from crates/coracle/tests
-    #[arg(long = "test", value_name = "SUITE", default_values = ["node", "runtime"])]
+    /// The suites to run, from crates/coracle/tests [default: all]
+    #[arg(long = "test", value_name = "SUITE")]
     suites: Vec<String>,
+    /// Who runs the clusters
+    #[arg(long = "as", value_name = "WHO", value_delimiter = ',', default_value = "root,user")]
+    runners: Vec<Runner>,
     /// QEMU's accelerator
     #[arg(long, default_value = "tcg")]
     accel: String,
@@ -37,11 +43,14 @@ pub fn run(args: &Args) -> Result<()> {
     let (coracle, suites) = build_tests(&args.suites)?;
     let (kernel, modules) = disk::kernel(&folder)?;
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut places = [target.join("tools/bin")].into_iter().chain(std::env::split_paths(&path));
-    let kubectl = places.find_map(|place| place.join("kubectl").canonicalize().ok());
-    let tools = [coracle, kubectl.context("found no kubectl: run scripts/install-test-tools")?];
-    let arguments = [&["--color=never".to_owned()], &args.filters[..]].concat();
-    disk::build(&folder.join("disk"), &modules, &tools, &suites, &arguments)?;
+    let tool = |name: &str| {
+        let mut places = [target.join("tools/bin")].into_iter().chain(std::env::split_paths(&path));
+        let found = places.find_map(|place| place.join(name).canonicalize().ok());
+        found.with_context(|| format!("found no {name}: run scripts/install-test-tools"))
+    };
+    let tools = [coracle, tool("kubectl")?, tool("helm")?];
+    let script = script::for_guest(&suites, &args.runners, &args.filters);
+    disk::build(&folder.join("disk"), &modules, &tools, &suites, &script)?;
 
     let outcome = folder.join("outcome");
     fs::write(&outcome, "")?;
@@ -55,6 +64,7 @@ pub fn run(args: &Args) -> Result<()> {
 fn build_tests(suites: &[String]) -> Result<(PathBuf, Vec<PathBuf>)> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["test", "--package=coracle", "--no-run", "--message-format=json-render-diagnostics"]);
+    cargo.args(suites.is_empty().then_some("--test=*"));
     let messages = disk::output(cargo.args(suites.iter().map(|suite| format!("--test={suite}"))))?;
     let messages: Vec<Value> = messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let of_kind = |kind: &'static str| {

@@ -21,7 +21,7 @@ fn the_node_keeps_itself_registered_and_runs_static_pods() {
 
     pods.wait_for("kubectl logs static-testhost", "one");
     pods.write("manifests/pod.json", "kind: [");
-    pods.expect_event("testhost", "InvalidStaticPod: pod.json: ");
+    pods.expect_event("testhost", "InvalidStaticPod: manifests/pod.json:1: ");
     pods.expect("static-testhost", ".status.phase}{.metadata.deletionTimestamp", "Running");
     pods.write("manifests/pod.json", manifest("two").to_string());
     pods.wait_for("kubectl logs static-testhost", "two");

@@ -42,6 +42,13 @@ fn layers_stack_as_the_image_specification_says() {
     let settings = Image::busybox().with("Entrypoint", json!(["sh", "-c"])).with("Cmd", json!(["pwd; id -u"]));
     registry.push("settings:1", &settings.with("WorkingDir", json!("/new/place")).with("User", json!("nobody")));
 
+    let private = Tar::default().entry(EntryType::Directory, "own", b"", |header| {
+        header.set_uid(7);
+        header.set_mode(0o2770);
+    });
+    let omitting = Tar::default().file("tmp/a", "").file("own/new/b", "").file("root/c", "").folder("root", 0o700);
+    registry.push("parents:1", &Image::busybox().with_layer(private).with_layer(omitting));
+
     registry.push("volume:1", &Image::busybox().with("Volumes", json!({"/data": {}})));
     let read_only = json!({"readOnlyRootFilesystem": true});
 
@@ -55,6 +62,7 @@ fn layers_stack_as_the_image_specification_says() {
         &[
             (pod("whiteouts").script("find /d -type f | sort"), "/d/emptied/new\n/d/kept\n/d/remade/new"),
             (pod("owners").script("stat -c '%u %g %a %h %Y' /b; cat /b"), "7 8 4750 2 1000000\ntext"),
+            (pod("parents").script("stat -c %u:%a /tmp /own /own/new /root | xargs"), "0:1777 7:2770 0:755 0:700"),
             (pod("zstd").script("cat /note"), "from zstd"),
             (pod("deep").script("ls /n | wc -l"), "126"),
             (pod("settings"), "/new/place\n65534"),

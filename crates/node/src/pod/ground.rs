@@ -84,7 +84,6 @@ async fn create_sandbox(node: &Node, pod: &Pod) -> anyhow::Result<SandboxRef> {
         ensure!(node.runtime.has_handler(&handler), "no runtime for {handler:?} is configured");
     }
     let (metadata, spec) = (&pod.metadata, &pod.spec);
-    spec.security_context.fs_group.filter(|_| node.host.is_some()).map_or(Ok(()), coracle_runtime::check_group)?;
     let sysctls = spec.security_context.sysctls.iter();
     let port = |port: &Port| coracle_runtime::HostPort {
         protocol: port.protocol.to_string(),

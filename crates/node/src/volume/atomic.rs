@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::os::unix::fs::{chown, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Component, Path};
 
 use super::disk;
@@ -63,9 +63,7 @@ fn fill(version: &Path, tree: &Tree, group: Option<u32>) -> io::Result<()> {
         parents.into_iter().rev().try_for_each(|parent| disk::make_folder(&version.join(parent), 0o755, group))?;
         let path = version.join(path);
         disk::write_file(&path, &file.contents, (file.mode & 0o777) | group.map_or(0, |_| 0o440))?;
-        if file.owner.is_some() || group.is_some() {
-            chown(&path, file.owner, group)?;
-        }
+        disk::set_owner(&path, file.owner, group)?;
     }
     Ok(())
 }

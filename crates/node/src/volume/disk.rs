@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
+use coracle_runtime::check_ids;
 use rustix::fs::{AtFlags, Dir, FileType, Gid, Mode, OFlags, Stat, chownat, fstat, openat};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags};
@@ -24,12 +25,15 @@ pub fn write_file(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     file.write_all(contents)
 }
 
+pub fn set_owner(path: &Path, user: Option<u32>, group: Option<u32>) -> io::Result<()> {
+    check_ids(user, group).map_err(io::Error::other)?;
+    user.or(group).map_or(Ok(()), |_| chown(path, user, group))
+}
+
 /// With a `group`, all that is later made in the folder belongs to it too.
 pub fn make_folder(path: &Path, mode: u32, group: Option<u32>) -> io::Result<()> {
     fs::create_dir_all(path)?;
-    if group.is_some() {
-        chown(path, None, group)?;
-    }
+    set_owner(path, None, group)?;
     fs::set_permissions(path, Permissions::from_mode(mode | group.map_or(0, |_| SET_GROUP)))
 }
 
@@ -84,6 +88,7 @@ pub fn set_mode(file: &OwnedFd, mode: Mode) -> io::Result<()> {
 
 /// Lets `group` read and write a whole tree.
 pub fn give_to_group(folder: &Path, group: u32, only_if_root_differs: bool) -> io::Result<()> {
+    check_ids(None, [group]).map_err(io::Error::other)?;
     let root = fs::metadata(folder)?;
     if only_if_root_differs && root.gid() == group && root.mode() & 0o2770 == 0o2770 {
         return Ok(());

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 
-use crate::rootless::ids::{GROUPS, USERS};
-use crate::{Error, Result, Security, check_group};
+use crate::rootless::ids::GROUPS;
+use crate::{Error, Result, Security, check_ids};
 
 const FILE_LIMIT: u64 = 8 << 20;
 
@@ -46,8 +46,7 @@ fn rows(table: &str) -> impl Iterator<Item = [&str; 6]> {
 impl User {
     pub fn in_root(root: &Path, image_user: &str, security: &Security) -> Result<Self> {
         let mut user = Self::resolve(&read(root, "etc/passwd"), &read(root, "etc/group"), image_user, security)?;
-        USERS.check("user", user.uid)?;
-        security.supplemental_groups.iter().chain([&user.gid]).try_for_each(|&gid| check_group(gid))?;
+        check_ids(Some(user.uid), security.supplemental_groups.iter().copied().chain([user.gid]))?;
         // No file can belong to one of the others.
         user.groups.retain(|&gid| GROUPS.has(gid));
         Ok(user)

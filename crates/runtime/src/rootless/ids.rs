@@ -36,7 +36,7 @@ impl Ids {
         self.0.iter().map(|range| range.end.saturating_sub(1)).max().unwrap_or_default()
     }
 
-    pub fn check(&self, kind: &str, id: u32) -> Result<()> {
+    fn check(&self, kind: &str, id: u32) -> Result<()> {
         let why = match self.last() {
             _ if self.has(id) => return Ok(()),
             0 => "id 0 is the only one: `coracle doctor` says how to get more".into(),
@@ -53,7 +53,8 @@ pub fn is_rootless() -> bool {
     USERS.0 != [ALL]
 }
 
-/// Fails, with the reason, for a group that no file or process can have here.
-pub fn check_group(gid: u32) -> Result<()> {
-    GROUPS.check("group", gid)
+/// Fails, with the reason, for a user or group that no file or process can have here.
+pub fn check_ids(user: Option<u32>, groups: impl IntoIterator<Item = u32>) -> Result<()> {
+    user.map_or(Ok(()), |uid| USERS.check("user", uid))?;
+    groups.into_iter().try_for_each(|gid| GROUPS.check("group", gid))
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::UnshareFlags;
 
-pub use ids::{check_group, is_rootless};
+pub use ids::{check_ids, is_rootless};
 pub use pasta::check_outbound;
 pub use subordinate::Subordinate;
 
@@ -46,7 +46,11 @@ impl fmt::Display for Lack {
 /// mount namespace to match. It does nothing for root. Call it before any thread starts.
 pub fn become_root(data_dir: Option<&Path>) -> Result<()> {
     if geteuid().is_root() {
-        return Ok(());
+        // Root of another's user namespace, as `unshare -r` makes one, may not own the mounts that it starts with.
+        return is_rootless()
+            .then(|| kernel::unshare(UnshareFlags::NEWNS))
+            .unwrap_or(Ok(()))
+            .context("copy the mounts");
     }
     if let Some(mounts) = data_dir.map(crate::embedded::mount_namespace).transpose()?.flatten() {
         let joined = owner_of(&mounts).and_then(kernel::enter).and_then(|()| kernel::unshare(UnshareFlags::NEWNS));
