@@ -65,11 +65,12 @@ impl Seed {
 }
 
 pub(crate) async fn start(api: &Arc<Api>) -> Result<(), Status> {
-    let (api, client, seeds) = (api.clone(), api.own_client(), seeds(api));
+    let (client, seeds) = (api.own_client(), seeds(api));
     try_join_all(seeds.iter().map(|seed| seed.ensure(&client))).await?;
     let seen = api.store.revision();
-    tokio::spawn(async move {
-        api.closed.run_until_cancelled(join_all(seeds.iter().map(|seed| seed.keep(&api, &client, seen)))).await;
+    api.spawn_loop("seeds", move |api| async move {
+        let (client, seeds) = (api.own_client(), self::seeds(&api));
+        join_all(seeds.iter().map(|seed| seed.keep(&api, &client, seen))).await;
     });
     Ok(())
 }

@@ -102,8 +102,19 @@ impl Api {
         api.admission.get_or_init(|| admission);
         custom::start(&api)?;
         shared::start(&api).await?;
-        tokio::spawn(api.closed.clone().run_until_cancelled_owned(aggregation::keep_current(api.clone())));
+        api.spawn_loop("aggregation", aggregation::keep_current);
         Ok(api)
+    }
+
+    /// Runs a loop until the server closes, and again after a panic.
+    fn spawn_loop<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        name: &'static str,
+        mut run: impl FnMut(Arc<Self>) -> F + Send + 'static,
+    ) {
+        let api = self.clone();
+        let kept = coracle_client::keep_alive(name, move || run(api.clone()));
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(kept));
     }
 
     /// A client in this process. Its calls skip TLS and HTTP, and nothing else.

@@ -86,19 +86,22 @@ pub(crate) async fn start(api: &Arc<Api>) -> Result<(), Status> {
     }
     // A full etcd must not keep a server from starting, and answering reads.
     api.beat().await.ok();
-    let (beating, check) = (api.clone(), api.check("heartbeat"));
+    let check = Arc::new(api.check("heartbeat"));
     check.pass();
-    tokio::spawn(api.closed.clone().run_until_cancelled_owned(async move {
-        loop {
-            tokio::time::sleep(HEARTBEAT).await;
-            beating.beat().await.map_or_else(|cause| check.fail(cause), |()| check.pass());
+    api.spawn_loop("heartbeat", move |api| {
+        let check = check.clone();
+        async move {
+            loop {
+                tokio::time::sleep(HEARTBEAT).await;
+                api.beat().await.map_or_else(|cause| check.fail(cause), |()| check.pass());
+            }
         }
-    }));
+    });
     let row = |resource| Ok::<_, Status>(api.registry.load().row(resource)?.collection.clone());
     let own = Scope::Key(Key::new("default", "kubernetes"));
     let sources =
         [(api.servers(), Scope::All), (row(resource::ENDPOINTS)?, own.clone()), (row(resource::ENDPOINT_SLICES)?, own)];
-    tokio::spawn(api.closed.clone().run_until_cancelled_owned(keep_listed(api.clone(), sources)));
+    api.spawn_loop("servers", move |api| keep_listed(api, sources.clone()));
     Ok(())
 }
 

@@ -109,6 +109,7 @@ async fn take_up_pods(
     }
     dispatch(&cluster.pods, by_name);
     if let Some(local) = local {
+        leftovers::remove_unclaimed(&local).context("looking for the files of an earlier run")?;
         static_pods::start(&local)?;
         tokio::spawn(images::report(local.clone()));
         tokio::spawn(keep_alive("node-pressure", move || pressure::watch(local.clone())));

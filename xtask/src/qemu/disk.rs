@@ -8,8 +8,9 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 /// What programs under `/usr` need of `/etc`.
-const SETTINGS: [&str; 10] = [
+const SETTINGS: [&str; 11] = [
     "alternatives",
+    "containers/policy.json",
     "group",
     "iproute2",
     "ld.so.cache",

@@ -53,10 +53,14 @@ struct Follower {
 /// Serves the stored definitions before it returns, and later ones as they come.
 pub(crate) fn start(api: &Arc<Api>) -> Result<(), Status> {
     let definitions = api.registry.load().row(CUSTOM_RESOURCE_DEFINITIONS)?.collection.clone();
-    let mut follower = Follower { api: api.clone(), definitions, known: BTreeMap::new(), cleanups: JoinSet::new() };
-    let revision = api.store.revision();
-    let writes = follower.serve(follower.all_names(), revision);
-    tokio::spawn(api.closed.clone().run_until_cancelled_owned(follower.follow(writes, revision)));
+    let begin = move |api: Arc<Api>| {
+        let (definitions, revision) = (definitions.clone(), api.store.revision());
+        let mut follower = Follower { api, definitions, known: BTreeMap::new(), cleanups: JoinSet::new() };
+        let writes = follower.serve(follower.all_names(), revision);
+        follower.follow(writes, revision)
+    };
+    let mut first = Some(begin(api.clone()));
+    api.spawn_loop("custom-resources", move |api| first.take().unwrap_or_else(|| begin(api)));
     Ok(())
 }
 

@@ -4,8 +4,8 @@ use coracle_testkit::Host;
 
 use crate::{IDENTITY, with_web};
 
-const LOOPS: &str =
-    "service-proxy,load-balancer,dns,ingress,network-policy,host-network,node-status,node-pressure,static-pods,pod";
+const LOOPS: &str = "deployment,scheduler,seeds,aggregation,custom-resources,\
+    service-proxy,load-balancer,dns,ingress,network-policy,host-network,node-status,node-pressure,static-pods,pod";
 
 const LATER: &str = "---
 {apiVersion: v1, kind: Service, metadata: {name: later}, spec: {type: LoadBalancer, selector: {app: web}, ports: [{port: 81, targetPort: 80}]}}
@@ -38,6 +38,13 @@ fn each_loop_starts_again_and_disturbs_no_pod() {
     cluster.wait_for(&is_muted, "web");
     cluster.kubectl(r#"patch node testhost --subresource status -p '{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}'"#);
     cluster.wait("--for=condition=Ready node/testhost");
+
+    cluster.kubectl("create deployment later --image=localhost:5000/nginx:1.27");
+    cluster.rolled_out("deployment/later");
+    cluster.kubectl("delete service kubernetes");
+    cluster.wait_for("kubectl get service kubernetes -o name", "service/kubernetes");
+    cluster.apply(include_str!("../custom_resources/widgets.yaml"));
+    cluster.wait("--for=condition=Established crd --all");
 
     cluster.wait_for(&format!("kubectl {IDENTITY}"), &web);
     cluster.kubectl("delete pod web");

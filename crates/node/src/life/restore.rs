@@ -36,11 +36,13 @@ impl Life {
                 track.due |= member.role == Role::Init && track.has_succeeded() && !ran_here(&member);
             }
         }
+        // One that has stopped is here only to tell how its containers ended.
+        let due = found.sandbox.as_ref().is_none_or(|sandbox| sandbox.ready).then_some(now);
         Self {
             start_time: pod.status.start_time.map_or(now, from_api),
             ip: pod.status.pod_ip.filter(|_| found.sandbox.is_some() || pod.status.phase.is_terminal()),
             sandbox: found.sandbox.map(Into::into),
-            ground: Ground { due: Some(now), ..Ground::default() },
+            ground: Ground { due, ..Ground::default() },
             tracks,
             initialized,
             end: None,
