@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rustls::{ClientConnection, StreamOwned};
+use tokio_tungstenite::tungstenite;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::{Test, eventually};
 
@@ -26,7 +26,10 @@ impl Test<'_> {
         let opened = tungstenite::client(request, StreamOwned::new(tls, socket));
         let (mut socket, _) = opened.map_err(|error| anyhow::anyhow!("opening {path}: {error}"))?;
         let messages = std::iter::from_fn(|| socket.read().ok()).take_while(|message| !message.is_close());
-        Ok(messages.filter(Message::is_binary).map(|message| message.into_data().to_vec()).collect())
+        Ok(messages
+            .filter(|message| message.is_binary() || message.is_text())
+            .map(|message| message.into_data().to_vec())
+            .collect())
     }
 
     /// The trimmed output of a script in `POD` or `POD/CONTAINER`, or how it failed.

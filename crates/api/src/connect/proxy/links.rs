@@ -81,7 +81,27 @@ fn relinked(page: &[u8], relocate: &impl Fn(&str) -> Option<String>) -> Vec<u8> 
 
 #[cfg(test)]
 mod tests {
-    use super::relinked;
+    use std::io::Write;
+
+    use super::*;
+
+    async fn through(content_type: &str, encoding: &str, body: Vec<u8>) -> Bytes {
+        let response = Response::builder().header(CONTENT_TYPE, content_type).header(CONTENT_ENCODING, encoding);
+        let rewritten = rewrite(response.body(full_body(body)).unwrap(), |_| Some("/new".into())).await;
+        rewritten.unwrap().into_body().collect().await.unwrap().to_bytes()
+    }
+
+    #[tokio::test]
+    async fn only_pages_that_can_be_read_change() {
+        let (page, mut zipper) = ("<a href=/old>", flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+        zipper.write_all(page.as_bytes()).unwrap();
+        assert_eq!(through("text/html; charset=utf-8", "gzip", zipper.finish().unwrap()).await, "<a href=/new>");
+        for (content_type, encoding) in [("text/plain", ""), ("text/html", "br"), ("text/html", "gzip")] {
+            assert_eq!(through(content_type, encoding, page.into()).await, page);
+        }
+        let long = page.repeat(LONGEST_PAGE / page.len() + 1);
+        assert!(through("text/html", "", long.clone().into()).await == long);
+    }
 
     #[test]
     fn only_links_in_tags_change() {

@@ -76,6 +76,7 @@ fn websockets(t: &Test) {
     t.running("web", "{}");
     t.logged("web", "serving");
     assert_eq!(t.websocket("pods/web/log", "binary.k8s.io").expect("a log").concat(), b"serving\n");
+    assert_eq!(t.websocket("pods/web/log", "base64.binary.k8s.io").expect("a log").concat(), b"c2VydmluZwo=");
     let messages =
         t.websocket("pods/web/exec?command=echo&command=remote&stdout=1&stderr=1", "channel.k8s.io").expect("a stream");
     assert_eq!(
