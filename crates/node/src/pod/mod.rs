@@ -17,7 +17,6 @@ use coracle_model::{ObjectKey, Status};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub use self::act::persist;
 use crate::life::{Found, Launch, Life, Outcome, Refusal};
 use crate::node::{Node, PodView};
 use crate::sources::Source;
