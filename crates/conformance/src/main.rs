@@ -28,7 +28,7 @@ struct Options {
     /// Where to push the tests' image with skopeo. The nodes pull it by the same name
     #[arg(long, default_value = "localhost:5000/conformance", requires = "kubeconfig")]
     repository: String,
-    /// Leave out the tests that wait for a minute or more
+    /// Leave out the tests that wait for a minute or more, or judge by the clock
     #[arg(long)]
     quick: bool,
     /// Run every test on a sealed server and worker, and not only those that are about several nodes

@@ -26,7 +26,7 @@ use crate::kit::Test;
 /// Tests start in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pace {
-    /// Can take a minute or more on Coracle, so CI leaves it out.
+    /// Can take a minute or more on Coracle, or judges by the clock, so CI leaves it out.
     Slow,
     /// Waits for a back-off or a timeout.
     Long,

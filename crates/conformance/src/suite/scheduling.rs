@@ -143,7 +143,7 @@ fn taint_eviction(t: &Test) {
         let toleration = format!("{{key: leave, operator: Exists, effect: NoExecute, tolerationSeconds: {seconds}}}");
         t.pod(name, &format!("{{nodeName: <ns>, terminationGracePeriodSeconds: 0, tolerations: [{toleration}]}}"));
     };
-    for (name, seconds) in [("brief", 1), ("longer", 3), ("spared", 20)] {
+    for (name, seconds) in [("brief", 1), ("longer", 3), ("spared", 40)] {
         tolerating(name, seconds);
     }
     let (mut watch, tainted) = (t.watch("pods"), std::time::Instant::now());
@@ -152,7 +152,7 @@ fn taint_eviction(t: &Test) {
     assert!(tainted.elapsed().as_secs() >= 2, "a pod was evicted before its time");
     taints("");
     t.gone("pods/brief");
-    t.stays("pods/spared", 22_u64.saturating_sub(tainted.elapsed().as_secs()), "{metadata: {deletionTimestamp: null}}");
+    t.stays("pods/spared", 42_u64.saturating_sub(tainted.elapsed().as_secs()), "{metadata: {deletionTimestamp: null}}");
 }
 
 fn runtime_classes(t: &Test) {

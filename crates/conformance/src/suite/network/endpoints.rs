@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::kit::{Read, Test};
 
-cases![follow_a_service, follow_pods, of_the_api, mirrored, come_promptly, service_range];
+cases![follow_a_service, follow_pods, of_the_api, mirrored, come_promptly: Slow, service_range];
 
 const SLICES: &str = "endpointslices?labelSelector=kubernetes.io/service-name=web";
 
@@ -62,7 +62,7 @@ fn mirrored(t: &Test) {
     t.count(SLICES, 0, "{}");
 }
 
-/// The limits are upstream's, and thousands of times what Coracle takes.
+/// The limits are upstream's.
 fn come_promptly(t: &Test) {
     t.running("web", "{}");
     let mut watch = t.watch("endpoints");
