@@ -111,7 +111,8 @@ async fn take_up_pods(
     if let Some(local) = local {
         leftovers::remove_unclaimed(&local).context("looking for the files of an earlier run")?;
         static_pods::start(&local)?;
-        tokio::spawn(images::report(local.clone()));
+        let reporter = local.clone();
+        tokio::spawn(keep_alive("node-images", move || images::report(reporter.clone())));
         tokio::spawn(keep_alive("node-pressure", move || pressure::watch(local.clone())));
     }
     Ok(())

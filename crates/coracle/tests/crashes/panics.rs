@@ -5,7 +5,7 @@ use coracle_testkit::Host;
 use crate::{IDENTITY, with_web};
 
 const LOOPS: &str = "deployment,scheduler,seeds,aggregation,custom-resources,\
-    service-proxy,load-balancer,dns,ingress,network-policy,host-network,node-status,node-pressure,static-pods,pod";
+    service-proxy,load-balancer,dns,ingress,network-policy,host-network,node-status,node-images,node-pressure,static-pods,pod";
 
 const LATER: &str = "---
 {apiVersion: v1, kind: Service, metadata: {name: later}, spec: {type: LoadBalancer, selector: {app: web}, ports: [{port: 81, targetPort: 80}]}}

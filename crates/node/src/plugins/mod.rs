@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use anyhow::Context;
-use coracle_client::{Cache, Scope};
+use coracle_client::{Cache, Scope, keep_alive};
 use coracle_model::ObjectKey;
 use coracle_model::resource::NODES;
 use parking_lot::Mutex;
@@ -59,9 +59,14 @@ impl Plugins {
             let registry = registry::watch(&self.root).context("watching for plug-ins")?;
             let listener = devices::listen(&self.root).context("listening for device plug-ins")?;
             let reported = Cache::start(&node.client, NODES, Scope::object(&ObjectKey::cluster(node.name())));
-            tokio::spawn(registry::follow(self.clone(), node.clone(), registry));
+            let (plugins, node, watched) = (self.clone(), node.clone(), reported.clone());
+            tokio::spawn(async move {
+                tokio::join!(
+                    keep_alive("plug-in-registry", || registry::follow(plugins.clone(), node.clone(), &registry)),
+                    keep_alive("plug-in-status", || report::keep_up(plugins.clone(), node.clone(), watched.clone())),
+                );
+            });
             tokio::spawn(devices::serve(self.clone(), listener));
-            tokio::spawn(report::keep_up(self.clone(), node.clone(), reported.clone()));
             Ok(reported)
         };
         self.reported.get_or_try_init(start).await

@@ -39,7 +39,7 @@ pub fn watch(root: &Root) -> io::Result<Changes> {
     Changes::in_folder(&root.real(REGISTRY), WatchFlags::empty())
 }
 
-pub async fn follow(plugins: Arc<Plugins>, node: Arc<Node>, changes: Changes) {
+pub async fn follow(plugins: Arc<Plugins>, node: Arc<Node>, changes: &Changes) {
     // Dropping a sender tells its socket's task that the socket has gone.
     let mut known = HashMap::<Socket, oneshot::Sender<()>>::default();
     loop {
