@@ -67,6 +67,31 @@ fn pods_and_services_reach_each_other_across_nodes() {
 }
 
 #[test]
+fn only_nodes_reach_the_tunnels_port() {
+    let Pair { server, worker, switch, .. } = &Pair::start(&[]);
+    run(server, &pod("near", "a"));
+    // It comes after the cluster's rules, so it counts what they let in. The next port shows that the way is open.
+    let count = |from: &str| [4789, 4790].map(|port| format!("ip saddr {from} udp dport {port} counter;")).concat();
+    let arrived = "nft list table ip seen | grep -o 'packets [0-9]*' | sed 's/.* 0/none/; s/packets.*/some/' | xargs";
+    let send = |to: &str| format!("for port in 4789 4790; do busybox timeout 1 tftp -g -r x {to} $port || true; done");
+    let counters = |from| {
+        format!("nft 'table ip seen {{ chain late {{ type filter hook input priority 100; {} }}; }}'", count(from))
+    };
+
+    worker.sh(&counters(switch.address()));
+    switch.sh(&format!("for port in 4789 4790; do echo >/dev/udp/{}/$port; done", worker.address()));
+    worker.wait_for(arrived, "none some");
+
+    switch.sh(&counters(server.address()));
+    let from_pod = format!("kubectl exec near -- sh -c '{}' >/dev/null 2>&1", send(switch.address()));
+    until("the pod's datagram", || {
+        server.sh(&from_pod);
+        switch.sh(arrived).ends_with("some")
+    });
+    assert_eq!(switch.sh(arrived), "none some");
+}
+
+#[test]
 fn a_volume_lives_on_its_pods_node_and_why_reads_a_remote_log() {
     let Pair { server, worker, .. } = &Pair::start(&[]);
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}});
