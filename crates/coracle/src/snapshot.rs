@@ -60,6 +60,7 @@ pub async fn run(options: Options) -> Result<()> {
 
 async fn save(folder: &Folder, path: &Path, replace: bool) -> Result<()> {
     ensure!(replace || !path.exists(), "{} exists: choose another name, or pass --replace", path.display());
+    crate::join::refuse_worker(folder)?;
     let settings = Settings::stored(folder)?.with_context(|| format!("{} is missing", folder.settings().display()))?;
     let identity = Identity::read(folder, settings.pod_cidr, settings.service_cidr)?;
     let snapshot = match etcd::Flags::remembered(folder)?.unwrap_or_default().etcd()? {
@@ -86,6 +87,7 @@ async fn restore(data_dir: &Path, path: &Path, replace: bool, flags: &etcd::Flag
         serde_json::from_slice(&note).with_context(|| format!("reading the credentials in {}", path.display()))?;
     let (etcd, key) = (flags.etcd()?, flags.cluster_key()?);
     let folder = Folder::create(data_dir)?;
+    crate::join::refuse_worker(&folder)?;
     folder.hold()?;
     let stores = [Store::file_in(&folder.store()), etcd::Flags::file_in(&folder)];
     let is_taken = Identity::is_in(&folder) || stores.iter().any(|path| path.exists());

@@ -13,11 +13,13 @@ use crate::folder::{Folder, Location, named_clusters};
 use crate::up::{Settings, has_run_pods, say};
 
 const RUNNING: &str = "running";
+const WORKER: &str = "running a worker";
 const PATIENCE: Duration = Duration::from_secs(10);
 
 fn state(folder: &Folder) -> Result<&'static str> {
     Ok(match folder.holder()? {
         Some(_) if folder.kubeconfig().exists() => RUNNING,
+        Some(_) if crate::join::is_workers(folder)? => WORKER,
         Some(_) => "starting",
         // After SIGTERM or a crash, the pods may still run.
         None if has_run_pods(folder) => "interrupted",
@@ -57,7 +59,7 @@ pub fn list() -> Result<()> {
     Ok(())
 }
 
-/// Succeeds only if the cluster is ready.
+/// Succeeds only if the cluster is ready, or the folder's worker runs.
 #[tokio::main(flavor = "current_thread")]
 pub async fn show(location: &Location) -> Result<ExitCode> {
     let folder = location.existing()?;
@@ -68,7 +70,7 @@ pub async fn show(location: &Location) -> Result<ExitCode> {
         line("Log", folder.log().display());
     }
     if state != RUNNING {
-        return Ok(ExitCode::FAILURE);
+        return Ok(if state == WORKER { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
     line("Kubeconfig", folder.kubeconfig().display());
     tokio::time::timeout(PATIENCE, ask(&folder)).await.context("waiting for the API")?.map(|()| ExitCode::SUCCESS)

@@ -73,7 +73,7 @@ impl Throwaway {
             flags.push("--port=0".into());
         }
         flags.extend(["--data-dir".into(), folder.path().into()]);
-        let daemon = Daemon::spawn(&folder, Role::Throwaway, &flags)?;
+        let daemon = Daemon::spawn(&folder, "up", Role::Throwaway, &flags)?;
         let _ = scratch.keep();
         Ok(Self { folder, daemon })
     }

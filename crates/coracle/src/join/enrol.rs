@@ -23,10 +23,13 @@ const SIGNING_PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn with_token(folder: &Folder, url: &str, token: &JoinToken, node_name: String) -> Result<Membership> {
     let authority = pinned_authority(url, token).await?;
-    let key = Membership::stored(folder)?.map_or_else(new_key, |unfinished| Ok(unfinished.key))?;
-    let mut membership = Membership { node_name, servers: vec![url.into()], authority, key, certificate: None };
+    // An expired certificate stays until it is replaced, so that the folder remains that node's.
+    let earlier = Membership::stored(folder)?.map(|earlier| Ok((earlier.key, earlier.certificate)));
+    let (key, certificate) = earlier.unwrap_or_else(|| new_key().map(|key| (key, None)))?;
+    let mut membership = Membership { node_name, servers: vec![url.into()], authority, key, certificate };
     membership.store(folder)?;
-    let joiner = Https::new(&Access { token: Some(token.bearer()), ..membership.access() })?.client();
+    let joiner =
+        Https::new(&Access { token: Some(token.bearer()), certificate: None, ..membership.access() })?.client();
     let certified = certify(&joiner, &membership.node_name, &membership.key).await;
     let certificate = certified.map_err(|error| match error.downcast_ref::<Status>().map(|status| status.code) {
         Some(401) => anyhow!("the token has expired or was deleted: make another with `coracle token create`"),

@@ -9,13 +9,15 @@ use std::net::SocketAddrV4;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser};
 use coracle_auth::nodes::JoinToken;
-use coracle_client::tls;
-use coracle_model::ObjectKey;
+use coracle_client::{Https, tls};
 use coracle_model::service::{EndpointSlice, ServicePort, backends};
+use coracle_model::{ObjectKey, Time};
 
 use self::membership::Membership;
 use crate::folder::{Folder, Location};
-use crate::up::{self, Machine};
+use crate::up::background::{self, Role};
+use crate::up::machines::Description;
+use crate::up::{self, Machine, say};
 
 #[derive(Args)]
 #[group(id = "join")]
@@ -28,6 +30,11 @@ pub struct Options {
     token: Option<String>,
     #[command(flatten)]
     location: Location,
+    /// Return once the node has joined, and leave it running in the background
+    #[arg(short, long)]
+    detach: bool,
+    #[arg(long = "started-as", hide = true)]
+    role: Option<Role>,
     /// The name of this machine's Node, fixed at the first start [default: the host name]
     #[arg(long, value_name = "NAME")]
     node_name: Option<String>,
@@ -46,7 +53,7 @@ fn server_url(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let Options { url, token, location, node_name, machines, node, registries } = options;
+    let Options { url, token, location, detach, role, node_name, mut machines, node, registries } = options;
     // clap would quote the token in its message.
     let token = token.map(|text| JoinToken::parse(&text).context("--token is not one from `coracle token create`"));
     let token = token.transpose()?;
@@ -55,10 +62,16 @@ pub fn run(options: Options) -> Result<()> {
     let folder = Folder::create(&location.path()?)?;
     let path = folder.path().display();
     ensure!(!folder.settings().exists(), "{path} holds a server: choose another --name or --data-dir");
-    let machines = up::machines::Flags { host_network: true, ..machines };
+    if detach && role.is_none() {
+        return background::detach(&folder, "join")
+            .map(|()| say(format!("Joined. The log is {}", folder.log().display())));
+    }
+    role.map(|_| background::leave_terminal()).transpose()?;
+    machines.recall(&folder)?;
+    machines.host_network = true;
     let options = up::Options { location, node_name, machines, node, registries, ..up::Options::parse_from(["up"]) };
     let prepare = || Ok((Machine::enter(&folder, &options)?, options));
-    up::as_daemon(&folder, None, true, prepare, async |(machine, options)| {
+    up::as_daemon(&folder, role, true, prepare, async |(machine, options)| {
         let membership = membership(&folder, &options, url, token).await?;
         worker::run(&folder, options, machine, membership).await
     })
@@ -79,17 +92,36 @@ async fn membership(
     };
     let authority = tls::certificates(stored.authority.as_bytes())?;
     ensure!(
-        token.is_none_or(|token| token.pinned(&authority).is_some()),
+        token.as_ref().is_none_or(|token| token.pinned(&authority).is_some()),
         "this machine has joined another cluster: run `coracle down --purge` first"
     );
-    stored.prefer(Vec::from_iter(url));
-    Ok(stored)
+    stored.prefer(Vec::from_iter(url.clone()));
+    match url.zip(token) {
+        Some((url, token)) if has_lapsed(&stored).await? => enrol::with_token(folder, &url, &token, node_name).await,
+        _ => Ok(stored),
+    }
 }
 
-/// Keeps a server from starting in a worker's folder.
+/// Whether the worker was off until its certificate expired. The server's clock decides.
+async fn has_lapsed(membership: &Membership) -> Result<bool> {
+    if Time::now() < Time::from(membership.credential()?.renew_at) {
+        return Ok(false);
+    }
+    let client = Https::new(&membership.access())?.client();
+    Ok(Description::read(&client).await.is_err_and(|refusal| refusal.code == 401))
+}
+
+pub fn is_workers(folder: &Folder) -> Result<bool> {
+    Ok(Membership::stored(folder)?.is_some_and(|stored| stored.certificate.is_some()))
+}
+
+/// Keeps what only a server does out of a worker's folder.
 pub fn refuse_worker(folder: &Folder) -> Result<()> {
-    let is_workers = Membership::stored(folder)?.is_some_and(|stored| stored.certificate.is_some());
-    ensure!(!is_workers, "{} holds a worker: start it with `coracle join`", folder.path().display());
+    ensure!(
+        !is_workers(folder)?,
+        "{} holds a worker, which `coracle join` starts: this needs a server's folder",
+        folder.path().display()
+    );
     Ok(())
 }
 

@@ -54,6 +54,7 @@ pub async fn run(folder: &Folder, mut options: Options, machine: Machine, member
     let local = machine.start(folder, &options, &name, ranges, &worker.client(), context).await?;
     let (flags, client_for) = (options.node.clone(), |_| worker.client());
     nodes.start(Setup { flags, ranges, caches: caches.clone(), client_for: &client_for, local: Some(local) }).await?;
+    options.machines.remember(folder)?;
     say(format!("Joined as node {name}, at {}.", ranges.internal_ip()));
     tokio::select! {
         () = worker.follow_servers(&caches) => Ok(()),
@@ -74,7 +75,9 @@ impl Worker<'_> {
             match Description::read(&self.client()).await {
                 Ok(found) => return found.context(NEEDS_HOST_NETWORK),
                 Err(refusal) if refusal.code == 401 => {
-                    bail!("{refusal}: delete the Node, run `coracle down --purge`, and join again with a new token")
+                    bail!(
+                        "{refusal}: the node's certificate has expired: delete the Node, and pass a server's URL and a new --token"
+                    )
                 }
                 Err(failure) if pause == FIRST_RETRY => tracing::warn!("waiting for a server: {failure}"),
                 Err(_) => {}

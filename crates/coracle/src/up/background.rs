@@ -1,4 +1,4 @@
-//! Runs `coracle up` as a child with no terminal: detached, or for as long as its parent lives.
+//! Runs `coracle up` or `coracle join` as a child with no terminal: detached, or for as long as its parent lives.
 //!
 //! The child's standard output is a socket. A line on it says that the cluster is ready, and its end tells a
 //! throwaway cluster that the parent has gone, however that came about.
@@ -33,17 +33,19 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// `flags` are those of `coracle up`, and lead to `folder`.
-    pub fn spawn(folder: &Folder, role: Role, flags: &[OsString]) -> Result<Self> {
+    /// `flags` are those of `command`, and lead to `folder`.
+    pub fn spawn(folder: &Folder, command: &str, role: Role, flags: &[OsString]) -> Result<Self> {
         let spawn = || -> io::Result<Self> {
             let written = File::options().create(true).append(true).open(folder.log())?;
             let mut log = File::open(folder.log())?;
             log.seek(SeekFrom::End(0))?;
             let (ours, theirs) = UnixStream::pair()?;
             ours.set_nonblocking(true)?;
-            let mut command = Command::new(std::env::current_exe()?);
-            command.args(["up", ROLE_FLAG, if role == Role::Detached { "detached" } else { "throwaway" }]).args(flags);
-            let process = command.stdout(OwnedFd::from(theirs)).stderr(written).spawn()?;
+            let mut daemon = Command::new(std::env::current_exe()?);
+            daemon
+                .args([command, ROLE_FLAG, if role == Role::Detached { "detached" } else { "throwaway" }])
+                .args(flags);
+            let process = daemon.stdout(OwnedFd::from(theirs)).stderr(written).spawn()?;
             Ok(Self { process, lifeline: tokio::net::UnixStream::from_std(ours)?, log })
         };
         spawn().context("starting the daemon")
@@ -65,8 +67,8 @@ impl Daemon {
 
 /// Starts a daemon with this command's own flags, and returns once its cluster is ready.
 #[tokio::main(flavor = "current_thread")]
-pub async fn detach(folder: &Folder) -> Result<()> {
-    let mut daemon = Daemon::spawn(folder, Role::Detached, &crate::arguments::flags_of("up"))?;
+pub async fn detach(folder: &Folder, command: &str) -> Result<()> {
+    let mut daemon = Daemon::spawn(folder, command, Role::Detached, &crate::arguments::flags_of(command))?;
     daemon.ready().await?;
     // They say what the cluster must do without.
     let log = io::read_to_string(&daemon.log).context("reading the daemon's log")?;

@@ -94,9 +94,6 @@ fn pod_network(folder: &Folder, options: &Options, built_in: &Network) -> Result
     };
     let given = options.machines.cni_bin_dir.clone();
     let bin_dirs = if given.is_empty() { CNI_BIN_DIRS.map(Into::into).into() } else { given };
-    // `coracle down` calls the plug-ins too, from another working folder.
-    let bin_dirs =
-        bin_dirs.iter().map(std::path::absolute).collect::<Result<_, _>>().context("finding --cni-bin-dir")?;
     tracing::info!("the CNI plug-ins link the pods, and only they can enforce NetworkPolicies");
     Ok(Arc::new(Cni { conf_dir: conf_dir.clone(), bin_dirs, cache_dir: folder.cni_cache() }))
 }

@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::loops::Job;
+use crate::folder::{Folder, read_json, write_private};
 
 /// The names of the loops below, for `--disable`.
 pub const LOOPS: [&str; 2] = ["nodeipam", "node-rosters"];
@@ -27,7 +28,8 @@ pub const NEEDS_ROOT: &str =
     "a node among several machines, or with CNI plug-ins, changes the host's network: run as root";
 const NODES: &str = "system:nodes";
 
-#[derive(clap::Args, Clone, Default)]
+#[derive(clap::Args, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 #[group(id = "machines")]
 #[command(next_help_heading = "Several machines")]
 pub struct Flags {
@@ -43,10 +45,48 @@ pub struct Flags {
     /// The folders of the CNI plug-ins [default: /opt/cni/bin,/usr/lib/cni]
     #[arg(long, value_name = "DIRS", value_delimiter = ',', requires = "cni_conf_dir")]
     pub cni_bin_dir: Vec<PathBuf>,
+    /// Drop --host-network, --node-ip and the CNI flags of earlier starts, which are otherwise remembered
+    #[arg(long)]
+    #[serde(skip)]
+    pub forget_network: bool,
     /// Run pods on this CRI runtime, such as unix:///run/containerd/containerd.sock. Implies --host-network
     #[arg(long, value_name = "SOCKET", value_parser = super::engine::socket, help_heading = "Node")]
     #[arg(conflicts_with_all = ["cni_conf_dir", "registry_mirror", "registry_ca"])]
+    #[serde(skip)]
     pub container_runtime_endpoint: Option<PathBuf>,
+}
+
+impl Flags {
+    /// Apart from the settings, since a snapshot must not carry one machine's address to another.
+    fn file_in(folder: &Folder) -> PathBuf {
+        folder.store().join("machine.json")
+    }
+
+    /// Fills in what earlier starts were given.
+    pub fn recall(&mut self, folder: &Folder) -> Result<()> {
+        let stored = if self.forget_network { None } else { read_json(&Self::file_in(folder))? };
+        let earlier: Self = stored.unwrap_or_default();
+        self.host_network |= earlier.host_network;
+        self.node_ip = self.node_ip.or(earlier.node_ip);
+        if self.cni_conf_dir.is_none() && self.container_runtime_endpoint.is_none() {
+            (self.cni_conf_dir, self.cni_bin_dir) = (earlier.cni_conf_dir, earlier.cni_bin_dir);
+        }
+        // A later start, or `coracle down`, has another working folder.
+        for path in self.cni_conf_dir.iter_mut().chain(&mut self.cni_bin_dir) {
+            *path = std::path::absolute(&path).with_context(|| format!("finding {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Call it once the network has taken these flags, so that a refused start leaves no trace.
+    pub fn remember(&self, folder: &Folder) -> Result<()> {
+        let (path, kept) =
+            (Self::file_in(folder), Self { forget_network: false, container_runtime_endpoint: None, ..self.clone() });
+        if read_json::<Self>(&path).is_ok_and(|stored| stored.unwrap_or_default() == kept) {
+            return Ok(());
+        }
+        write_private(&path, &serde_json::to_vec_pretty(&kept)?)
+    }
 }
 
 /// Adds this machine's place to the cluster's ranges, if it is one of several. `peer` is a server that it must reach.

@@ -42,7 +42,7 @@ enum Pods {
     Keep,
 }
 
-pub fn run(options: Options) -> Result<()> {
+pub fn run(mut options: Options) -> Result<()> {
     let began = Instant::now();
     let folder = Folder::create(&options.location.path()?)?;
     let announce = |folder: &Folder| {
@@ -51,13 +51,15 @@ pub fn run(options: Options) -> Result<()> {
     };
     let role = options.start.role;
     if options.start.detach && role.is_none() {
-        return background::detach(&folder).map(|()| announce(&folder));
+        return background::detach(&folder, "up").map(|()| announce(&folder));
     }
+    options.machines.recall(&folder)?;
     let manifests = crate::apply::read(&options.start.apply)?;
     role.map(|_| background::leave_terminal()).transpose()?;
     let prepare = || cluster::Prepared::new(&folder, &options);
     let outcome = as_daemon(&folder, role, options.has_local_node(), prepare, async |prepared| {
         let cluster = prepared.start(&folder, &options).await?;
+        options.machines.remember(&folder)?;
         crate::apply::apply(&cluster.admin, manifests).await?;
         cluster.write_kubeconfig(&folder)?;
         announce(&folder);

@@ -38,7 +38,8 @@ fn standard_plug_ins_link_the_pods_and_their_failures_are_explained() {
     assert!(cluster.kubectl("get nodes").contains("NotReady"));
     explained(&cluster, "unconfigured", "NetworkNotReady", "no network config found");
     configure(&cluster, "missing");
-    cluster.restart();
+    // The folder remembers the flags.
+    cluster.restart_with(&[]);
     explained(&cluster, "misconfigured", "FailedCreatePodSandBox", "failed to find plugin");
 
     configure(&cluster, "bridge");

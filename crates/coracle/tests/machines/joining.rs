@@ -63,6 +63,56 @@ fn membership(worker: &Host) -> Value {
     serde_json::from_str(&worker.sh(&format!("cat {MEMBERSHIP}"))).expect("JSON")
 }
 
+/// Gives the stopped worker a certificate of that age, and returns its key.
+fn age_certificate(pair: &Pair, days: i64) -> String {
+    let issued = Timestamp::now() - SignedDuration::from_hours(days * 24);
+    let pki = Pki::open(&pair.server.data_dir().join("pki")).unwrap();
+    let old = pki.authority().issue("system:node:b", Some("system:nodes"), &[], Usage::ClientAuth, issued).unwrap();
+    let mut aged = membership(&pair.worker);
+    (aged["certificate"], aged["key"]) = (json!(old.certificate_pem), json!(old.key_pem));
+    pair.worker.write(MEMBERSHIP, aged.to_string());
+    old.key_pem
+}
+
+#[test]
+fn a_worker_whose_certificate_expired_joins_again_in_the_background_and_keeps_its_volumes() {
+    let mut pair = Pair::start(&[]);
+    pair.worker.down();
+    pair.worker.write("data/volumes/kept", "data");
+    age_certificate(&pair, 400);
+    let Pair { server, worker, .. } = &pair;
+    let join = "coracle join --detach --data-dir data";
+    assert!(worker.run(join).failed().contains("certificate has expired"));
+
+    let again = format!("{join} {} --token {}", server.url(), server.sh("coracle token create --data-dir data"));
+    assert!(worker.run(&again).failed().contains("the Node b exists"));
+    server.kubectl("delete node b");
+    assert!(worker.sh(&again).starts_with("Joined"));
+    run(server, &pod("after", "b"));
+    assert_eq!(worker.sh("cat data/volumes/kept"), "data");
+    assert!(worker.sh("coracle status --data-dir data").contains("running a worker"));
+
+    let saved = server.folder().join("saved").display().to_string();
+    server.sh(&format!("coracle snapshot save --data-dir data {saved}"));
+    for action in ["save other".to_owned(), format!("restore --replace {saved}")] {
+        assert!(worker.run(&format!("coracle snapshot {action} --data-dir data")).failed().contains("holds a worker"));
+    }
+}
+
+#[test]
+fn a_server_remembers_its_network_until_told_to_forget_it() {
+    let mut cluster = Cluster::start(&["--no-local-node", "--host-network"]);
+    let from_outside = format!("curl -skm9 {}/livez || echo closed", cluster.url());
+    cluster.stop(Signal::TERM);
+    let refusal = cluster.run("coracle up --data-dir data --no-local-node --node-ip 127.0.0.1").failed();
+    assert!(refusal.contains("choose another with --node-ip"), "{refusal}");
+    cluster.up();
+    for (flags, answer) in [(None, "ok"), (Some("--forget-network"), "closed"), (None, "closed")] {
+        cluster.restart_with(&Vec::from_iter(flags.into_iter().chain(["--no-local-node"])));
+        assert_eq!(cluster.sh(&from_outside), answer, "{flags:?}");
+    }
+}
+
 #[test]
 fn a_worker_sees_only_what_its_pods_need_and_renews_its_certificate() {
     let mut pair = Pair::start(&[]);
@@ -86,14 +136,9 @@ fn a_worker_sees_only_what_its_pods_need_and_renews_its_certificate() {
     }
 
     pair.worker.stop(Signal::KILL);
-    let issued = Timestamp::now() - SignedDuration::from_hours(300 * 24);
-    let pki = Pki::open(&pair.server.data_dir().join("pki")).unwrap();
-    let old = pki.authority().issue("system:node:b", Some("system:nodes"), &[], Usage::ClientAuth, issued).unwrap();
-    let mut aged = membership(&pair.worker);
-    (aged["certificate"], aged["key"]) = (json!(old.certificate_pem), json!(old.key_pem));
-    pair.worker.write(MEMBERSHIP, aged.to_string());
+    let old_key = age_certificate(&pair, 300);
     pair.worker.up();
-    until("a new key", || membership(&pair.worker)["key"] != old.key_pem);
+    until("a new key", || membership(&pair.worker)["key"] != old_key);
     let kubectl = as_node(&pair);
     assert_eq!(
         pair.worker.sh(&format!("{kubectl} auth whoami -o jsonpath={{.status.userInfo.username}}")),
