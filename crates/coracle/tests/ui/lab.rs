@@ -1,4 +1,4 @@
-//! Each exercise starts broken for its own cause, is mended by its solution, and refuses a cheat.
+//! Without root, each exercise starts broken for its own cause, is mended by its solution, and refuses a cheat.
 
 use coracle_testkit::Host;
 
@@ -17,7 +17,7 @@ fn start(host: &Host, name: &str) -> (Serving, String) {
 
 /// A cheat is its command, and words of the rule that it breaks.
 fn exercise(name: &str, cause: &str, [cheat, rule]: [&str; 2]) {
-    let host = Host::sealed();
+    let host = Host::sealed().for_user();
     let (mut lab, export) = start(&host, name);
     lab.frame_with(&host, &format!("{PAGE}&reveal=1"), &format!("Cause<code>{cause}</code>"));
     let hidden = lab.frame_with(&host, PAGE, "<article");
