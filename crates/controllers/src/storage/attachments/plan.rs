@@ -170,9 +170,10 @@ mod tests {
         let writes = |in_use: &[&str], ready: &str, since| {
             let ready = json!({"type": "Ready", "status": ready, "lastTransitionTime": ago(since)});
             let status = json!({"volumesAttached": [{"name": NAME}], "volumesInUse": in_use, "conditions": [ready]});
-            planned("ReadWriteOnce", &[], status).summary().len()
+            planned("ReadWriteOnce", &[], status).summary().join(", ")
         };
-        assert_eq!([writes(&[NAME], "True", 999), writes(&[NAME], "Unknown", 9)], [0, 0]);
-        assert_eq!([writes(&[], "True", 9), writes(&[NAME], "Unknown", 999)], [2, 2]);
+        assert_eq!([writes(&[NAME], "True", 999), writes(&[NAME], "Unknown", 9)], ["", ""]);
+        let detaching = "patch nodes a, then, delete volumeattachments va";
+        assert_eq!([writes(&[], "True", 9), writes(&[NAME], "Unknown", 999)], [detaching; 2]);
     }
 }
