@@ -212,6 +212,8 @@ impl Folder {
 
     pub fn purge(self) -> Result<()> {
         self.remove_drafts()?;
+        // A `down` that was cut short can leave a driver's volume mounted, and its files are not ours.
+        coracle_node::unmount_all(&self.path)?;
         // What marks a cluster goes last, so that a purge that fails can be repeated.
         for name in [KUBECONFIG, SETTINGS, LOG].into_iter().chain(FOLDERS.into_iter().rev()).chain([LOCK]) {
             let path = self.path.join(name);

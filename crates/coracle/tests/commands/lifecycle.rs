@@ -108,6 +108,14 @@ fn a_folder_of_the_users_own_is_never_taken_over() {
 }
 
 #[test]
+fn a_purge_spares_a_volume_that_was_left_mounted() {
+    let mut cluster = Cluster::start(&["--api-only"]);
+    cluster.down();
+    cluster.sh("install -D /dev/null disk/precious; mkdir data/node/volume; mount --bind disk data/node/volume");
+    assert_eq!(cluster.sh("coracle down --purge --data-dir data; ls disk; [ ! -e data ]"), "precious");
+}
+
+#[test]
 fn the_data_folder_may_be_a_link_to_an_odd_name_in_memory() {
     let host = Host::sealed();
     host.sh("mkdir '/run/a b,c:d'; ln -s '/run/a b,c:d' data");
