@@ -136,3 +136,21 @@ fn a_file_of_static_pods_may_hold_several_documents() {
         "pod/one-testhost\npod/two-testhost"
     );
 }
+
+#[test]
+fn an_ordinary_user_gets_the_same_and_stays_that_user() {
+    let host = host().for_user();
+    host.write("manifests/all.yaml", format!("{SHOP}---\n{HELLO}"));
+    host.sh(&format!("chown {} scratch", Host::USER_ID));
+    let before = host.sh(&traces());
+    // kubectl may be where only root can read it.
+    let daemon = "$(/run/coracle status | grep -o 'process [0-9]*' | cut -d' ' -f2)";
+    for ending in ["true", &format!("kill -KILL {daemon}")] {
+        host.write(
+            "script",
+            format!("set -e; /run/coracle why -n shop pod/hello --wait --steady 0 >&2; id -u; {ending}"),
+        );
+        assert_eq!(host.sh("coracle run --apply manifests -- bash script"), Host::USER_ID.to_string());
+        host.wait_for(&traces(), &before);
+    }
+}
