@@ -66,8 +66,11 @@ fn membership(worker: &Host) -> Value {
 /// Gives the stopped worker a certificate of that age, and returns its key.
 fn age_certificate(pair: &Pair, days: i64) -> String {
     let issued = Timestamp::now() - SignedDuration::from_hours(days * 24);
-    let pki = Pki::open(&pair.server.data_dir().join("pki")).unwrap();
-    let old = pki.authority().issue("system:node:b", Some("system:nodes"), &[], Usage::ClientAuth, issued).unwrap();
+    let pki = Pki::open(&pair.server.data_dir().join("pki")).expect("the keys");
+    let old = pki
+        .authority()
+        .issue("system:node:b", Some("system:nodes"), &[], Usage::ClientAuth, issued)
+        .expect("a certificate");
     let mut aged = membership(&pair.worker);
     (aged["certificate"], aged["key"]) = (json!(old.certificate_pem), json!(old.key_pem));
     pair.worker.write(MEMBERSHIP, aged.to_string());
