@@ -36,7 +36,8 @@ impl Process {
         let help = host.sh(&format!("assets/{name} --help"));
         assert!(!help.contains("--insecure-port") && !help.contains("--unsafe-no-fsync"), "{help}");
         let mut command = host.command(host.folder().join("assets").join(name));
-        let process = Self(command.args(flags.split_whitespace()).stdout(std::process::Stdio::null()).spawn().unwrap());
+        let process =
+            Self(command.args(flags.split_whitespace()).stdout(std::process::Stdio::null()).spawn().expect("starting"));
         host.wait_for(&format!("curl -sk -o /dev/null -w '%{{http_code}}' {health}"), "200");
         process
     }
@@ -44,8 +45,8 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
-        self.0.wait().unwrap();
+        kill_process(Pid::from_child(&self.0), Signal::TERM).expect("signalling");
+        self.0.wait().expect("waiting");
     }
 }
 

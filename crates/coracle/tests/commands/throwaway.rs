@@ -22,7 +22,7 @@ fn host() -> Host {
     let host = Host::sealed();
     host.sh("mkdir scratch manifests");
     let scratch = host.folder().join("scratch");
-    host.with_env("TMPDIR", scratch.to_str().unwrap())
+    host.with_env("TMPDIR", &scratch.to_string_lossy())
 }
 
 /// All that a throwaway cluster could leave behind.
