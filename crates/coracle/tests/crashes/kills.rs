@@ -39,10 +39,10 @@ fn up_to(longest: Duration) -> Duration {
 fn kill_while_starting(host: &Host, flags: &[&str], after: Duration) {
     let mut daemon = host.command(binary());
     daemon.arg("up").arg("--data-dir").arg(host.data_dir()).args(flags).stdout(Stdio::null());
-    let mut daemon = daemon.spawn().unwrap();
+    let mut daemon = daemon.spawn().expect("starting the daemon");
     sleep(after);
-    daemon.kill().unwrap();
-    assert_eq!(daemon.wait().unwrap().code(), None, "it ended by itself");
+    daemon.kill().expect("killing it");
+    assert_eq!(daemon.wait().expect("reaping it").code(), None, "it ended by itself");
 }
 
 /// One in three falls while the daemon starts.

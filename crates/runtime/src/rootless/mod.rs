@@ -47,10 +47,7 @@ impl fmt::Display for Lack {
 pub fn become_root(data_dir: Option<&Path>) -> Result<()> {
     if geteuid().is_root() {
         // Root of another's user namespace, as `unshare -r` makes one, may not own the mounts that it starts with.
-        return is_rootless()
-            .then(|| kernel::unshare(UnshareFlags::NEWNS))
-            .unwrap_or(Ok(()))
-            .context("copy the mounts");
+        return if is_rootless() { kernel::unshare(UnshareFlags::NEWNS).context("copy the mounts") } else { Ok(()) };
     }
     if let Some(mounts) = data_dir.map(crate::embedded::mount_namespace).transpose()?.flatten() {
         let joined = owner_of(&mounts).and_then(kernel::enter).and_then(|()| kernel::unshare(UnshareFlags::NEWNS));
