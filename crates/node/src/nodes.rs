@@ -12,7 +12,9 @@ use coracle_network::{PodNetwork, Ranges, SimulatedNetwork};
 use coracle_runtime::{Runtime, Simulated};
 use foldhash::HashMap;
 use ipnet::Ipv4Net;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 
 use crate::node::{Cluster, Host, Identity, Node, PodView, images, leftovers, registration};
 use crate::sources::Sources;
@@ -31,6 +33,8 @@ const COMPONENT: &str = "kubelet";
 #[derive(Default)]
 pub struct Nodes {
     pub(crate) by_name: OnceLock<Arc<HashMap<Str, Arc<Node>>>>,
+    /// The part of the start that a large cluster does not wait for.
+    taking_up: Mutex<Option<JoinHandle<anyhow::Result<()>>>>,
 }
 
 pub struct Setup<'a> {
@@ -54,7 +58,7 @@ pub struct Local {
 
 impl Nodes {
     /// Returns once every Node is registered and Ready. The nodes then run in tasks of their own. They have also taken
-    /// up their pods, unless the cluster has very many.
+    /// up their pods, unless the cluster has very many: [`finish_start`](Self::finish_start) waits for that.
     pub async fn start(&self, setup: Setup<'_>) -> anyhow::Result<()> {
         let Setup { flags, ranges, caches, client_for, local } = setup;
         let (pods, nodes, services) = (caches.get(PODS), caches.get(NODES), caches.get(SERVICES));
@@ -76,12 +80,14 @@ impl Nodes {
             taken_up = &mut taking_up => return taken_up?,
             () = is_large => {}
         }
-        tokio::spawn(async move {
-            if let Err(cause) = async { taking_up.await? }.await {
-                tracing::error!("the nodes run no pods until the next start: {cause:#}");
-            }
-        });
+        *self.taking_up.lock() = Some(taking_up);
         Ok(())
+    }
+
+    /// Returns once the nodes have taken up their pods. After a failure they would stay Ready and run none.
+    pub async fn finish_start(&self) -> anyhow::Result<()> {
+        let Some(taking_up) = self.taking_up.lock().take() else { return Ok(()) };
+        taking_up.await?
     }
 }
 

@@ -54,6 +54,7 @@ pub async fn run(folder: &Folder, mut options: Options, machine: Machine, member
     let local = machine.start(folder, &options, &name, ranges, &worker.client(), context).await?;
     let (flags, client_for) = (options.node.clone(), |_| worker.client());
     nodes.start(Setup { flags, ranges, caches: caches.clone(), client_for: &client_for, local: Some(local) }).await?;
+    nodes.finish_start().await?;
     options.machines.remember(folder)?;
     say(format!("Joined as node {name}, at {}.", ranges.internal_ip()));
     tokio::select! {

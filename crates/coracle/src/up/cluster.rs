@@ -42,6 +42,7 @@ pub struct Prepared {
 pub struct Cluster {
     /// In `system:masters`.
     pub admin: Client,
+    pub nodes: Arc<Nodes>,
     api: Arc<Api>,
     /// Set if there may be other servers.
     leadership: Option<Leadership>,
@@ -99,8 +100,9 @@ impl Prepared {
         let admin = api.client(User::new("kubernetes-admin", &[User::MASTERS]));
         let leadership = candidate.is_some().then(Leadership::default);
         let requests = Threads::start("requests")?;
+        let (nodes, pki) = (Arc::<Nodes>::default(), auth.pki().clone());
         let mut cluster =
-            Cluster { leadership, admin: admin.clone(), api: api.clone(), pki: auth.pki().clone(), server, requests };
+            Cluster { leadership, admin: admin.clone(), nodes: nodes.clone(), api: api.clone(), pki, server, requests };
         let loops = Loops { api: api.clone(), caches: Caches::new(admin.clone()) };
         let starting = api.check("start");
 
@@ -114,7 +116,6 @@ impl Prepared {
             if options.api_only {
                 return Ok(());
             }
-            let nodes = Arc::<Nodes>::default();
             let gateway = api.all_nodes(nodes.clone());
             let controllers = coracle_controllers::Settings {
                 options: options.controllers.clone(),

@@ -63,6 +63,7 @@ pub fn run(mut options: Options) -> Result<()> {
         crate::apply::apply(&cluster.admin, manifests).await?;
         cluster.write_kubeconfig(&folder)?;
         announce(&folder);
+        cluster.nodes.finish_start().await?;
         tokio::time::sleep(SETTLING).await;
         crate::memory::let_go_of_start_up_code();
         cluster.keep_kubeconfig_fresh(&folder).await

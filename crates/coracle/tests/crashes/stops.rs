@@ -99,3 +99,18 @@ fn down_and_ctrl_c_give_pods_their_signal_and_a_grace_that_can_be_cut_short() {
         kill -INT $!; wait $!; grep -c 'had not stopped:.*stubborn' said; ls data | grep -c runtime || true";
     assert_eq!(cluster.sh(hurried), "1\n0");
 }
+
+#[test]
+fn a_large_cluster_ends_if_its_node_cannot_take_up_pods() {
+    let mut cluster = Cluster::start(&[]);
+    cluster.apply(
+        "---\n{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: many}, spec: {replicas: 5000,
+            selector: {matchLabels: {app: many}},
+            template: {metadata: {labels: {app: many}}, spec: {schedulerName: none, containers: [{name: a, image: a}]}}}}",
+    );
+    cluster.wait_for_field("replicaset many", "{.status.replicas}", "5000");
+    cluster.stop(Signal::TERM);
+    let said =
+        cluster.sh("timeout 120 $CORACLE up --data-dir data --static-pods=missing 2>&1 || echo \"ended with $?\"");
+    assert!(said.contains("missing for --static-pods") && said.ends_with("ended with 1"), "{said}");
+}
