@@ -93,9 +93,11 @@ pub struct Folder {
 impl Folder {
     /// Makes the folder if it is missing. Only its owner can enter the parts inside.
     pub fn create(path: &Path) -> Result<Self> {
-        let has_files = |name: &&str| fs::read_dir(path.join(name)).is_ok_and(|mut entries| entries.next().is_some());
-        let has_file = |name: &&str| path.join(name).exists();
-        let taken = FOLDERS.into_iter().find(has_files).or([SETTINGS, LOG].into_iter().find(has_file));
+        // A purge that was cut short can leave our own lock, which is always empty.
+        let has_file =
+            |name: &&str| path.join(name).symlink_metadata().is_ok_and(|file| *name != LOCK || file.len() > 0);
+        let taken = FOLDERS.into_iter().find(|name| has_files(&path.join(name)));
+        let taken = taken.or([KUBECONFIG, SETTINGS, LOG, LOCK].into_iter().find(has_file));
         if let Some(name) = taken.filter(|_| !Self::exists(path)) {
             bail!(
                 "{} is not Coracle's, and a cluster there would overwrite or delete it: choose another --data-dir",
@@ -199,8 +201,7 @@ impl Folder {
 
     /// Whether it may hold files of containers, which without root belong to other ids than the user's own.
     pub fn has_container_files(&self) -> bool {
-        let has_files = |name| fs::read_dir(self.path.join(name)).is_ok_and(|mut entries| entries.next().is_some());
-        ["runtime", "images", "node", "volumes"].into_iter().any(has_files)
+        ["runtime", "images", "node", "volumes"].into_iter().any(|name| has_files(&self.path.join(name)))
     }
 
     /// Removes what a killed process was writing. The caller holds the folder.
@@ -229,9 +230,14 @@ impl Folder {
     }
 }
 
-/// Any one of these names could be a user's own.
+/// Any two of these names could be a user's own.
 fn holds_cluster(path: &Path) -> io::Result<bool> {
-    Ok(path.join("pki").try_exists()? && path.join("store").try_exists()?)
+    let has = |name: &str| path.join(name).try_exists();
+    Ok(has("pki")? && has("store")? && (has(LOCK)? || has(SETTINGS)?))
+}
+
+fn has_files(path: &Path) -> bool {
+    fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
 }
 
 /// Where throwaway clusters go. `/tmp` is often in memory, where overlayfs lacks some features.

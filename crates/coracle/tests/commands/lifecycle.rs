@@ -99,11 +99,14 @@ fn a_busy_folder_or_port_or_a_missing_privilege_gets_one_line() {
 #[test]
 fn a_folder_of_the_users_own_is_never_taken_over() {
     let host = Host::sealed();
-    for name in ["images/photo", "runtime/main.rs", "settings.json"] {
-        host.sh(&format!("rm -rf project; install -D /dev/null project/{name}"));
+    for names in ["images/photo", "runtime/main.rs", "settings.json", "kubeconfig", "lock", "pki/key store/cart"] {
+        host.sh(&format!(
+            "rm -rf project; echo mine >text; for name in {names}; do install -D text project/$name; done"
+        ));
         assert_one_line(&host.run("coracle up --api-only --data-dir project").failed(), &["is not Coracle's"]);
-        let left = host.sh("coracle down --purge --data-dir project; find project -type f");
-        assert_eq!(left, format!("project/{name}"));
+        let left =
+            host.sh("coracle down --purge --data-dir project; find project -type f -printf '%P\\n' | sort | xargs");
+        assert_eq!(left, names);
     }
 }
 
