@@ -1,6 +1,6 @@
 //! Turns a configuration file into flags. Its keys are the flags' names, and the command line wins over it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -22,11 +22,17 @@ pub fn flags(given: &ArgMatches) -> Result<Vec<OsString>> {
     let Some(command) = program.find_subcommand(name) else { return Ok(Vec::new()) };
     let (mut flags, mut seen) = (Vec::new(), HashSet::new());
     for document in coracle_files::read(&path)? {
+        let spellings = document.spellings();
         for (key, value) in document.decode::<BTreeMap<String, Value>>()? {
             let mut translate = || {
                 ensure!(seen.insert(key.clone()), "{key} is set twice");
                 let flag = find(command, &key)?;
-                let words = words(flag, &key, &value, path.parent().unwrap_or(&path))?;
+                // `down` and the other commands read no file, so they would act on another cluster.
+                ensure!(
+                    given.contains_id("config") || !["name", "data-dir"].contains(&key.as_str()),
+                    "{key} cannot be set here, since this file's own name chooses the cluster"
+                );
+                let words = words(flag, &key, &value, &spellings, path.parent().unwrap_or(&path))?;
                 check(command, &words)?;
                 Ok(if is_overridden(command, flag, given) { Vec::new() } else { words })
             };
@@ -59,26 +65,37 @@ fn find<'a>(command: &'a Command, key: &str) -> Result<&'a Arg> {
 }
 
 /// A list repeats the flag, a map gives `KEY=VALUE` for each entry, and a path starts at the file's own `folder`.
-fn words(flag: &Arg, key: &str, value: &Value, folder: &Path) -> Result<Vec<OsString>> {
+fn words(
+    flag: &Arg,
+    key: &str,
+    value: &Value,
+    spellings: &HashMap<String, String>,
+    folder: &Path,
+) -> Result<Vec<OsString>> {
     if !flag.get_action().takes_values() {
         let Value::Bool(is_on) = value else { bail!("{key} takes true or false") };
         return Ok(is_on.then(|| format!("--{key}").into()).into_iter().collect());
     }
-    let text = |value: &Value| match value {
+    let text = |value: &Value, field: String| match value {
         Value::String(text) => Ok(text.clone()),
-        Value::Bool(_) | Value::Number(_) => Ok(value.to_string()),
+        Value::Bool(_) | Value::Number(_) => Ok(spellings.get(&field).cloned().unwrap_or_else(|| value.to_string())),
         _ => bail!("{key} takes a word, a number, or a list or map of those"),
     };
     let texts: Vec<String> = match value {
         Value::Null => Vec::new(),
-        Value::Array(items) => items.iter().map(text).collect::<Result<_>>()?,
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| text(item, format!(".{key}.{index}")))
+            .collect::<Result<_>>()?,
         Value::Object(entries) => {
-            let pairs = entries.iter().map(|(name, value)| Ok(format!("{name}={}", text(value)?)));
+            let pairs =
+                entries.iter().map(|(name, value)| Ok(format!("{name}={}", text(value, format!(".{key}.{name}"))?)));
             let pairs = pairs.collect::<Result<Vec<_>>>()?;
             let is_repeatable = matches!(flag.get_action(), clap::ArgAction::Append);
             if is_repeatable { pairs } else { vec![pairs.join(",")] }
         }
-        _ => vec![text(value)?],
+        _ => vec![text(value, format!(".{key}"))?],
     };
     let is_path = flag.get_value_parser().type_id() == clap::value_parser!(PathBuf).type_id();
     let word = |text: String| {

@@ -1,5 +1,6 @@
 //! Splits a file into its YAML documents or JSON values.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -94,6 +95,11 @@ impl Document {
     /// The file's line that has a field such as `spec.containers[0].image`, or else the nearest field above it.
     pub fn line_of(&self, field: &str) -> usize {
         self.first_line + lines::find(&self.text, field).saturating_sub(1)
+    }
+
+    /// Each scalar as it is spelt, by paths such as `.ports.0`. Decoding turns `off` into false and `1.10` into 1.1.
+    pub fn spellings(&self) -> HashMap<String, String> {
+        lines::words(&self.text)
     }
 
     pub fn mistake(&self, field: &str, cause: impl Display) -> Mistake {

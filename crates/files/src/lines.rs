@@ -1,4 +1,6 @@
-//! Finds the line of a field. It parses the text again, which only a mistake pays for.
+//! Finds the line of a field, and how its value is spelt. It parses the text again, which few callers pay for.
+
+use std::collections::HashMap;
 
 use serde_saphyr::granit_parser::{Event, Parser};
 
@@ -9,9 +11,17 @@ enum Within {
     Sequence(usize),
 }
 
-/// Every key and item as a path such as `.spec.ports.0`, with its line.
-fn fields(text: &str) -> Vec<(String, usize)> {
-    let (mut fields, mut open) = (Vec::new(), Vec::<(String, Within)>::new());
+struct Field {
+    /// Such as `.spec.ports.0`.
+    path: String,
+    line: usize,
+    /// Set if the value is a scalar.
+    word: Option<String>,
+}
+
+/// Every key and item.
+fn fields(text: &str) -> Vec<Field> {
+    let (mut fields, mut open) = (Vec::<Field>::new(), Vec::<(String, Within)>::new());
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
         let opens = match event {
             Event::MappingStart { .. } => Some(Within::Mapping(None)),
@@ -23,8 +33,9 @@ fn fields(text: &str) -> Vec<(String, usize)> {
             }
             _ => continue,
         };
+        let is_key = matches!(open.last(), Some((_, Within::Mapping(None))));
         let mut note = |path: String| {
-            fields.push((path.clone(), span.start.line()));
+            fields.push(Field { path: path.clone(), line: span.start.line(), word: None });
             path
         };
         let path = match open.last_mut() {
@@ -34,21 +45,30 @@ fn fields(text: &str) -> Vec<(String, usize)> {
                 key.insert(note(format!("{parent}.{}", event.scalar().map_or("", |(name, _)| name)))).clone()
             }),
         };
+        if let Some(field) = fields.last_mut().filter(|_| !is_key) {
+            field.word = event.scalar().map(|(word, _)| word.to_owned());
+        }
         open.extend(opens.map(|within| (path, within)));
     }
     fields
 }
 
+/// By paths such as `.spec.ports.0`.
+pub fn words(text: &str) -> HashMap<String, String> {
+    fields(text).into_iter().filter_map(|field| Some((field.path, field.word?))).collect()
+}
+
 pub fn find(text: &str, field: &str) -> usize {
     let (fields, wanted) = (fields(text), format!(".{}.", field.trim_matches('.').replace('[', ".").replace(']', "")));
     let leads_to = |path: &str, longer: &str| longer.strip_prefix(path).is_some_and(|rest| rest.starts_with('.'));
-    let above = fields.iter().filter(|(path, _)| leads_to(path, &wanted)).max_by_key(|(path, _)| path.len());
-    let Some((above, line)) = above else { return 1 };
+    let above = fields.iter().filter(|field| leads_to(&field.path, &wanted)).max_by_key(|field| field.path.len());
+    let Some(Field { path: above, line, .. }) = above else { return 1 };
     // An apply names an item by its key, as in `containers[name="web"].image`. The rest may still be unique.
     let rest = field.rsplit_once(']').filter(|(before, _)| before.contains('=')).map_or("", |(_, rest)| rest);
-    let mut below = fields.iter().filter(|(path, _)| !rest.is_empty() && leads_to(above, path) && path.ends_with(rest));
+    let mut below =
+        fields.iter().filter(|Field { path, .. }| !rest.is_empty() && leads_to(above, path) && path.ends_with(rest));
     match (below.next(), below.next()) {
-        (Some((_, only)), None) => *only,
+        (Some(only), None) => only.line,
         _ => *line,
     }
 }

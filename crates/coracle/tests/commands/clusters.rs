@@ -81,6 +81,18 @@ fn a_file_gives_the_flags_and_the_command_line_wins() {
 }
 
 #[test]
+fn a_files_words_stay_as_they_are_spelt_and_lead_to_no_other_cluster() {
+    let Home(host) = &Home::new();
+    host.write("flags.yaml", "log-level: off\nexpose: no\nnode-labels: {gpu: yes, driver: 1.10, racks: 2}\n");
+    let labels = "kubectl get nodes -o jsonpath='{..labels.gpu} {..labels.driver} {..labels.racks}'";
+    assert_eq!(host.sh(&format!("coracle run --config flags.yaml -- {labels}")), "yes 1.10 2");
+
+    host.sh("mkdir -p settings/coracle; echo 'data-dir: elsewhere' >settings/coracle/default.yaml");
+    let error = host.run("XDG_CONFIG_HOME=$PWD/settings coracle up --api-only --detach").failed();
+    assert!(error.contains("default.yaml:1: data-dir cannot be set here"), "{error}");
+}
+
+#[test]
 fn bash_completes_commands_and_flags() {
     let host = Host::sealed();
     let complete = |words: &str| {
