@@ -4,7 +4,7 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 use crate::Cli;
-use crate::up::say;
+use crate::output::say;
 
 /// By command. The empty name is the program itself.
 const EXAMPLES: &[(&str, &[&str])] = &[

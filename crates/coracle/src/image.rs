@@ -1,7 +1,7 @@
 //! `coracle image`: the node's images, whether or not the cluster is running. Also the flags for pulling them.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -9,7 +9,8 @@ use clap::{Args, Subcommand};
 use coracle_runtime::{Image, ImageName, ImageStore, Mirror, RegistryOptions};
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 
-use crate::folder::{Folder, Location, ignoring};
+use crate::folder::{Folder, Location};
+use crate::output::{say, table};
 
 const SHORT_ID: usize = 12;
 
@@ -67,19 +68,18 @@ pub fn run(Options { location, action }: Options) -> Result<()> {
     if !matches!(action, Action::List) {
         coracle_runtime::become_root(Some(&path))?;
     }
-    let lines = match action {
+    match action {
         Action::Import { file, tag } => import(&path, &file, tag.as_ref())?,
-        Action::List => table(&existing()?.list()?),
+        Action::List => list(&existing()?.list()?),
         Action::Remove { images } => {
             let store = existing()?;
-            return images.iter().try_for_each(|image| remove(&store, image));
+            images.iter().try_for_each(|image| remove(&store, image))?;
         }
-    };
-    let printed = lines.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"));
-    ignoring(io::ErrorKind::BrokenPipe, printed).context("writing the output")
+    }
+    Ok(())
 }
 
-fn import(data_dir: &Path, file: &Path, name: Option<&ImageName>) -> Result<Vec<String>> {
+fn import(data_dir: &Path, file: &Path, name: Option<&ImageName>) -> Result<()> {
     let (archive, size): (Box<dyn Read>, _) = if file == "-" {
         if io::stdin().is_terminal() {
             bail!("name an archive, or pipe one in: docker save IMAGE | coracle image import");
@@ -101,7 +101,8 @@ fn import(data_dir: &Path, file: &Path, name: Option<&ImageName>) -> Result<Vec<
     let imported = ImageStore::open(Folder::create(data_dir)?.path())?.import(&mut bar.wrap_read(archive), name);
     bar.finish_and_clear();
     let imported = imported.context("importing")?;
-    Ok(imported.iter().flat_map(names).map(|name| format!("Imported {name}")).collect())
+    imported.iter().flat_map(names).for_each(|name| say(format!("Imported {name}")));
+    Ok(())
 }
 
 /// An image's tags, or without any its digests.
@@ -113,19 +114,15 @@ fn digits(id: &str) -> &str {
     id.trim_start_matches("sha256:")
 }
 
-fn table(images: &[Image]) -> Vec<String> {
+fn list(images: &[Image]) {
     let mut rows = Vec::new();
     for image in images {
-        let unnamed = names(image).is_empty().then_some("<none>");
-        let size = DecimalBytes(image.size_bytes).to_string();
-        rows.extend(
-            names(image).iter().map(String::as_str).chain(unnamed).map(|name| (name, digits(&image.id), size.clone())),
-        );
+        let unnamed = names(image).is_empty().then(|| String::from("<none>"));
+        let (id, size) = (format!("{:.SHORT_ID$}", digits(&image.id)), DecimalBytes(image.size_bytes).to_string());
+        rows.extend(names(image).iter().cloned().chain(unnamed).map(|name| [name, id.clone(), size.clone()]));
     }
     rows.sort();
-    rows.insert(0, ("NAME", "ID", "SIZE".into()));
-    let width = rows.iter().map(|(name, ..)| name.len()).max().unwrap_or_default();
-    rows.iter().map(|(name, id, size)| format!("{name:width$}   {id:SHORT_ID$.SHORT_ID$}   {size}")).collect()
+    table(["NAME", "ID", "SIZE"], rows);
 }
 
 fn remove(store: &ImageStore, asked: &str) -> Result<()> {

@@ -18,6 +18,7 @@ mod join;
 mod kubeconfig;
 mod lab;
 mod memory;
+mod output;
 mod run;
 mod snapshot;
 mod status;

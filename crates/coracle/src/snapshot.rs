@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::etcd;
 use crate::folder::{Folder, Location, ignoring};
 use crate::identity::Identity;
-use crate::up::{Settings, say};
+use crate::output::say;
+use crate::up::Settings;
 
 #[derive(Args)]
 pub struct Options {

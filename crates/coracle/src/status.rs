@@ -10,7 +10,8 @@ use coracle_model::pod::{Phase, Pod};
 use coracle_model::resource::{NODES, PODS};
 
 use crate::folder::{Folder, Location, named_clusters};
-use crate::up::{Settings, has_run_pods, say};
+use crate::output::{say, table};
+use crate::up::{Settings, has_run_pods};
 
 const RUNNING: &str = "running";
 const WORKER: &str = "running a worker";
@@ -28,7 +29,7 @@ fn state(folder: &Folder) -> Result<&'static str> {
 }
 
 pub fn list() -> Result<()> {
-    let mut rows = vec![["NAME", "STATE", "PORT", "PODS", "SERVICES"].map(String::from)];
+    let mut rows = Vec::new();
     for path in named_clusters() {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let row = || {
@@ -47,14 +48,10 @@ pub fn list() -> Result<()> {
             Err(error) => eprintln!("coracle: {name}: {error:#}"),
         }
     }
-    if rows.len() == 1 {
+    if rows.is_empty() {
         eprintln!("There are no clusters. `coracle up --detach` starts one.");
-        return Ok(());
-    }
-    let widths: [usize; 5] = std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    for row in rows {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        say(cells.join("   ").trim_end());
+    } else {
+        table(["NAME", "STATE", "PORT", "PODS", "SERVICES"], rows);
     }
     Ok(())
 }

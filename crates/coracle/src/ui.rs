@@ -9,8 +9,8 @@ use coracle_why::Cluster;
 use coracle_why::live::Mirror;
 
 use crate::connection::Connection;
+use crate::output::say;
 use crate::throwaway::Signals;
-use crate::up::say;
 
 #[derive(Args)]
 #[command(mut_arg("namespace", |flag| flag.help("Watch only this namespace [default: all that you may]")))]

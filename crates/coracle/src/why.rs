@@ -13,6 +13,7 @@ use coracle_why::render::{self, Style};
 use coracle_why::{Cluster, HopState, Inquiry, Patience, Reports, Subject, Verdict};
 
 use crate::connection::Connection;
+use crate::output::print;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Output {
@@ -97,7 +98,7 @@ async fn answer(options: &Options) -> Result<ExitCode> {
     let (cluster, style) = (Cluster::new(access, options.connection.request_timeout())?, style());
     if options.history {
         let page = cluster.history(&inquiry, options.tail.into()).await?;
-        print(&match options.output {
+        print(match options.output {
             Output::Json => render::history_json(&page),
             Output::Html => coracle_ui::history_file(&page, &server),
             Output::Text => style.history(&page, options.all_namespaces),
@@ -118,13 +119,8 @@ async fn answer(options: &Options) -> Result<ExitCode> {
         (Output::Text, [only]) if inquiry.is_about_one() => style.report(only),
         (Output::Text, _) => style.overview(&reports, options.all_namespaces),
     };
-    print(&text);
+    print(text);
     Ok(reports.verdict().exit_status().into())
-}
-
-fn print(text: &str) {
-    // A reader such as `head` may have left, and the verdict still stands.
-    let _ = std::io::stdout().write_all(text.as_bytes());
 }
 
 /// Prints each hop once, when it completes. That goes to standard error, so that the output is the report alone.

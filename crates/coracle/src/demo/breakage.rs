@@ -10,7 +10,7 @@ use coracle_why::{Cluster, Inquiry, Subject, Target, Verdict};
 use serde_json::json;
 
 use super::{NAME, NAMESPACE, PATIENCE};
-use crate::up::say;
+use crate::output::say;
 
 pub async fn break_and_explain(client: &Client, access: Access) -> Result<()> {
     say(format!("\nNow an update with a slip in it, a memory limit of 64m:\n\n$ coracle why deploy/{NAME}"));

@@ -8,7 +8,7 @@ use coracle_model::resource::{ENDPOINT_SLICES, PODS};
 use coracle_model::service::{EndpointSlice, SERVICE_NAME_LABEL};
 
 use super::{NAME, NAMESPACE, REPLICAS};
-use crate::up::say;
+use crate::output::say;
 
 /// A hop, what it did, and how a pod shows that it has.
 type PodHop = (&'static str, &'static str, fn(&Pod) -> bool);

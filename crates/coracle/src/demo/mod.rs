@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::output::say;
 use crate::throwaway;
-use crate::up::say;
 
 const NAME: &str = "hello";
 const NAMESPACE: &str = "default";

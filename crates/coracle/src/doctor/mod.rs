@@ -11,7 +11,7 @@ use coracle_runtime::Lack;
 use ipnet::Ipv4Net;
 
 use crate::folder::Location;
-use crate::up::say;
+use crate::output::say;
 
 #[derive(Args)]
 pub struct Options {

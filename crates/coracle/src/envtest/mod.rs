@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::folder::ignoring;
-use crate::up::say;
+use crate::output::say;
 
 pub const API_SERVER: &str = "kube-apiserver";
 pub const ETCD: &str = "etcd";

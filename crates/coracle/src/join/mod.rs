@@ -15,9 +15,10 @@ use coracle_model::{ObjectKey, Time};
 
 use self::membership::Membership;
 use crate::folder::{Folder, Location};
+use crate::output::say;
 use crate::up::background::{self, Role};
 use crate::up::machines::Description;
-use crate::up::{self, Machine, say};
+use crate::up::{self, Machine};
 
 #[derive(Args)]
 #[group(id = "join")]

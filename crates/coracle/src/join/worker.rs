@@ -17,9 +17,10 @@ use parking_lot::Mutex;
 use super::membership::Membership;
 use super::{api_slice, enrol, servers_in};
 use crate::folder::Folder;
+use crate::output::say;
 use crate::token::NEEDS_HOST_NETWORK;
 use crate::up::machines::{self, Description};
-use crate::up::{Machine, Options, say};
+use crate::up::{Machine, Options};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);

@@ -14,7 +14,7 @@ use coracle_client::Kubeconfig;
 use serde_json::{Value, json};
 
 use crate::folder::{Folder, Location};
-use crate::up::say;
+use crate::output::say;
 
 #[derive(Args)]
 pub struct Options {

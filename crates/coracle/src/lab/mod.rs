@@ -15,9 +15,9 @@ use tokio::sync::watch;
 
 use self::exercise::{Exercise, NAMESPACE, WORKLOAD};
 use self::referee::{PATIENCE, Referee};
+use crate::output::say;
 use crate::throwaway::{self, Throwaway};
 use crate::ui::PageOptions;
-use crate::up::say;
 
 #[derive(Args)]
 pub struct Options {

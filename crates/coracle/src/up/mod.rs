@@ -15,7 +15,7 @@ mod term;
 mod threads;
 mod vacancy;
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -30,6 +30,7 @@ use threads::Threads;
 use self::background::Role;
 use crate::down::{POD_GRACE, clear_host};
 use crate::folder::{Folder, ignoring};
+use crate::output::say;
 
 const DESCRIPTORS: u64 = 4096;
 /// By then, the loops have had their first look at everything.
@@ -74,11 +75,6 @@ pub fn run(mut options: Options) -> Result<()> {
     } else {
         outcome
     }
-}
-
-/// Prints a line. A reader that has left, as `head` does, must not end a cluster before it has cleaned up.
-pub fn say(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{line}");
 }
 
 /// Holds `folder`, calls `prepare` while the process has no threads, and runs `work` until that ends or a signal comes.
