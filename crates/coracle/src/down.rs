@@ -46,7 +46,7 @@ pub fn stop(path: &Path, purge: bool, grace: Duration) -> Result<bool> {
         signal_daemon(&folder, Signal::KILL)?;
         folder.hold()?;
     }
-    if crate::up::has_run_pods(&folder) || (purge && folder.has_container_files()) {
+    if folder.has_run_pods() || (purge && folder.has_container_files()) {
         coracle_runtime::become_root(Some(folder.path()))?;
     }
     clear_host(&folder, grace)?;
@@ -65,7 +65,7 @@ fn signal_daemon(folder: &Folder, signal: Signal) -> Result<()> {
 
 /// Stops the pods and removes their cgroups, mounts, links and rules. The caller holds the folder.
 pub fn clear_host(folder: &Folder, grace: Duration) -> Result<()> {
-    if !crate::up::has_run_pods(folder) {
+    if !folder.has_run_pods() {
         return Ok(());
     }
     if coracle_runtime::Endpoint::tear_down(folder.path(), grace).context("removing the pods")? {

@@ -29,7 +29,7 @@ pub struct Identity {
 }
 
 fn in_pki(folder: &Folder, name: &str) -> PathBuf {
-    folder.path().join("pki").join(name)
+    folder.pki().join(name)
 }
 
 /// A text file without its byte-order mark, or `None` if there is no such file.
@@ -53,7 +53,7 @@ pub fn random_text<const BYTES: usize>() -> Result<String> {
 impl Identity {
     /// Makes the keys that the folder lacks.
     pub fn make(folder: &Folder, pod_cidr: Ipv4Net, service_cidr: Ipv4Net) -> Result<Self> {
-        Pki::open(&in_pki(folder, ""))?.front_proxy_authority()?;
+        Pki::open(&folder.pki())?.front_proxy_authority()?;
         Self::read(folder, pod_cidr, service_cidr)
     }
 

@@ -116,9 +116,7 @@ async fn restore(data_dir: &Path, path: &Path, replace: bool, flags: &etcd::Flag
         None => snapshot.restore_to_folder(&folder.store()).map(|()| remembered_flags)?,
     };
     let settled = ignoring(ErrorKind::NotFound, fs::remove_file(&unused)).and_then(|()| {
-        [folder.store(), folder.path().join("pki"), folder.path().into()]
-            .iter()
-            .try_for_each(|it| File::open(it)?.sync_all())
+        [folder.store(), folder.pki(), folder.path().into()].iter().try_for_each(|it| File::open(it)?.sync_all())
     });
     settled.with_context(|| format!("removing {}", unused.display()))?;
     say(format!(
@@ -133,8 +131,7 @@ async fn restore(data_dir: &Path, path: &Path, replace: bool, flags: &etcd::Flag
 fn set_aside(folder: &Folder, stores: &[PathBuf]) -> io::Result<PathBuf> {
     let name = format!("replaced-{}-", Time::now().unix());
     let aside = tempfile::Builder::new().prefix(&name).tempdir_in(folder.store())?.keep();
-    let keys =
-        fs::read_dir(folder.path().join("pki"))?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let keys = fs::read_dir(folder.pki())?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     for path in keys.iter().chain(stores).chain([&folder.settings()]).filter(|path| path.is_file()) {
         fs::hard_link(path, aside.join(path.file_name().unwrap_or_default()))?;
     }

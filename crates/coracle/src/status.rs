@@ -11,7 +11,7 @@ use coracle_model::resource::{NODES, PODS};
 
 use crate::folder::{Folder, Location, named_clusters};
 use crate::output::{say, table};
-use crate::up::{Settings, has_run_pods};
+use crate::up::Settings;
 
 const RUNNING: &str = "running";
 const WORKER: &str = "running a worker";
@@ -23,7 +23,7 @@ fn state(folder: &Folder) -> Result<&'static str> {
         Some(_) if crate::join::is_workers(folder)? => WORKER,
         Some(_) => "starting",
         // After SIGTERM or a crash, the pods may still run.
-        None if has_run_pods(folder) => "interrupted",
+        None if folder.has_run_pods() => "interrupted",
         None => "stopped",
     })
 }

@@ -27,7 +27,7 @@ pub struct Membership {
 
 impl Membership {
     pub fn path(folder: &Folder) -> PathBuf {
-        folder.path().join("pki/worker.json")
+        folder.pki().join("worker.json")
     }
 
     pub fn stored(folder: &Folder) -> Result<Option<Self>> {

@@ -59,7 +59,7 @@ fn entries(folder: &Folder, options: &Options) -> Result<Value> {
     let cluster = format!("coracle-{}", options.location.name().map_or_else(|| folder.cluster_name(), String::from));
     let mut name = cluster.clone();
     if let Some(user) = &options.user {
-        let pki = Pki::open(&folder.path().join("pki"))?;
+        let pki = Pki::open(&folder.pki())?;
         let issued =
             pki.authority().issue(user, options.group.as_deref(), &[], Usage::ClientAuth, jiff::Timestamp::now())?;
         (access.certificate, access.key) = (Some(issued.certificate_pem.into()), Some(issued.key_pem.into()));

@@ -61,7 +61,7 @@ impl Prepared {
         let mut listeners = vec![endpoint::listen((options.bind_address, settings.port).into())?];
         let listening = listeners[0].local_addr().context("reading the API's port")?;
         settings.port = listening.port();
-        let auth = Auth::new(Arc::new(Pki::open(&folder.path().join("pki"))?), &options.auth)?;
+        let auth = Auth::new(Arc::new(Pki::open(&folder.pki())?), &options.auth)?;
 
         let machine = options
             .has_local_node()

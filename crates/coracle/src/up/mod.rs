@@ -89,7 +89,7 @@ pub fn as_daemon<T>(
     folder.remove_drafts()?;
     // Scripts wait for this file, so an old one must not be taken for the sign that the cluster is ready.
     ignoring(ErrorKind::NotFound, std::fs::remove_file(folder.kubeconfig())).context("removing the old kubeconfig")?;
-    let had_pods = has_run_pods(folder);
+    let had_pods = folder.has_run_pods();
     if has_node || had_pods {
         coracle_runtime::become_root(Some(folder.path()))?;
     }
@@ -126,9 +126,4 @@ async fn until_signal(role: Option<Role>, work: impl Future<Output = Result<()>>
         _ = terminate.recv() => Ok(if is_throwaway { Pods::Stop } else { Pods::Keep }),
         left = background::parent_left(), if is_throwaway => left.map(|()| Pods::Stop),
     }
-}
-
-/// Whether the folder's cluster may have something on the host.
-pub fn has_run_pods(folder: &Folder) -> bool {
-    std::fs::read_dir(folder.path().join("runtime")).is_ok_and(|mut entries| entries.next().is_some())
 }

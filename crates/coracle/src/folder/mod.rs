@@ -1,87 +1,30 @@
-//! A cluster's data folder: where it is, who holds it and what is in it.
+//! A cluster's data folder: who holds it and what is in it.
+
+mod files;
+mod location;
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use clap::Args;
 use coracle_client::{Access, Kubeconfig};
-use coracle_model::names::is_dns_label;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
+
+use self::files::DRAFT;
+pub use self::files::{ignoring, read_json, write_private};
+pub use self::location::{DATA_DIR_VARIABLE, Location, named_clusters, scratch_parent, xdg_folder};
 
 /// All that a cluster puts in its folder. A purge removes these and nothing else.
 const FOLDERS: [&str; 7] = ["pki", "store", "history", "runtime", "images", "node", "volumes"];
 const KUBECONFIG: &str = "kubeconfig";
 pub const SETTINGS: &str = "settings.json";
 const LOG: &str = "daemon.log";
-/// Starts the name of a file that is being written.
-const DRAFT: &str = ".coracle-draft";
 const LOCK: &str = "lock";
-
-pub const DATA_DIR_VARIABLE: &str = "CORACLE_DATA_DIR";
-const DEFAULT_NAME: &str = "default";
-
-#[derive(Args, Clone, Default)]
-pub struct Location {
-    /// The cluster's name, which stands for the folder ~/.local/share/coracle/NAME [default: default]
-    #[arg(long, global = true, value_parser = cluster_name, conflicts_with = "data_dir")]
-    pub name: Option<String>,
-    /// The folder that holds the cluster, in place of a name [env: CORACLE_DATA_DIR]
-    #[arg(long, value_name = "DIR", global = true)]
-    pub data_dir: Option<PathBuf>,
-}
-
-fn cluster_name(text: &str) -> Result<String, &'static str> {
-    is_dns_label(text).then(|| text.into()).ok_or("use up to 63 lowercase letters, digits and inner dashes")
-}
-
-impl Location {
-    fn given_folder(&self) -> Option<PathBuf> {
-        let from_environment = std::env::var_os(DATA_DIR_VARIABLE).filter(|path| !path.is_empty());
-        self.data_dir.clone().or(from_environment.filter(|_| self.name.is_none()).map(PathBuf::from))
-    }
-
-    /// `None` if the cluster is given by its folder.
-    pub fn name(&self) -> Option<&str> {
-        self.given_folder().is_none().then(|| self.name.as_deref().unwrap_or(DEFAULT_NAME))
-    }
-
-    pub fn path(&self) -> Result<PathBuf> {
-        let named = || Some(data_home()?.join(self.name()?));
-        self.given_folder().or_else(named).context("found no home folder: pass --data-dir")
-    }
-
-    /// The folder of a cluster that was started before.
-    pub fn existing(&self) -> Result<Folder> {
-        let path = self.path()?;
-        Folder::find(&path)?.with_context(|| {
-            format!("no cluster is in {}: pass --name or --data-dir, or run `coracle up`", path.display())
-        })
-    }
-}
-
-/// Our folder under one of the XDG base folders.
-pub fn xdg_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
-    let chosen = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(in_home)))?.join("coracle"))
-}
-
-fn data_home() -> Option<PathBuf> {
-    xdg_folder("XDG_DATA_HOME", ".local/share")
-}
-
-/// The folders of this user's named clusters, in the order of their names.
-pub fn named_clusters() -> Vec<PathBuf> {
-    let entries = data_home().and_then(|home| fs::read_dir(home).ok()).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.map(|entry| entry.path()).filter(|path| path.join(SETTINGS).exists()).collect();
-    paths.sort();
-    paths
-}
 
 pub struct Folder {
     path: PathBuf,
@@ -144,6 +87,10 @@ impl Folder {
         Kubeconfig::load(Some(&self.kubeconfig()))?.access(None, None, None)
     }
 
+    pub fn pki(&self) -> PathBuf {
+        self.path.join("pki")
+    }
+
     pub fn store(&self) -> PathBuf {
         self.path.join("store")
     }
@@ -199,6 +146,11 @@ impl Folder {
         Ok(held.with_context(|| format!("finding who holds {}", self.path.display()))?.and_then(|lock| lock.pid))
     }
 
+    /// Whether the cluster may have something on the host.
+    pub fn has_run_pods(&self) -> bool {
+        has_files(&self.path.join("runtime"))
+    }
+
     /// Whether it may hold files of containers, which without root belong to other ids than the user's own.
     pub fn has_container_files(&self) -> bool {
         ["runtime", "images", "node", "volumes"].into_iter().any(|name| has_files(&self.path.join(name)))
@@ -238,33 +190,4 @@ fn holds_cluster(path: &Path) -> io::Result<bool> {
 
 fn has_files(path: &Path) -> bool {
     fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
-}
-
-/// Where throwaway clusters go. `/tmp` is often in memory, where overlayfs lacks some features.
-pub fn scratch_parent() -> PathBuf {
-    std::env::var_os("TMPDIR").map_or_else(|| "/var/tmp".into(), PathBuf::from)
-}
-
-pub fn ignoring(kind: io::ErrorKind, result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == kind { Ok(()) } else { Err(error) })
-}
-
-/// `None` if there is no such file.
-pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let parsed = match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        read => read.and_then(|json| Ok(serde_json::from_slice(&json)?)),
-    };
-    parsed.map(Some).with_context(|| format!("reading {}", path.display()))
-}
-
-/// Replaces a file atomically with one of mode 0600.
-pub fn write_private(path: &Path, contents: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT, path.parent().unwrap_or(path))?;
-        file.write_all(contents)?;
-        file.as_file().sync_data()?;
-        Ok(file.persist(path).map(drop)?)
-    };
-    write().with_context(|| format!("writing {}", path.display()))
 }
