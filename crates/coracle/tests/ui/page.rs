@@ -57,7 +57,7 @@ fn the_page_follows_a_rollout_that_breaks_and_is_mended() {
     cluster.sh("kubectl expose deploy/web --port 80; kubectl create ingress web --rule='web.localhost/*=web:80'");
     cluster.kubectl("create deployment api --image localhost:5000/nginx:1.27");
     browser.wait_for("#tally-serving", "2 serving");
-    assert_eq!(browser.text(".who strong"), "api\nweb\n");
+    browser.wait_for(".who strong", "api\nweb\n");
 
     // The worst comes first, and the row that moves keeps the focus.
     browser.press("jj");
@@ -104,6 +104,15 @@ fn the_page_follows_a_rollout_that_breaks_and_is_mended() {
     cluster.up();
     cluster.kubectl("create deployment late --image localhost:5000/nginx:1.27");
     serving.frame_with(&cluster, "", "Deployment.default.late");
+}
+
+#[test]
+fn the_file_marks_the_object_that_only_a_request_shows_to_be_wrong() {
+    let cluster = Cluster::start(&[]);
+    cluster.sh("kubectl create deployment web --image coracle.local/hello
+        kubectl expose deploy/web --port 80 --target-port 81");
+    let file = cluster.wait_until("coracle why deploy/web -o html || true", |file| file.contains("stopped at service"));
+    assert!(file.contains(r#"<h3>Service</h3><ul><li class="stopped""#), "{file}");
 }
 
 #[test]

@@ -74,16 +74,16 @@ impl Cluster {
             };
             let target = Target { resource, name: Some(report.name.clone()) };
             let inquiry = Inquiry::quiet(Subject::Target(target), &report.namespace);
-            let dossier = self.gather(inquiry.facts(), |facts| compile(facts, &inquiry)).await;
+            let dossier = self.gather(inquiry.facts(), |facts| compile(facts, &inquiry, Some(&report))).await;
             // It may have gone since, and its report still stands.
-            Dossier { report, ..dossier.ok().flatten().unwrap_or_default() }
+            dossier.ok().flatten().unwrap_or_else(|| report.into())
         };
         join_all(reports.0.into_iter().enumerate().map(one)).await
     }
 }
 
-/// `None` while the object itself is on its way.
-pub(crate) fn compile(facts: &Facts, inquiry: &Inquiry) -> Result<Option<Dossier>> {
+/// `None` while the object itself is on its way. With a report that is `judged` already, the marks follow that.
+pub(crate) fn compile(facts: &Facts, inquiry: &Inquiry, judged: Option<&Report>) -> Result<Option<Dossier>> {
     let named = match &inquiry.subject {
         Subject::Target(Target { resource, name }) => name.as_deref().map(|name| (*resource, name)),
         _ => None,
@@ -92,7 +92,7 @@ pub(crate) fn compile(facts: &Facts, inquiry: &Inquiry) -> Result<Option<Dossier
     let Some(object) = rules::named(facts, resource, &inquiry.namespace, wanted)? else { return Ok(None) };
     let walked = rules::walk(facts, None, object);
     let (trail, about) = (walked.trail.clone(), walked.workload.clone());
-    let report = timing::close(walked);
+    let report = judged.cloned().unwrap_or_else(|| timing::close(walked));
 
     let case = &mut Case::new(facts, object);
     let family = chain::Family::of(case, &trail, &report);

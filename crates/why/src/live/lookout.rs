@@ -78,7 +78,7 @@ impl Lookout {
 
     /// For an inquiry about one object. `None` until that has been read.
     pub async fn dossier(&mut self) -> Look<Result<Option<Dossier>>> {
-        self.look(dossier::compile).await
+        self.look(|facts, inquiry| dossier::compile(facts, inquiry, None)).await
     }
 
     /// `None` until the nodes have been read.
