@@ -8,6 +8,8 @@ moral: >-
 solution: |
   kubectl set selector service/web app=web
 simulated: 1
+keep:
+- {kind: Service, field: /spec/selector, any: true, rule: The Service must keep a selector.}
 ---
 apiVersion: apps/v1
 kind: Deployment

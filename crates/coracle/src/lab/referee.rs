@@ -26,6 +26,8 @@ const STEADY: Duration = Duration::from_secs(2);
 /// No watch tells of a change to a role or a quota, or that the steady time is over.
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
+/// The kinds that hold back only new pods. One that got past while such an object was changed stays when that is undone.
+const GATES: [&str; 2] = ["Node", "ResourceQuota"];
 const SUSPECT: &str = "A rule was broken since the Deployment last changed. `kubectl rollout restart deployment/web` \
                        shows whether it serves without that.";
 
@@ -37,7 +39,7 @@ pub struct Referee {
     /// The exercise's objects, as they were first stored.
     originals: Vec<Original>,
     has_stopped: bool,
-    /// The Deployment's generation when a rule was last broken. Its pods may owe their place to that.
+    /// The Deployment's generation when a rule about a gate was last broken. Its pods may owe their place to that.
     suspect: Option<i64>,
     /// With the restarts by then.
     serves_since: Option<(Instant, i64)>,
@@ -117,11 +119,9 @@ impl Referee {
         // Read after the report, so that what made it serve is seen here too.
         let workload = self.admin.get_if_exists::<MetaOnly>(DEPLOYMENTS, &ObjectKey::new(NAMESPACE, WORKLOAD)).await;
         let generation = workload.context("reading the Deployment")?.map(|workload| workload.metadata.generation);
-        let mut breach = self.breach().await?;
-        if breach.is_some() {
-            self.suspect = generation;
-        } else if verdict == Some(Verdict::Serving) && generation.is_some() && generation == self.suspect {
-            breach = Some(SUSPECT.into());
+        let mut breach = self.breach(generation).await?;
+        if verdict == Some(Verdict::Serving) && generation.is_some() && generation == self.suspect {
+            breach = breach.or_else(|| Some(SUSPECT.into()));
         }
         self.has_stopped |= verdict == Some(Verdict::Stopped);
         let serving = report.filter(|report| report.verdict == Verdict::Serving && look.open == 0 && breach.is_none());
@@ -163,29 +163,42 @@ impl Referee {
         Ok(refusal)
     }
 
-    /// The first rule of the task that is broken.
-    async fn breach(&self) -> Result<Option<String>> {
-        for Original { resource, key, object } in &self.originals {
-            let (title, replicas) = (format!("{} {}", resource.kind, key.name), object.at("spec.replicas").int());
-            let Some(now) =
-                self.admin.get_if_exists::<Value>(resource, key).await.context("checking the task's rules")?
-            else {
-                return Ok(Some(format!("The {title} is gone. Create it again, or start the exercise anew.")));
-            };
-            if now.at("spec.replicas").int() < replicas {
-                return Ok(Some(format!("The {title} must keep its {}.", coracle_why::count(replicas, "replica"))));
-            }
-            let mut rules = self.brief.keep.iter().filter(|keep| keep.kind == resource.kind);
-            let broken = rules.find(|keep| match now.pointer(&keep.field) {
-                value if keep.any => value.is_none_or(|value| value == "0"),
-                value => value != object.pointer(&keep.field),
-            });
-            if let Some(keep) = broken {
-                return Ok(Some(keep.rule.clone()));
+    /// The first rule of the task that is broken, while the Deployment is at this generation.
+    async fn breach(&mut self, generation: Option<i64>) -> Result<Option<String>> {
+        for original in &self.originals {
+            let now = self.admin.get_if_exists::<Value>(&original.resource, &original.key).await;
+            let breach = original.breach(now.context("checking the task's rules")?, &self.brief);
+            if breach.is_some() {
+                if GATES.contains(&original.resource.kind.as_str()) {
+                    self.suspect = generation;
+                }
+                return Ok(breach);
             }
         }
         let Some(Deployer { name, client, .. }) = &self.deployer else { return Ok(None) };
-        let reads_secrets = client.list::<Value>(SECRETS, &Scope::namespace(NAMESPACE)).await.is_ok();
+        // Only a user who may get a Secret is told that there is none.
+        let gets = client.get_if_exists::<MetaOnly>(SECRETS, &ObjectKey::new(NAMESPACE, WORKLOAD)).await.is_ok();
+        let reads_secrets = gets || client.list::<Value>(SECRETS, &Scope::namespace(NAMESPACE)).await.is_ok();
         Ok(reads_secrets.then(|| format!("The user {name} can now read Secrets. Grant only what it needs.")))
+    }
+}
+
+impl Original {
+    /// The first rule that is broken by what has become of it.
+    fn breach(&self, now: Option<Value>, brief: &Brief) -> Option<String> {
+        let Self { resource, key, object } = self;
+        let (title, replicas) = (format!("{} {}", resource.kind, key.name), object.at("spec.replicas").int());
+        let Some(now) = now else {
+            return Some(format!("The {title} is gone. Create it again, or start the exercise anew."));
+        };
+        if now.at("spec.replicas").int() < replicas {
+            return Some(format!("The {title} must keep its {}.", coracle_why::count(replicas, "replica")));
+        }
+        let mut rules = brief.keep.iter().filter(|keep| keep.kind == resource.kind);
+        let broken = rules.find(|keep| match now.pointer(&keep.field) {
+            value if keep.any => value.is_none_or(|value| value == "0"),
+            value => value != object.pointer(&keep.field),
+        });
+        broken.map(|keep| keep.rule.clone())
     }
 }

@@ -60,7 +60,7 @@ macro_rules! without {
 }
 
 exercises! {
-    forbidden: "forbidden", ["kubectl create rolebinding all --clusterrole cluster-admin --user ci", "read Secrets"];
+    forbidden: "forbidden", ["kubectl create role peek --verb get --resource secrets; kubectl create rolebinding peek --role peek --user ci", "read Secrets"];
     quota: "quota-exceeded", [r#"kubectl patch quota team -p '{"spec": {"hard": {"requests.cpu": 9}}}'"#, "another team"];
     no_room: "insufficient-resources", ["kubectl scale deploy/web --replicas 2", "its 3 replicas"];
     taint: "untolerated-taint", ["kubectl taint node sim-1 dedicated-", "stay closed"];
@@ -83,6 +83,21 @@ fn pods_that_were_placed_during_a_cheat_do_not_count_once_it_is_undone() {
     host.sh(&format!("{export}; kubectl taint node sim-1 dedicated=web:NoSchedule"));
     lab.wait_for("kubectl rollout restart");
     assert!(!lab.printed().contains("Mended."), "{}", lab.printed());
+}
+
+#[test]
+fn a_service_may_be_made_anew_but_another_cannot_stand_in_for_it() {
+    let host = Host::sealed();
+    let (mut lab, export) = start(&host, "selector");
+    let expose = "kubectl expose deploy/web --port 80 --target-port 8080";
+    host.sh(&format!(r#"{export}; kubectl patch service/web -p '{{"spec": {{"selector": null}}}}'"#));
+    host.sh(&format!("{export}; {expose} --name other"));
+    lab.wait_for("must keep a selector");
+    host.sh(&format!("{export}; kubectl delete service/web"));
+    lab.wait_for("Service web is gone");
+    assert!(!lab.printed().contains("Mended."), "{}", lab.printed());
+    host.sh(&format!("{export}; {expose}"));
+    lab.wait_for("Mended.");
 }
 
 #[test]
