@@ -26,7 +26,7 @@ const STEADY: Duration = Duration::from_secs(2);
 /// No watch tells of a change to a role or a quota, or that the steady time is over.
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// The kinds that hold back only new pods. One that got past while such an object was changed stays when that is undone.
+/// The kinds that hold back only new pods. A pod that got past a changed one stays when the change is undone.
 const GATES: [&str; 2] = ["Node", "ResourceQuota"];
 const SUSPECT: &str = "A rule was broken since the Deployment last changed. `kubectl rollout restart deployment/web` \
                        shows whether it serves without that.";
