@@ -1,24 +1,21 @@
-//! A cluster's parts, from the listener to the kubeconfig.
+//! The second half of a start: the API, the loops and the nodes.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use coracle_api::Api;
-use coracle_auth::{Auth, Pki};
+use coracle_auth::Pki;
 use coracle_client::{Cache, Caches, Client, MetaOnly, Scope};
 use coracle_history::Journal;
 use coracle_model::resource::SERVICE_ACCOUNTS;
 use coracle_model::{ObjectKey, Time, User};
-use coracle_network::Ranges;
 use coracle_node::Nodes;
-use coracle_store::Etcd;
 use futures::future::join;
 
 use super::loops::{Leadership, Loops};
-use super::machine::Machine;
-use super::settings::Settings;
+use super::prepared::Prepared;
 use super::threads::Threads;
 use super::{Options, endpoint, machines};
 use crate::folder::{Folder, write_private};
@@ -26,17 +23,6 @@ use crate::identity::random_text;
 
 /// How long a server that stops tries to tell the others.
 const HAND_OVER: Duration = Duration::from_millis(400);
-
-/// All that is done before the process has threads, and all that can be refused without touching the store.
-pub struct Prepared {
-    settings: Settings,
-    etcd: Option<Etcd>,
-    ranges: Ranges,
-    auth: Arc<Auth>,
-    listeners: Vec<TcpListener>,
-    server: SocketAddr,
-    machine: Option<Machine>,
-}
 
 /// A ready cluster. Dropping it closes the API.
 pub struct Cluster {
@@ -51,38 +37,10 @@ pub struct Cluster {
     requests: Threads,
 }
 
-impl Prepared {
-    pub fn new(folder: &Folder, options: &Options) -> Result<Self> {
-        crate::join::refuse_worker(folder)?;
-        let stored = Settings::stored(folder)?;
-        let mut settings = Settings::choose(folder, options, stored.as_ref())?;
-        let etcd = settings.share(folder, options)?;
-        let ranges = machines::place(options, Ranges::new(settings.pod_cidr, settings.service_cidr)?, None)?;
-        let mut listeners = vec![endpoint::listen((options.bind_address, settings.port).into())?];
-        let listening = listeners[0].local_addr().context("reading the API's port")?;
-        settings.port = listening.port();
-        let auth = Auth::new(Arc::new(Pki::open(&folder.pki())?), &options.auth)?;
-
-        let machine = options
-            .has_local_node()
-            .then(|| Machine::set_up(folder, options, &settings.node_name, ranges))
-            .transpose()?;
-        let for_pods = SocketAddr::from((ranges.internal_ip(), settings.port));
-        if ranges.underlay().is_some() {
-            let is_covered = listening.ip().is_unspecified() || listening == for_pods;
-            listeners.extend((!is_covered).then(|| endpoint::listen(for_pods)).transpose()?);
-        } else if let Some(machine) = &machine {
-            listeners.extend(machine.listen_for_pods(listening, for_pods)?);
-        }
-        if stored.as_ref() != Some(&settings) {
-            settings.store(folder)?;
-        }
-        Ok(Self { settings, etcd, ranges, auth, listeners, server: endpoint::local(listening), machine })
-    }
-
+impl Cluster {
     /// Returns once the API answers, the nodes are Ready and the default ServiceAccount exists.
-    pub async fn start(self, folder: &Folder, options: &Options) -> Result<Cluster> {
-        let Self { settings, etcd, ranges, auth, listeners, server, machine } = self;
+    pub async fn start(prepared: Prepared, folder: &Folder, options: &Options) -> Result<Self> {
+        let Prepared { settings, etcd, ranges, auth, listeners, server, machine } = prepared;
         let candidate =
             etcd.is_some().then(random_text::<8>).transpose()?.map(|id| format!("{}_{id}", settings.node_name));
         // The other servers' pods must not be sent to an address where nothing listens.
@@ -161,9 +119,7 @@ impl Prepared {
         starting.pass();
         Ok(cluster)
     }
-}
 
-impl Cluster {
     pub fn write_kubeconfig(&self, folder: &Folder) -> Result<()> {
         write_private(&folder.kubeconfig(), endpoint::kubeconfig(self.server, &self.pki, &self.pki.admin()?).as_bytes())
     }

@@ -9,6 +9,7 @@ mod loops;
 mod machine;
 pub mod machines;
 mod options;
+mod prepared;
 mod settings;
 mod start;
 mod term;
@@ -57,9 +58,9 @@ pub fn run(mut options: Options) -> Result<()> {
     options.machines.recall(&folder)?;
     let manifests = crate::apply::read(&options.start.apply)?;
     role.map(|_| background::leave_terminal()).transpose()?;
-    let prepare = || cluster::Prepared::new(&folder, &options);
+    let prepare = || prepared::Prepared::new(&folder, &options);
     let outcome = as_daemon(&folder, role, options.has_local_node(), prepare, async |prepared| {
-        let cluster = prepared.start(&folder, &options).await?;
+        let cluster = cluster::Cluster::start(prepared, &folder, &options).await?;
         options.machines.remember(&folder)?;
         crate::apply::apply(&cluster.admin, manifests).await?;
         cluster.write_kubeconfig(&folder)?;
