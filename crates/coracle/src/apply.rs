@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use coracle_client::discovery::{group_of, resource_of};
 use coracle_client::{Client, PatchKind, Request, Verb};
-use coracle_model::Status;
 use coracle_model::json::Read;
+use coracle_model::{Resource, Status};
 use coracle_schema::Manifest;
 
 /// What admission looks up when it judges other objects, by group and kind, in the order that they are applied.
@@ -82,7 +82,12 @@ async fn apply_one(client: &Client, Manifest { object, .. }: &Manifest) -> Resul
         "" => "default",
         given => given,
     };
-    let request = Request::new(Verb::Patch(PatchKind::Apply), &resource, namespace, object.at("metadata.name").text());
-    let request = request.param("fieldManager", "coracle").param("force", "true").param("fieldValidation", "Strict");
+    let request = request(&resource, namespace, object.at("metadata.name").text()).param("fieldValidation", "Strict");
     client.call(request.body(object.clone())).await.map(drop)
+}
+
+/// An apply in Coracle's own name, which still needs its body.
+pub fn request(resource: &Resource, namespace: &str, name: &str) -> Request {
+    let request = Request::new(Verb::Patch(PatchKind::Apply), resource, namespace, name);
+    request.param("fieldManager", "coracle").param("force", "true")
 }

@@ -8,7 +8,7 @@ use coracle_store::{Etcd, Store, Tls};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use crate::folder::{Folder, write_private};
+use crate::folder::{Folder, read_json, write_private};
 use crate::identity::{ClusterKey, Identity, read_text};
 
 const DEFAULT_PREFIX: &str = "/coracle";
@@ -45,9 +45,7 @@ impl Flags {
     }
 
     pub fn remembered(folder: &Folder) -> Result<Option<Self>> {
-        let path = Self::file_in(folder);
-        let parsed = read_text(&path)?.map(|json| serde_json::from_str(&json)).transpose();
-        parsed.with_context(|| format!("reading {}", path.display()))
+        read_json(&Self::file_in(folder))
     }
 
     pub fn remember(&self, folder: &Folder) -> Result<()> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use coracle_auth::Credential;
 use coracle_auth::nodes::{JOINERS, node_server};
-use coracle_client::{Client, PatchKind, Request, Verb};
+use coracle_client::{Client, Request};
 use coracle_model::resource::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CONFIG_MAPS, ROLE_BINDINGS, ROLES};
 use coracle_model::{ObjectKey, Resource, Status};
 use coracle_network::{Feature, ROSTER_NAMESPACE, Ranges, Underlay};
@@ -211,6 +211,5 @@ fn grant(namespace: &str, name: &str, group: &str, rules: &[Value]) -> [Request;
 fn apply(resource: &Resource, namespace: &str, name: &str, mut object: Value) -> Request {
     (object["apiVersion"], object["kind"]) = (json!(resource.api_version()), json!(resource.kind));
     object["metadata"] = json!({"name": name});
-    let request = Request::new(Verb::Patch(PatchKind::Apply), resource, namespace, name);
-    request.param("fieldManager", "coracle").param("force", "true").body(object)
+    crate::apply::request(resource, namespace, name).body(object)
 }
