@@ -9,7 +9,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 /// Deeply nested objects are walked by recursion. Pages that are never touched cost nothing.
 const THREAD_STACK: usize = 16 << 20;
 /// How long work that has left the async runtime may take to finish.
-const WIND_DOWN: Duration = Duration::from_millis(500);
+const WIND_DOWN: Duration = Duration::from_millis(250);
 
 /// A runtime that may be dropped inside another.
 pub struct Threads {
