@@ -21,6 +21,8 @@ const FIRST: [(&str, &str); 8] = [
     ("storage.k8s.io", "StorageClass"),
     ("networking.k8s.io", "IngressClass"),
 ];
+/// What `kubectl get -o yaml` saves of the cluster that the object came from.
+const SET_BY_A_SERVER: [&str; 5] = ["uid", "resourceVersion", "creationTimestamp", "generation", "managedFields"];
 /// How long a webhook's pods may take to answer.
 const SERVER_PATIENCE: Duration = Duration::from_secs(120);
 /// How long the control loops may take to serve a new kind, or to furnish a new namespace.
@@ -83,7 +85,11 @@ async fn apply_one(client: &Client, Manifest { object, .. }: &Manifest) -> Resul
         given => given,
     };
     let request = request(&resource, namespace, object.at("metadata.name").text()).param("fieldValidation", "Strict");
-    client.call(request.body(object.clone())).await.map(drop)
+    let mut object = object.clone();
+    if let Some(metadata) = object.get_mut("metadata").and_then(serde_json::Value::as_object_mut) {
+        metadata.retain(|field, _| !SET_BY_A_SERVER.contains(&field.as_str()));
+    }
+    client.call(request.body(object)).await.map(drop)
 }
 
 /// An apply in Coracle's own name, which still needs its body.

@@ -105,6 +105,15 @@ spec:
 }
 
 #[test]
+fn manifests_that_kubectl_saved_from_another_cluster_apply() {
+    let host = host();
+    let save = "kubectl create configmap saved --from-literal=a=b; kubectl get configmaps -o yaml --show-managed-fields >saved.yaml";
+    host.sh(&format!("coracle run --api-only -- sh -ec '{save}'"));
+    let read = "kubectl get configmap saved -o jsonpath={.data.a}";
+    assert_eq!(host.sh(&format!("coracle run --api-only --apply saved.yaml -- {read}")), "b");
+}
+
+#[test]
 fn a_mistake_in_a_manifest_has_its_file_and_line() {
     let host = host();
     for (right, wrong, says) in [
