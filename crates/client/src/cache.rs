@@ -216,10 +216,6 @@ impl<V: View> Cache<V> {
         &self.shared.resource
     }
 
-    pub fn is_synced(&self) -> bool {
-        self.shared.progress.borrow().revision.is_some()
-    }
-
     /// Waits for the first full listing, through any failures.
     pub async fn synced(&self) {
         self.reached(0).await;

@@ -55,7 +55,7 @@ impl Cluster {
     pub fn url(&self) -> String {
         let kubeconfig = fs::read_to_string(self.kubeconfig()).expect("reading the kubeconfig");
         let server = kubeconfig.lines().find(|line| line.contains("server: ")).expect("a server");
-        format!("https://{}:{}", self.address(), server.rsplit(':').next().expect("a port"))
+        format!("https://{}:{}", self.address(), server.trim_end_matches('"').rsplit(':').next().expect("a port"))
     }
 
     /// Starts the daemon, for the first time or after it has stopped, and waits for a new kubeconfig.

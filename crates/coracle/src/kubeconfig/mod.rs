@@ -52,7 +52,6 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// A whole kubeconfig, with one cluster, one user and one context.
 fn entries(folder: &Folder, options: &Options) -> Result<Value> {
     ensure!(folder.kubeconfig().exists(), "the cluster is not ready: see `coracle status`");
     let mut access = folder.access()?;
@@ -65,14 +64,25 @@ fn entries(folder: &Folder, options: &Options) -> Result<Value> {
         (access.certificate, access.key) = (Some(issued.certificate_pem.into()), Some(issued.key_pem.into()));
         name = format!("{user}@{cluster}");
     }
-    let [authority, certificate, key] =
-        [access.authority, access.certificate, access.key].map(|pem| BASE64_STANDARD.encode(pem.unwrap_or_default()));
-    Ok(json!({
+    let pems = [&access.authority, &access.certificate, &access.key].map(|pem| pem.as_deref().unwrap_or_default());
+    Ok(document(&Names { cluster: &cluster, user: &name, context: &name }, &access.server, pems))
+}
+
+pub struct Names<'a> {
+    pub cluster: &'a str,
+    pub user: &'a str,
+    pub context: &'a str,
+}
+
+/// A whole kubeconfig. `pems` are the authority, and the user's certificate and key.
+pub fn document(Names { cluster, user, context }: &Names, server: &str, pems: [&[u8]; 3]) -> Value {
+    let [authority, certificate, key] = pems.map(|pem| BASE64_STANDARD.encode(pem));
+    json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "current-context": name,
-        "clusters": [{"name": cluster, "cluster": {"server": access.server, "certificate-authority-data": authority}}],
-        "users": [{"name": name, "user": {"client-certificate-data": certificate, "client-key-data": key}}],
-        "contexts": [{"name": name, "context": {"cluster": cluster, "user": name}}],
-    }))
+        "current-context": context,
+        "clusters": [{"name": cluster, "cluster": {"server": server, "certificate-authority-data": authority}}],
+        "users": [{"name": user, "user": {"client-certificate-data": certificate, "client-key-data": key}}],
+        "contexts": [{"name": context, "context": {"cluster": cluster, "user": user}}],
+    })
 }

@@ -20,6 +20,7 @@ use super::threads::Threads;
 use super::{Options, endpoint, machines};
 use crate::folder::{Folder, write_private};
 use crate::identity::random_text;
+use crate::kubeconfig::{self, Names};
 
 /// How long a server that stops tries to tell the others.
 const HAND_OVER: Duration = Duration::from_millis(400);
@@ -121,7 +122,11 @@ impl Cluster {
     }
 
     pub fn write_kubeconfig(&self, folder: &Folder) -> Result<()> {
-        write_private(&folder.kubeconfig(), endpoint::kubeconfig(self.server, &self.pki, &self.pki.admin()?).as_bytes())
+        let admin = self.pki.admin()?;
+        let pems = [self.pki.ca_pem(), &admin.certificate_pem, &admin.key_pem].map(str::as_bytes);
+        let names = Names { cluster: "coracle", user: "kubernetes-admin", context: "coracle" };
+        let document = kubeconfig::document(&names, &format!("https://{}", self.server), pems);
+        write_private(&folder.kubeconfig(), &coracle_schema::yaml::encode(&document)?)
     }
 
     /// Renews the administrator's certificate before it expires. Returns only on failure.

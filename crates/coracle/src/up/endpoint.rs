@@ -1,11 +1,9 @@
-//! Where the API listens, the names on its certificate, and the kubeconfig that leads to it.
+//! Where the API listens, and the names on its certificate.
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 
 use anyhow::{Context, Result, anyhow};
-use base64::prelude::*;
-use coracle_auth::{Credential, Pki};
 use coracle_network::{CLUSTER_DOMAIN, Ranges};
 
 use super::Options;
@@ -41,30 +39,4 @@ pub fn certificate_names(options: &Options, settings: &Settings, ranges: &Ranges
         .chain(addresses.into_iter().chain(bound).map(|address| address.to_string()))
         .chain(options.tls_san.clone())
         .collect()
-}
-
-pub fn kubeconfig(server: SocketAddr, pki: &Pki, admin: &Credential) -> String {
-    let [authority, certificate, key] =
-        [pki.ca_pem(), &admin.certificate_pem, &admin.key_pem].map(|pem| BASE64_STANDARD.encode(pem));
-    format!(
-        "apiVersion: v1
-kind: Config
-current-context: coracle
-contexts:
-- name: coracle
-  context:
-    cluster: coracle
-    user: kubernetes-admin
-clusters:
-- name: coracle
-  cluster:
-    server: https://{server}
-    certificate-authority-data: {authority}
-users:
-- name: kubernetes-admin
-  user:
-    client-certificate-data: {certificate}
-    client-key-data: {key}
-"
-    )
 }

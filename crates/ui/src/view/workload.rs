@@ -25,6 +25,9 @@ pub fn workload(scene: &Scene, dossier: &Dossier) -> Markup {
             @if !is_hidden {
                 (path(report))
                 @for (rank, found) in report.findings.iter().take(MOST_FINDINGS).enumerate() { (finding(scene, rank, found)) }
+                @if report.findings.len() > MOST_FINDINGS {
+                    p.aside { "and " (report.findings.len() - MOST_FINDINGS) " more, which " code { "coracle why -o json" } " lists" }
+                }
                 (remarks("unknown", "Not seen", report.unseen.iter()))
             }
             (remarks("note", "Notes", report.notes.iter().filter(|_| !is_hidden).chain(&dossier.unseen)))
