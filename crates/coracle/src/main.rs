@@ -94,7 +94,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    coracle_runtime::supervise_if_asked();
+    coracle_runtime::supervise_if_asked(memory::let_go_of_start_up_code);
     let cli = arguments::parse();
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
     log.with_max_level(cli.log_level).init();

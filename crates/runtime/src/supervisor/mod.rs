@@ -33,8 +33,10 @@ use serve::Supervisor;
 pub(crate) const NAME: &str = "coracle-supervisor";
 
 /// Becomes the supervisor, never to return, if this process was started as one. Call it first in `main`.
-pub fn supervise_if_asked() {
+/// The supervisor calls `shrink` once, to shed what loading the program left in its memory.
+pub fn supervise_if_asked(shrink: fn()) {
     if std::env::args_os().next().is_some_and(|name| name == NAME) {
+        shrink();
         let Err(error) = supervise();
         eprintln!("{NAME}: {error}");
         std::process::exit(1);
