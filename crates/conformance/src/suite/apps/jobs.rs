@@ -114,7 +114,8 @@ fn too_many_failed_indexes(t: &Test) {
 }
 
 fn success_policies(t: &Test) {
-    let only_the_first = "test $JOB_COMPLETION_INDEX = 0 || exec agent serve";
+    // A pod that exits with 0 when it is stopped may count as completed.
+    let only_the_first = r#"test $JOB_COMPLETION_INDEX = 0 || { trap "exit 1" TERM; sleep 600 & wait; exit 1; }"#;
     let cases = [
         ("succeededCount: 3", "true", "0-2"),
         ("succeededCount: 1", only_the_first, "0"),
