@@ -1,10 +1,11 @@
 //! `cargo xtask conformance`: builds Coracle and the suite in `crates/conformance`, and runs the suite.
 
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+
+use crate::workspace;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,15 +15,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.args(["build", "--package=coracle", "--package=coracle-conformance"]);
-    ensure!(cargo.status().context("running cargo")?.success(), "the build failed");
-
-    let beside = std::env::current_exe()?;
-    let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/tools/bin");
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut suite = Command::new(beside.with_file_name("coracle-conformance"));
-    suite.env("PATH", std::env::join_paths([tools].into_iter().chain(std::env::split_paths(&path)))?);
-    suite.env("CORACLE", std::env::var_os("CORACLE").unwrap_or(beside.with_file_name("coracle").into()));
+    let built = workspace::build("build --package=coracle --package=coracle-conformance", "bin")?;
+    let program = |name: &str| built.iter().find(|path| path.ends_with(name)).context("cargo built no program");
+    let mut suite = Command::new(program("coracle-conformance")?);
+    suite.env("PATH", workspace::path_with_tools()?);
+    suite.env("CORACLE", std::env::var_os("CORACLE").unwrap_or(program("coracle")?.into()));
     Err(suite.args(&args.arguments).exec()).context("starting the suite")
 }

@@ -8,6 +8,7 @@ mod fixtures;
 mod qemu;
 mod release;
 mod roles;
+mod workspace;
 
 use clap::Parser;
 
@@ -28,7 +29,7 @@ enum Task {
     Fixtures(fixtures::Args),
     /// Record the default roles of an upstream cluster, and what they allow
     Roles(roles::Args),
-    /// Run the end-to-end tests of the node and the runtime on a cgroup v2 kernel
+    /// Run the end-to-end tests on a cgroup v2 kernel
     Qemu(qemu::Args),
 }
 

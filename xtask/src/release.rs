@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+
+use crate::workspace::{self, Binary, cargo};
 
 /// The archive depends on nothing but the files: not on their order, owner or time.
 const PACK: &str = r#"
@@ -26,16 +28,15 @@ env -i "$name/coracle" demo"#;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Pack this binary, and build none
-    #[arg(long, value_name = "FILE")]
-    coracle: Option<PathBuf>,
+    #[command(flatten)]
+    binary: Binary,
     /// Where the archive goes
     #[arg(long, value_name = "DIR", default_value = "target/dist")]
     out: PathBuf,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let binary = args.coracle.clone().map_or_else(build, Ok)?;
+    let binary = args.binary.find_or_build()?;
     let name = format!("coracle-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
     let stage = tempfile::tempdir().context("making a scratch folder")?;
     let (top, out) = (stage.path().join(&name), std::path::absolute(&args.out)?);
@@ -45,26 +46,11 @@ pub fn run(args: &Args) -> Result<()> {
     for (what, script) in [("packing", PACK), ("running the demo from", TRY)] {
         let mut bash = Command::new("bash");
         bash.args(["-euo", "pipefail", "-c", script]).env("stage", stage.path()).env("name", &name).env("out", &out);
-        let status =
-            bash.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..")).status().context("running bash")?;
+        let status = bash.current_dir(workspace::top()).status().context("running bash")?;
         ensure!(status.success(), "{what} the archive failed");
     }
     println!("{}/{name}.tar.gz", out.display());
     Ok(())
-}
-
-fn cargo(arguments: &str) -> Result<String> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    let output =
-        cargo.args(arguments.split(' ')).arg("--locked").stderr(Stdio::inherit()).output().context("running cargo")?;
-    ensure!(output.status.success(), "`cargo {arguments}` failed");
-    Ok(String::from_utf8(output.stdout)?)
-}
-
-fn build() -> Result<PathBuf> {
-    let messages = cargo("build --release --package coracle --message-format json-render-diagnostics")?;
-    let executable = |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
-    messages.lines().rev().find_map(executable).context("cargo built no program")
 }
 
 /// The notices of every crate that goes into the binary. Build dependencies count, since one gives the API's descriptions.

@@ -150,7 +150,8 @@ impl Host {
         // A host with a `CORACLE` of its own runs that in place of the binary under test.
         let own = self.env.iter().rfind(|(name, _)| name == "CORACLE").filter(|_| program.as_ref() == binary());
         let mut command = Command::new(own.map_or(program.as_ref(), |(_, path)| path.as_ref()));
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir(self.folder());
+        let inherited = ["PATH", "GOGC", "GOMEMLIMIT"].map(|name| Some((name, std::env::var_os(name)?)));
+        command.env_clear().envs(inherited.into_iter().flatten()).current_dir(self.folder());
         command.env("HOME", self.folder()).env("KUBECONFIG", self.kubeconfig());
         command.envs(named_binary().map(|path| ("CORACLE", path)));
         command.envs(self.env.iter().cloned());

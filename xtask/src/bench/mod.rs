@@ -25,7 +25,7 @@ mod wire;
 mod writes;
 
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -34,6 +34,8 @@ use clap::{Args, ValueEnum};
 use report::{Figure, Figures};
 use table::{WORKLOADS, Workload};
 use target::{Shape, Target};
+
+use crate::workspace::Binary;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Side {
@@ -46,9 +48,8 @@ pub struct Options {
     /// The workloads to run; with none, the usual ones
     #[arg(value_parser = WORKLOADS.iter().map(|workload| workload.name).collect::<Vec<_>>())]
     workloads: Vec<String>,
-    /// The binary to measure
-    #[arg(long, default_value = "target/release/coracle")]
-    coracle: PathBuf,
+    #[command(flatten)]
+    binary: Binary,
     /// Also measure upstream: a folder with etcd, kubelet and the kube-* programs of 1.34
     #[arg(long, value_name = "DIR")]
     upstream: Option<PathBuf>,
@@ -78,28 +79,26 @@ pub fn run(mut options: Options) -> Result<()> {
         WORKLOADS.iter().filter(|workload| is_named(workload) || (options.workloads.is_empty() && workload.by_default));
     let chosen: Vec<_> = chosen.collect();
     let (mut ours, mut theirs) = (Figures::default(), Figures::default());
+    let coracle = options.binary.find_or_build()?;
 
     if let Some(kubeconfig) = &options.kubeconfig {
-        let target = Target { coracle: options.coracle.clone(), ..Target::running(kubeconfig, &options.image)? };
+        let target = Target { coracle, ..Target::running(kubeconfig, &options.image)? };
         chosen.iter().try_for_each(|workload| (workload.run)(&target, &mut ours))?;
         print!("{}", report::table(&ours, &theirs));
         return Ok(());
     }
 
-    let found = options.coracle.canonicalize();
-    options.coracle =
-        found.with_context(|| format!("finding {}: run `cargo build --release`", options.coracle.display()))?;
     options.upstream =
         options.upstream.map(|folder| folder.canonicalize()).transpose().context("finding --upstream")?;
     if let Some(side) = options.trial {
-        return run_trial(side, chosen[0], &options);
+        return run_trial(side, chosen[0], coracle, &options);
     }
     for workload in chosen {
         for trial in 1..=options.trials {
             eprintln!("{}: trial {trial} of {}", workload.name, options.trials);
-            ours.extend(spawn_trial("coracle", workload, &options)?);
+            ours.extend(spawn_trial("coracle", workload, &coracle, &options)?);
             if options.upstream.is_some() && workload.on_upstream {
-                theirs.extend(spawn_trial("upstream", workload, &options)?);
+                theirs.extend(spawn_trial("upstream", workload, &coracle, &options)?);
             }
         }
     }
@@ -107,11 +106,11 @@ pub fn run(mut options: Options) -> Result<()> {
     Ok(())
 }
 
-fn spawn_trial(side: &str, workload: &Workload, options: &Options) -> Result<Vec<Figure>> {
+fn spawn_trial(side: &str, workload: &Workload, coracle: &Path, options: &Options) -> Result<Vec<Figure>> {
     let cgroups = seal::Cgroups::make()?;
     let mut child = cgroups.sealed(&std::env::current_exe()?);
-    child.args(["bench", workload.name, "--trial", side, "--image", &options.image]).env("CORACLE", &options.coracle);
-    child.arg("--coracle").arg(&options.coracle);
+    child.args(["bench", workload.name, "--trial", side, "--image", &options.image]).env("CORACLE", coracle);
+    child.arg("--coracle").arg(coracle);
     if let Some(folder) = &options.upstream {
         child.arg("--upstream").arg(folder);
     }
@@ -120,7 +119,7 @@ fn spawn_trial(side: &str, workload: &Workload, options: &Options) -> Result<Vec
     serde_json::from_slice(&output.stdout).context("reading a trial's figures")
 }
 
-fn run_trial(side: Side, workload: &Workload, options: &Options) -> Result<()> {
+fn run_trial(side: Side, workload: &Workload, coracle: PathBuf, options: &Options) -> Result<()> {
     let host = seal::enter();
     let _registry = (workload.shape == Shape::Whole).then(|| upstream::registry(&host));
     let target = match side {
@@ -132,7 +131,7 @@ fn run_trial(side: Side, workload: &Workload, options: &Options) -> Result<()> {
             &options.image,
         )?,
     };
-    let target = Target { host: Some(host), coracle: options.coracle.clone(), ..target };
+    let target = Target { host: Some(host), coracle, ..target };
     let mut figures = Figures::default();
     let outcome = (workload.run)(&target, &mut figures);
     seal::end_all_processes();

@@ -10,6 +10,7 @@ use coracle_testkit::Host;
 
 use crate::bench::target::launch;
 use crate::bench::{seal, upstream};
+use crate::workspace::Binary;
 
 const PROGRAMS: [&str; 4] = ["kubelet", "kube-scheduler", "kube-controller-manager", "kube-proxy"];
 const KEYS: &str = "--use-service-account-credentials --service-account-private-key-file=data/pki/sa.key
@@ -23,9 +24,8 @@ pub struct Args {
     upstream: PathBuf,
     /// Which to swap in; with none, each alone and then all four
     swaps: Vec<Swap>,
-    /// The binary to test
-    #[arg(long, default_value = "target/release/coracle")]
-    coracle: PathBuf,
+    #[command(flatten)]
+    binary: Binary,
     /// Set on the sealed child that runs one trial
     #[arg(long, hide = true)]
     trial: bool,
@@ -62,9 +62,7 @@ impl Swap {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let coracle = args.coracle.canonicalize();
-    let coracle =
-        coracle.with_context(|| format!("finding {}: run `cargo build --release`", args.coracle.display()))?;
+    let coracle = args.binary.find_or_build()?;
     let programs = args.upstream.canonicalize().with_context(|| format!("finding {}", args.upstream.display()))?;
     for swap in if args.swaps.is_empty() { Swap::value_variants() } else { &args.swaps } {
         if args.trial {

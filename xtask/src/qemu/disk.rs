@@ -5,7 +5,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+
+use crate::workspace::{self, output};
 
 /// What programs under `/usr` need of `/etc`.
 const SETTINGS: [&str; 11] = [
@@ -22,13 +24,8 @@ const SETTINGS: [&str; 11] = [
     "ssl/openssl.cnf",
 ];
 
-/// The output of a command that must succeed.
-pub fn output(command: &mut Command) -> Result<String> {
-    let name = command.get_program().display().to_string();
-    let ran = command.stderr(std::process::Stdio::inherit()).output().with_context(|| format!("running {name}"))?;
-    ensure!(ran.status.success(), "{name} ended with {}", ran.status);
-    Ok(String::from_utf8_lossy(&ran.stdout).into())
-}
+/// What the tests read of the checkout.
+const SOURCES: [&str; 5] = ["README.md", "crates/coracle/tests", "docs", "examples", "scripts"];
 
 /// Fetches and unpacks the kernel once, without installing it. Gives its image and its modules' folder.
 pub fn kernel(folder: &Path) -> Result<(PathBuf, PathBuf)> {
@@ -63,6 +60,8 @@ pub fn build(disk: &Path, modules: &Path, tools: &[PathBuf], suites: &[PathBuf],
     copy(&[modules.into()], "lib")?;
     copy(tools, "tools")?;
     copy(suites, "tests")?;
+    let sources = SOURCES.map(|source| workspace::top().join(source));
+    output(Command::new("cp").args(["-a", "--parents"]).args(sources).arg(&root))?;
     for shared in ["tmp", "var/tmp"] {
         fs::set_permissions(root.join(shared), fs::Permissions::from_mode(0o1777))?;
     }

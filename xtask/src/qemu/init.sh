@@ -24,6 +24,8 @@ done
 /busybox ip link set lo up
 
 export PATH=/tools:/usr/sbin:/usr/bin HOME=/root CORACLE=/tools/coracle CORACLE_TEST_PATIENCE=600
+# Collecting garbage is nearly half of what an emulated kubectl does.
+export GOGC=off GOMEMLIMIT=200MiB
 echo "Linux $(uname -r), cgroup v2"
 outcome=passed
 # shellcheck source=/dev/null

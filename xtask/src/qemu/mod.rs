@@ -9,15 +9,20 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
 use self::script::Runner;
+use crate::workspace::{self, Binary};
 
 const MEMORY: &str = "3G";
+/// With programs at random addresses, QEMU translates each anew at every start, which makes kubectl three times slower.
+const KERNEL_FLAGS: &str =
+    "root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 mitigations=off norandmaps";
 const INSTALL: &str = "install qemu-system-x86, and virtiofsd on Debian 13";
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    binary: Binary,
     /// The suites to run, from crates/coracle/tests [default: all]
     #[arg(long = "test", value_name = "SUITE")]
     suites: Vec<String>,
@@ -38,17 +43,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let target = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target");
-    let folder = target.join("qemu");
-    let (coracle, suites) = build_tests(&args.suites)?;
+    let folder = workspace::top().join("target/qemu");
+    let suites = build_suites(&args.suites)?;
     let (kernel, modules) = disk::kernel(&folder)?;
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let tool = |name: &str| {
-        let mut places = [target.join("tools/bin")].into_iter().chain(std::env::split_paths(&path));
-        let found = places.find_map(|place| place.join(name).canonicalize().ok());
-        found.with_context(|| format!("found no {name}: run scripts/install-test-tools"))
-    };
-    let tools = [coracle, tool("kubectl")?, tool("helm")?];
+    let tools = [args.binary.find_or_build()?, find_tool("kubectl")?, find_tool("helm")?];
     let script = script::for_guest(&suites, &args.runners, &args.filters);
     disk::build(&folder.join("disk"), &modules, &tools, &suites, &script)?;
 
@@ -60,18 +58,15 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// The binary under test, and the suites' executables.
-fn build_tests(suites: &[String]) -> Result<(PathBuf, Vec<PathBuf>)> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.args(["test", "--package=coracle", "--no-run", "--message-format=json-render-diagnostics"]);
-    cargo.args(suites.is_empty().then_some("--test=*"));
-    let messages = disk::output(cargo.args(suites.iter().map(|suite| format!("--test={suite}"))))?;
-    let messages: Vec<Value> = messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-    let of_kind = |kind: &'static str| {
-        let built = messages.iter().filter(move |message| message["target"]["kind"][0] == kind);
-        built.filter_map(|message| message["executable"].as_str().map(PathBuf::from))
-    };
-    Ok((of_kind("bin").next().context("cargo built no coracle")?, of_kind("test").collect()))
+fn build_suites(names: &[String]) -> Result<Vec<PathBuf>> {
+    let chosen = if names.is_empty() { "*".into() } else { names.join(" --test=") };
+    workspace::build(&format!("test --package=coracle --no-run --test={chosen}"), "test")
+}
+
+fn find_tool(name: &str) -> Result<PathBuf> {
+    let path = workspace::path_with_tools()?;
+    let found = std::env::split_paths(&path).find_map(|folder| folder.join(name).canonicalize().ok());
+    found.with_context(|| format!("found no {name}: run scripts/install-test-tools"))
 }
 
 /// Runs the guest to its end, with this machine's `/usr` shared to it.
@@ -100,7 +95,7 @@ fn boot(args: &Args, folder: &Path, kernel: &Path) -> Result<()> {
     );
     let mut qemu = Command::new("timeout");
     qemu.args(options.split(' ')).arg("-kernel").arg(kernel).current_dir(folder).stdin(Stdio::null());
-    qemu.args(["-append", "root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 mitigations=off"]);
+    qemu.args(["-append", KERNEL_FLAGS]);
     let status = qemu.status();
     sharer.kill().and_then(|()| sharer.wait()).context("stopping virtiofsd")?;
     ensure!(status.context("running QEMU")?.success(), "QEMU failed or ran out of time; if it is missing, {INSTALL}");
