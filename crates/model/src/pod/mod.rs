@@ -45,6 +45,8 @@ pub struct Pod {
     pub container_statuses: Box<[ContainerStatus]>,
 }
 
+/// Marks the API's copy of a static pod. It cannot be added or removed later.
+pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 /// A number that the mirrors of a static pod share for as long as it keeps running.
 pub const STATIC_RUN_ANNOTATION: &str = "coracle.local/static-run";
 /// Fits in the name of a file and the alias of a link.
@@ -55,9 +57,14 @@ impl Pod {
     /// the pod's name, so that no other pod can claim it.
     pub fn local_uid(&self) -> Str {
         let Meta { namespace, name, uid, annotations, .. } = &self.metadata;
-        let run = annotations.get(STATIC_RUN_ANNOTATION).and_then(|run| run.parse::<u64>().ok());
+        let run = annotations.get(STATIC_RUN_ANNOTATION).filter(|_| self.is_mirror());
+        let run = run.and_then(|run| run.parse::<u64>().ok());
         let lasting = run.map(|run| format!("{namespace}_{name}_{run}")).filter(|id| id.len() <= LONGEST_LOCAL_UID);
         lasting.map_or_else(|| uid.clone(), Str::from)
+    }
+
+    pub fn is_mirror(&self) -> bool {
+        self.metadata.annotations.contains_key(MIRROR_ANNOTATION)
     }
 
     pub fn is_bound(&self) -> bool {
@@ -143,6 +150,16 @@ mod tests {
         assert_eq!(pod.claim_names().collect::<Vec<_>>(), ["data", "web-scratch"]);
         assert_eq!(pod.spec.named_port("http", "TCP"), Some(80));
         assert_eq!((pod.ready_since(), pod.ip()), (Some(Time::from_unix(9)), "10.0.0.1".parse().ok()));
+    }
+
+    #[test]
+    fn only_a_mirror_goes_by_its_static_run() {
+        let local_uid = |annotations: Value| {
+            let metadata = json!({"namespace": "a", "name": "web", "uid": "u", "annotations": annotations});
+            serde_json::from_str::<Pod>(&json!({"metadata": metadata, "spec": {}}).to_string()).unwrap().local_uid()
+        };
+        assert_eq!(local_uid(json!({STATIC_RUN_ANNOTATION: "7", MIRROR_ANNOTATION: "hash"})), "a_web_7");
+        assert_eq!(local_uid(json!({STATIC_RUN_ANNOTATION: "7"})), "u");
     }
 
     #[test]

@@ -90,6 +90,11 @@ pub(super) const RULES: &[Rule] = &[
     }),
 ];
 
+/// Whether a node lets any pod set it.
+pub fn is_safe_sysctl(name: &str) -> bool {
+    SYSCTLS.iter().any(|(safe, _)| *safe == name)
+}
+
 fn is_allowed(list: &[(&str, u32)], name: &str, pod: &Subject) -> bool {
     list.iter().any(|(allowed, since)| *allowed == name && *since <= pod.minor)
 }

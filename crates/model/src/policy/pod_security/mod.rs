@@ -8,6 +8,8 @@ use std::fmt;
 
 use serde_json::Value;
 
+pub use baseline::is_safe_sysctl;
+
 use crate::json::Read;
 use crate::{FieldError, Labels};
 
