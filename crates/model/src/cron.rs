@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use crate::Time;
+use crate::{Time, go_duration};
 
 const MONTHS: &[&str] = &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: &[&str] = &["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
@@ -89,8 +89,8 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, CronError> {
         if let Some(interval) = text.strip_prefix("@every ") {
-            let seconds = seconds_of(interval).ok_or_else(|| CronError(format!("failed to parse duration {text}")))?;
-            return Ok(Self::Every { seconds: (seconds as i64).max(1) });
+            let length = go_duration(interval).ok_or_else(|| CronError(format!("failed to parse duration {text}")))?;
+            return Ok(Self::Every { seconds: length.as_secs().max(1) });
         }
         let text = match text {
             "@yearly" | "@annually" => "0 0 1 1 *",
@@ -117,20 +117,6 @@ impl FromStr for Pattern {
             weekdays: Choice::parse(weekdays, 0, 6, WEEKDAYS)?,
         })
     }
-}
-
-/// Reads a duration such as `1h30m`.
-fn seconds_of(text: &str) -> Option<f64> {
-    let is_number = |letter: char| letter.is_ascii_digit() || letter == '.';
-    let (mut rest, mut total) = (text, 0.0);
-    while !rest.is_empty() {
-        let (number, tail) = rest.split_at(rest.find(|letter| !is_number(letter))?);
-        let (unit, tail) = tail.split_at(tail.find(is_number).unwrap_or(tail.len()));
-        let units = [("h", 3600.0), ("m", 60.0), ("s", 1.0), ("ms", 1e-3), ("us", 1e-6), ("µs", 1e-6), ("ns", 1e-9)];
-        total += number.parse::<f64>().ok()? * units.iter().find(|(name, _)| *name == unit)?.1;
-        rest = tail;
-    }
-    (!text.is_empty()).then_some(total)
 }
 
 impl Choice {
@@ -192,6 +178,7 @@ mod tests {
             ("0 0 29 feb ?", Some("2028-02-29T00:00:00Z")),
             ("@monthly", Some("2025-02-01T00:00:00Z")),
             ("@every 1h30m", Some("2025-01-01T11:30:00Z")),
+            ("@every 0", Some("2025-01-01T10:00:01Z")),
             ("0 0 30 2 *", None),
         ] {
             assert_eq!(next(text, TimeZone::UTC, "2025-01-01T10:00:00Z").as_deref(), wanted, "{text}");

@@ -1,4 +1,5 @@
-//! What several crates must agree on: metadata, quantities, selectors, resource sums and refusals. No I/O.
+//! What several crates must agree on: metadata, quantities, selectors, the shared views, and the evaluators of
+//! policies. No I/O.
 
 pub mod cron;
 pub mod ending;
@@ -33,7 +34,7 @@ pub use quantity::{Quantity, QuantityError, QuantityFormat};
 pub use resource::Resource;
 pub use selector::{LabelSelector, Operator, Requirement, Selector, SelectorError};
 pub use status::{Cause, Details, Status};
-pub use time::{MicroTime, Time, duration, human_duration, positive_duration};
+pub use time::{MicroTime, Time, duration, go_duration, human_duration, positive_duration};
 pub use user::User;
 
 /// A string that keeps up to 24 bytes inline, as most names and labels are.

@@ -1,4 +1,4 @@
-//! Timestamps as the API writes them, and ages as kubectl prints them.
+//! Timestamps as the API writes them, durations as people type them, and ages as kubectl prints them.
 
 use std::fmt;
 use std::ops::{Add, Sub};
@@ -91,7 +91,8 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Timestamp::deserialize(deserializer).map(Self::from)
+        // By way of `FromStr`, so that the parser is compiled once.
+        crate::Str::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }
 
@@ -128,6 +129,28 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
 pub fn positive_duration(text: &str) -> Result<Duration, &'static str> {
     let positive = duration(text).ok().filter(|length| !length.is_zero() && text.parse::<u32>().is_err());
     positive.ok_or("expected a positive duration, such as 90s or 1h30m")
+}
+
+/// A duration as Go spells it: `1h30m`, `-1.5s`, `0`.
+pub fn go_duration(text: &str) -> Option<SignedDuration> {
+    const UNITS: [(&str, f64); 8] =
+        [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("μs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 6e10), ("h", 36e11)];
+    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let mut nanos: i64 = 0;
+    if rest == "0" {
+        return Some(SignedDuration::ZERO);
+    }
+    loop {
+        let (amount, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+        let (unit, size) = UNITS.iter().find(|(unit, _)| after.starts_with(unit))?;
+        let whole = amount.parse::<i64>().ok().map(|amount| amount.checked_mul(*size as i64));
+        nanos =
+            nanos.checked_add(whole.unwrap_or_else(|| Some((amount.parse::<f64>().ok()? * size).round() as i64))?)?;
+        rest = &after[unit.len()..];
+        if rest.is_empty() {
+            return Some(SignedDuration::from_nanos(if text.starts_with('-') { -nanos } else { nanos }));
+        }
+    }
 }
 
 /// An age as kubectl's AGE column gives it, such as `90s`, `5m30s` or `12d`.

@@ -11,7 +11,8 @@ use crate::resource::{
     CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, PODS, REPLICATION_CONTROLLERS, RESOURCE_CLAIMS, RESOURCE_QUOTAS, SECRETS,
     SERVICES,
 };
-use crate::resources::{PodResources, ResourceList, is_huge_pages};
+use crate::resources::{PodResources, Qos, ResourceList, is_huge_pages};
+use crate::storage::BETA_CLASS;
 use crate::{Quantity, Resource, Str, Time};
 
 const OF_STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
@@ -100,7 +101,7 @@ impl Usage {
     fn pod(&mut self, pod: &Value) {
         let spec = &pod["spec"];
         let resources = PodResources::from_spec(spec);
-        let best_effort = resources.qos() == crate::resources::Qos::BestEffort;
+        let best_effort = resources.qos() == Qos::BestEffort;
         self.scopes.push((if best_effort { "BestEffort" } else { "NotBestEffort" }, Str::default()));
         self.scopes.push((
             if spec["activeDeadlineSeconds"].is_set() { "Terminating" } else { "NotTerminating" },
@@ -143,7 +144,7 @@ impl Usage {
             .at("spec.resources.requests.storage")
             .quantity()
             .max(claim.at("status.allocatedResources.storage").quantity());
-        let annotated = claim.at("metadata.annotations")["volume.beta.kubernetes.io/storage-class"].as_str();
+        let annotated = claim.at("metadata.annotations")[BETA_CLASS].as_str();
         let class = annotated.unwrap_or(claim.at("spec.storageClassName").text());
         for prefix in [String::new(), format!("{class}{OF_STORAGE_CLASS}")] {
             self.count(&format!("{prefix}persistentvolumeclaims"), 1);
