@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use coracle_model::{Meta, ObjectKey, Resource, Status, Str, null_as_default};
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -45,6 +46,9 @@ impl Scope {
     }
 }
 
+/// Boxed, which keeps the futures of all callers small, and their code too.
+type Answer<'a> = BoxFuture<'a, Result<Reply, Status>>;
+
 /// Clones share the record of what was written.
 #[derive(Clone)]
 pub struct Client {
@@ -67,17 +71,23 @@ impl Client {
     }
 
     /// The general form of the methods below, for subresources and options.
-    pub async fn call(&self, request: Request) -> Result<Reply, Status> {
-        let written_to = (!matches!(request.verb, Verb::Get | Verb::List)).then(|| request.resource.clone());
-        let reply = self.transport.call(request).await?;
-        if let Some(resource) = written_to {
-            let mut written = self.written.lock();
-            match written.iter_mut().find(|(known, _)| known.is(&resource)) {
-                Some((_, latest)) => *latest = reply.revision.max(*latest),
-                None => written.push((resource, reply.revision)),
+    pub fn call(&self, request: Request) -> Answer<'_> {
+        Box::pin(async move {
+            let written_to = (!request.verb.is_read()).then(|| request.resource.clone());
+            let reply = self.transport.call(request).await?;
+            if let Some(resource) = written_to {
+                self.note_write(resource, reply.revision);
             }
+            Ok(reply)
+        })
+    }
+
+    fn note_write(&self, resource: Resource, revision: u64) {
+        let mut written = self.written.lock();
+        match written.iter_mut().find(|(known, _)| known.is(&resource)) {
+            Some((_, latest)) => *latest = revision.max(*latest),
+            None => written.push((resource, revision)),
         }
-        Ok(reply)
     }
 
     pub async fn get<T: DeserializeOwned>(&self, resource: &Resource, key: &ObjectKey) -> Result<T, Status> {
@@ -110,46 +120,34 @@ impl Client {
         self.transport.get_path(path).await?.decode()
     }
 
-    pub async fn create(&self, resource: &Resource, namespace: &str, object: Value) -> Result<Reply, Status> {
-        self.call(Request::new(Verb::Create, resource, namespace, "").body(object)).await
+    pub fn create(&self, resource: &Resource, namespace: &str, object: Value) -> Answer<'_> {
+        self.call(Request::new(Verb::Create, resource, namespace, "").body(object))
     }
 
-    pub async fn update(&self, resource: &Resource, key: &ObjectKey, object: Value) -> Result<Reply, Status> {
-        self.call(Request::new(Verb::Update, resource, &key.namespace, &key.name).body(object)).await
+    pub fn update(&self, resource: &Resource, key: &ObjectKey, object: Value) -> Answer<'_> {
+        self.call(Request::new(Verb::Update, resource, &key.namespace, &key.name).body(object))
     }
 
     /// A `metadata.resourceVersion` in the patch makes it a compare-and-swap.
-    pub async fn patch(
-        &self,
-        resource: &Resource,
-        key: &ObjectKey,
-        kind: PatchKind,
-        patch: Value,
-    ) -> Result<Reply, Status> {
-        self.call(Request::new(Verb::Patch(kind), resource, &key.namespace, &key.name).body(patch)).await
+    pub fn patch(&self, resource: &Resource, key: &ObjectKey, kind: PatchKind, patch: Value) -> Answer<'_> {
+        self.call(Request::new(Verb::Patch(kind), resource, &key.namespace, &key.name).body(patch))
     }
 
     /// Merges `status` into the status of this very object, and not of a later one with its name.
-    pub async fn patch_status(
-        &self,
-        resource: &Resource,
-        meta: &Meta,
-        kind: PatchKind,
-        status: Value,
-    ) -> Result<Reply, Status> {
+    pub fn patch_status(&self, resource: &Resource, meta: &Meta, kind: PatchKind, status: Value) -> Answer<'_> {
         let mut patch = json!({"metadata": {"uid": meta.uid}});
         patch["status"] = status;
         let request = Request::new(Verb::Patch(kind), resource, &meta.namespace, &meta.name);
-        self.call(request.subresource("status").body(patch)).await
+        self.call(request.subresource("status").body(patch))
     }
 
     /// Deletes this very object with the default options.
-    pub async fn delete(&self, resource: &Resource, meta: &Meta) -> Result<Reply, Status> {
-        self.delete_with(resource, &meta.key(), json!({"preconditions": {"uid": meta.uid}})).await
+    pub fn delete(&self, resource: &Resource, meta: &Meta) -> Answer<'_> {
+        self.delete_with(resource, &meta.key(), json!({"preconditions": {"uid": meta.uid}}))
     }
 
-    pub async fn delete_with(&self, resource: &Resource, key: &ObjectKey, options: Value) -> Result<Reply, Status> {
-        self.call(Request::new(Verb::Delete, resource, &key.namespace, &key.name).body(options)).await
+    pub fn delete_with(&self, resource: &Resource, key: &ObjectKey, options: Value) -> Answer<'_> {
+        self.call(Request::new(Verb::Delete, resource, &key.namespace, &key.name).body(options))
     }
 }
 

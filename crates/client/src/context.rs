@@ -1,6 +1,6 @@
 //! What one loop works with: its own identity, and the caches that all loops share.
 
-use std::any::{Any, TypeId};
+use std::any::TypeId;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,13 +8,14 @@ use coracle_model::{ObjectKey, Resource, Status};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::reflector::{self, Sink};
+use crate::cache::decode;
+use crate::reflector::{Decode, Reflector};
 use crate::{Cache, Client, Next, Queue, Recorder, Scope, View};
 
 /// A cache this late has lost its watch. Acting on old data then beats not acting: writes are still checked.
 const LONGEST_CATCH_UP: Duration = Duration::from_secs(10);
 
-type StartedCaches = HashMap<(TypeId, Resource), Box<dyn Any + Send>>;
+type StartedCaches = HashMap<(TypeId, Resource), Arc<Reflector>>;
 
 /// One cache for each pair of view and resource, started when it is first asked for.
 #[derive(Clone)]
@@ -40,14 +41,15 @@ impl Caches {
     }
 
     pub fn get<V: View>(&self, resource: &Resource) -> Cache<V> {
-        let key = (TypeId::of::<V>(), resource.clone());
-        let mut started = self.started.lock();
-        started.get(&key).and_then(|cache| cache.downcast_ref::<Cache<V>>()).cloned().unwrap_or_else(|| {
+        Cache::of(self.reflector(TypeId::of::<V>(), resource, decode::<V>))
+    }
+
+    fn reflector(&self, view: TypeId, resource: &Resource, decode: Decode) -> Arc<Reflector> {
+        let start = || {
             let scope = self.scopes.iter().find(|(limited, _)| limited.is(resource)).map(|(_, scope)| scope.clone());
-            let cache = Cache::start(&self.client, resource, scope.unwrap_or_default());
-            started.insert(key, Box::new(cache.clone()));
-            cache
-        })
+            Reflector::start(&self.client, resource, scope.unwrap_or_default(), decode)
+        };
+        self.started.lock().entry((view, resource.clone())).or_insert_with(start).clone()
     }
 }
 
@@ -56,7 +58,7 @@ pub struct Context {
     pub client: Client,
     pub caches: Caches,
     pub recorder: Recorder,
-    reads: Arc<Mutex<Vec<Arc<dyn Sink>>>>,
+    reads: Arc<Mutex<Vec<Arc<Reflector>>>>,
 }
 
 impl Context {
@@ -68,21 +70,26 @@ impl Context {
     /// The shared cache of a whole resource. [`Self::caught_up`] waits for it from now on.
     pub fn cache<V: View>(&self, resource: &Resource) -> Cache<V> {
         let cache = self.caches.get::<V>(resource);
-        let mut reads = self.reads.lock();
-        if !reads.iter().any(|known| std::ptr::addr_eq(Arc::as_ptr(known), Arc::as_ptr(&cache.shared))) {
-            reads.push(cache.shared.clone());
-        }
+        self.note_read(cache.reflector());
         cache
+    }
+
+    fn note_read(&self, reflector: &Arc<Reflector>) {
+        let mut reads = self.reads.lock();
+        if !reads.iter().any(|known| Arc::ptr_eq(known, reflector)) {
+            reads.push(reflector.clone());
+        }
     }
 
     /// Waits until this loop's caches are filled and hold every write that it has made.
     pub async fn caught_up(&self) {
         let reads = self.reads.lock().clone();
-        for cache in reads {
-            reflector::reached(cache.progress(), 0).await;
-            let revision = self.client.last_write(cache.resource());
-            if tokio::time::timeout(LONGEST_CATCH_UP, reflector::reached(cache.progress(), revision)).await.is_err() {
-                tracing::warn!("the cache of {} has not reached revision {revision}", cache.resource());
+        for reflector in reads {
+            let mirror = &reflector.mirror;
+            mirror.reached(0).await;
+            let revision = self.client.last_write(&mirror.resource);
+            if tokio::time::timeout(LONGEST_CATCH_UP, mirror.reached(revision)).await.is_err() {
+                tracing::warn!("the cache of {} has not reached revision {revision}", mirror.resource);
             }
         }
     }

@@ -1,11 +1,12 @@
 //! Which resources the API serves now, for the loops that act on every kind.
 
-use crate::Client;
 use coracle_model::resource::EVENTS_V1;
 use coracle_model::{Resource, Status, Str, null_as_default};
 use futures::future::join_all;
 use itertools::Itertools;
 use serde::Deserialize;
+
+use crate::Client;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

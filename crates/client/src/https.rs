@@ -23,7 +23,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use crate::dial::Connector;
-use crate::{Access, Change, Changes, Client, MetaOnly, Reply, Request, Transport, Verb, tls};
+use crate::{Access, Change, Changes, Client, MetaOnly, Reply, Request, Transport, Verb, View, tls};
 
 /// A server that is silent for this long gets a ping, and as long again to answer it.
 const SILENCE: Duration = Duration::from_secs(8);
@@ -94,23 +94,26 @@ impl Https {
         Client::new(Arc::new(self.clone()))
     }
 
-    /// Sends a request for `path` with the caller's credentials, and returns whatever answer comes.
-    pub async fn send(
-        &self,
+    /// Sends a request for `path` with the caller's credentials, and returns whatever answer comes. It is boxed, or
+    /// each crate that awaits it would compile HTTP and TLS again.
+    pub fn send<'a>(
+        &'a self,
         method: Method,
-        path: &str,
-        content_type: &str,
+        path: &'a str,
+        content_type: &'a str,
         body: Vec<u8>,
-    ) -> Result<http::Response<Incoming>, Status> {
-        let mut request = http::Request::builder()
-            .method(method)
-            .uri(format!("{}{path}", self.server))
-            .header(ACCEPT, "application/json, */*")
-            .header(CONTENT_TYPE, content_type)
-            .body(Full::from(body))
-            .map_err(|error| Status::bad_request(format!("making a request for {path}: {error}")))?;
-        request.headers_mut().extend(self.headers.clone());
-        self.http.request(request).await.map_err(|error| self.unreachable(error))
+    ) -> BoxFuture<'a, Result<http::Response<Incoming>, Status>> {
+        Box::pin(async move {
+            let mut request = http::Request::builder()
+                .method(method)
+                .uri(format!("{}{path}", self.server))
+                .header(ACCEPT, "application/json, */*")
+                .header(CONTENT_TYPE, content_type)
+                .body(Full::from(body))
+                .map_err(|error| Status::bad_request(format!("making a request for {path}: {error}")))?;
+            request.headers_mut().extend(self.headers.clone());
+            self.http.request(request).await.map_err(|error| self.unreachable(error))
+        })
     }
 
     fn unreachable(&self, error: impl Into<anyhow::Error>) -> Status {
@@ -178,7 +181,7 @@ fn parse_change(line: &str) -> serde_json::Result<Result<Change, Status>> {
         "MODIFIED" => Ok(Change::Modified(json)),
         "DELETED" => Ok(Change::Deleted(json)),
         "BOOKMARK" => {
-            let meta = serde_json::from_slice::<MetaOnly>(&json)?.metadata;
+            let meta = MetaOnly::from_json(&json)?.metadata;
             let ends_initial_events = meta.annotations.contains_key("k8s.io/initial-events-end");
             Ok(Change::Bookmark { revision: meta.resource_version, ends_initial_events })
         }
@@ -189,9 +192,9 @@ fn parse_change(line: &str) -> serde_json::Result<Result<Change, Status>> {
 impl Transport for Https {
     fn call(&self, request: Request) -> BoxFuture<'_, Result<Reply, Status>> {
         async move {
-            let is_write = !matches!(request.verb, Verb::Get | Verb::List);
+            let is_write = !request.verb.is_read();
             let body = self.read(self.open(request).await?).await?;
-            let written = is_write.then(|| serde_json::from_slice::<MetaOnly>(&body).ok()).flatten();
+            let written = is_write.then(|| MetaOnly::from_json(&body).ok()).flatten();
             Ok(Reply { revision: written.map_or(0, |object| object.metadata.resource_version), body })
         }
         .boxed()

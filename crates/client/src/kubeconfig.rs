@@ -135,7 +135,8 @@ impl Kubeconfig {
         let cluster = find(&self.clusters, "cluster", &chosen(cluster, "cluster").unwrap_or_default())?;
         let anonymous = Entry::default();
         let user = chosen(user, "user").map_or(Ok(&anonymous), |name| find(&self.users, "user", &name))?;
-        for (entry, field) in [(cluster, "proxy-url"), (user, "auth-provider"), (user, "username")] {
+        let of_user = ["auth-provider", "username", "as-uid", "as-user-extra"].map(|field| (user, field));
+        for (entry, field) in [(cluster, "proxy-url")].into_iter().chain(of_user) {
             ensure!(
                 entry.settings[field].is_null(),
                 entry.mistake(field, format!("{field} of {:?} is not supported", entry.name))

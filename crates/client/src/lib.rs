@@ -5,6 +5,7 @@
 
 mod cache;
 mod client;
+mod contents;
 mod context;
 mod correlator;
 pub mod dial;
@@ -19,9 +20,11 @@ mod restart;
 mod servers;
 pub mod tls;
 mod transport;
+mod view;
 
-pub use cache::{Cache, Index, MetaOnly, View, Whole, label_terms, required_terms};
+pub use cache::{Cache, Index};
 pub use client::{Client, Scope, ignore_not_found};
+pub use contents::{label_terms, required_terms};
 pub use context::{Caches, Context};
 pub use gateway::{Body, BoxError, NodeGateway, full_body};
 pub use https::Https;
@@ -32,3 +35,4 @@ pub use reflector::RETIRED;
 pub use restart::{catch_panic, keep_alive};
 pub use servers::Servers;
 pub use transport::{Change, Changes, PatchKind, Reply, Request, Transport, Verb};
+pub use view::{MetaOnly, View, Whole};

@@ -113,7 +113,12 @@ impl<K: Clone + Ord + Hash> State<K> {
 
 type Reconcile<K> = Arc<dyn Fn(K) -> BoxFuture<'static, anyhow::Result<Next>> + Send + Sync>;
 
-pub struct Queue<K>(Arc<(Mutex<State<K>>, Notify)>);
+struct Shared<K> {
+    state: Mutex<State<K>>,
+    wake: Notify,
+}
+
+pub struct Queue<K>(Arc<Shared<K>>);
 
 impl<K> Clone for Queue<K> {
     fn clone(&self) -> Self {
@@ -131,20 +136,20 @@ impl<K> Default for Queue<K> {
             deadlines: HashMap::default(),
             by_deadline: BTreeSet::new(),
         };
-        Self(Arc::new((Mutex::new(state), Notify::new())))
+        Self(Arc::new(Shared { state: Mutex::new(state), wake: Notify::new() }))
     }
 }
 
 impl<K: Clone + Debug + Ord + Hash + Send + Sync + 'static> Queue<K> {
     pub fn add(&self, key: K) {
-        if self.0.0.lock().add(key) {
-            self.0.1.notify_one();
+        if self.0.state.lock().add(key) {
+            self.0.wake.notify_one();
         }
     }
 
     pub fn add_after(&self, key: K, delay: Duration) {
-        self.0.0.lock().add_after(key, delay);
-        self.0.1.notify_one();
+        self.0.state.lock().add_after(key, delay);
+        self.0.wake.notify_one();
     }
 
     /// Adds the keys that `keys_of` gives for both the old and the new state of each object that changes.
@@ -171,7 +176,7 @@ impl<K: Clone + Debug + Ord + Hash + Send + Sync + 'static> Queue<K> {
     }
 
     async fn dispatch(&self, context: &Context, workers: usize, reconcile: Reconcile<K>) {
-        let (state, wake) = &*self.0;
+        let Shared { state, wake } = &*self.0;
         let mut running = JoinSet::new();
         // An earlier run of the loop took its workers with it.
         let unfinished = std::mem::take(&mut state.lock().running);

@@ -8,8 +8,9 @@ use coracle_model::{ObjectKey, Resource, Status};
 use foldhash::HashSet;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::cache::{Progress, Shared};
+use crate::contents::{Contents, Object};
 use crate::{Change, Client, MetaOnly, Scope, Verb, View};
 
 /// The reason that a transport gives once it will never answer again. Its caches then stop, and drop their subscribers.
@@ -17,85 +18,105 @@ pub const RETIRED: &str = "Retired";
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
-pub(crate) async fn reached(progress: &watch::Sender<Progress>, revision: u64) {
-    let is_there = |progress: &Progress| progress.revision >= Some(revision);
-    if !is_there(&progress.borrow()) {
-        // The borrowed sender keeps the channel open.
-        let _ = progress.subscribe().wait_for(is_there).await;
+pub(crate) type Decode = fn(&[u8]) -> serde_json::Result<Object>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Progress {
+    /// `None` until the first full listing is in.
+    pub revision: Option<u64>,
+    /// Why the watch is down, while it is.
+    pub failure: Option<Status>,
+}
+
+/// Keeps a mirror filled until it is dropped.
+pub(crate) struct Reflector {
+    pub mirror: Arc<Mirror>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Reflector {
+    pub fn start(client: &Client, resource: &Resource, scope: Scope, decode: Decode) -> Arc<Self> {
+        let mirror = Arc::new(Mirror {
+            resource: resource.clone(),
+            progress: watch::Sender::default(),
+            contents: Contents::default(),
+            decode,
+        });
+        let task = tokio::spawn(keep_filled(mirror.clone(), client.clone(), scope));
+        Arc::new(Self { mirror, _task: AbortOnDropHandle::new(task) })
     }
 }
 
-/// Where to put what a watch brings. It hides the view's type, so that the protocol is compiled once.
-pub(crate) trait Sink: Send + Sync {
-    fn resource(&self) -> &Resource;
-    fn progress(&self) -> &watch::Sender<Progress>;
+/// What a cache shares with the task that fills it.
+pub(crate) struct Mirror {
+    pub resource: Resource,
+    pub progress: watch::Sender<Progress>,
+    pub contents: Contents,
+    decode: Decode,
+}
+
+impl Mirror {
+    pub async fn reached(&self, revision: u64) {
+        let is_there = |progress: &Progress| progress.revision >= Some(revision);
+        if !is_there(&self.progress.borrow()) {
+            // The borrowed sender keeps the channel open.
+            let _ = self.progress.subscribe().wait_for(is_there).await;
+        }
+    }
+
+    /// Waits for the first full listing or the first failure.
+    pub async fn settled(&self) -> Result<(), Status> {
+        let mut progress = self.progress.subscribe();
+        let settled = progress.wait_for(|progress| progress.revision.is_some() || progress.failure.is_some()).await;
+        settled
+            .ok()
+            .filter(|progress| progress.revision.is_none())
+            .and_then(|progress| progress.failure.clone())
+            .map_or(Ok(()), Err)
+    }
+
     /// Stores or removes the object, adds its key to `listed`, and returns its revision.
-    fn absorb(&self, json: &[u8], exists: bool, listed: Option<&mut HashSet<ObjectKey>>) -> u64;
-    fn keep_only(&self, listed: &HashSet<ObjectKey>);
-    /// Subscribers often hold the cache, which keeps both alive.
-    fn drop_subscribers(&self);
-}
-
-impl<V: View> Sink for Shared<V> {
-    fn resource(&self) -> &Resource {
-        &self.resource
-    }
-
-    fn progress(&self) -> &watch::Sender<Progress> {
-        &self.progress
-    }
-
     fn absorb(&self, json: &[u8], exists: bool, listed: Option<&mut HashSet<ObjectKey>>) -> u64 {
-        let view = match serde_json::from_slice::<V>(json) {
-            Ok(view) => Arc::new(view),
+        let view = match (self.decode)(json) {
+            Ok(view) => view,
             Err(error) => {
-                let meta = serde_json::from_slice::<MetaOnly>(json).unwrap_or_default().metadata;
+                let meta = MetaOnly::from_json(json).unwrap_or_default().metadata;
                 tracing::warn!("leaving {} {} out of a cache: {error}", self.resource, meta.key());
-                self.set(meta.key(), None);
+                self.contents.set(meta.key(), None);
                 return meta.resource_version;
             }
         };
-        let (key, revision) = (view.meta().key(), view.meta().resource_version);
+        let (key, revision) = (view.metadata().key(), view.metadata().resource_version);
         if let Some(listed) = listed {
             listed.insert(key.clone());
-            if self.get(&key).is_some_and(|known| known.meta().resource_version == revision) {
+            if self.contents.get(&key).is_some_and(|known| known.metadata().resource_version == revision) {
                 return revision;
             }
         }
-        self.set(key, exists.then_some(view));
+        self.contents.set(key, exists.then_some(view));
         revision
-    }
-
-    fn keep_only(&self, listed: &HashSet<ObjectKey>) {
-        let keys = self.all().into_iter().map(|object| object.meta().key());
-        keys.filter(|key| !listed.contains(key)).for_each(|gone| self.set(gone, None));
-    }
-
-    fn drop_subscribers(&self) {
-        let subscribers = std::mem::take(&mut *self.subscribers.lock());
-        drop(subscribers);
     }
 }
 
-pub(crate) async fn keep_filled(sink: Arc<dyn Sink>, client: Client, scope: Scope) {
+async fn keep_filled(mirror: Arc<Mirror>, client: Client, scope: Scope) {
     let (mut resume_from, mut retry) = (None, FIRST_RETRY);
     loop {
         let before = resume_from;
-        let ended = AssertUnwindSafe(follow(&*sink, &client, &scope, &mut resume_from)).catch_unwind().await;
+        let ended = AssertUnwindSafe(follow(&mirror, &client, &scope, &mut resume_from)).catch_unwind().await;
         if resume_from != before {
             retry = FIRST_RETRY;
         }
-        if let Err(failure) = ended.unwrap_or_else(|_| Err(Status::internal("a subscriber panicked"))) {
-            tracing::debug!("watching {}: {failure}", sink.resource());
+        if let Err(failure) = ended.unwrap_or_else(|_| Err(Status::internal("filling a cache panicked"))) {
+            tracing::debug!("watching {}: {failure}", mirror.resource);
             if failure.reason == RETIRED {
-                return sink.drop_subscribers();
+                return mirror.contents.drop_subscribers();
             } else if failure.code == 410 {
                 resume_from = None;
             } else {
                 if retry == LONGEST_RETRY {
-                    tracing::warn!("watching {}: {failure}", sink.resource());
+                    tracing::warn!("watching {}: {failure}", mirror.resource);
                 }
-                sink.progress().send_modify(|progress| progress.failure = Some(failure));
+                mirror.progress.send_modify(|progress| progress.failure = Some(failure));
             }
         }
         tokio::time::sleep(retry).await;
@@ -103,8 +124,8 @@ pub(crate) async fn keep_filled(sink: Arc<dyn Sink>, client: Client, scope: Scop
     }
 }
 
-async fn follow(sink: &dyn Sink, client: &Client, scope: &Scope, resume_from: &mut Option<u64>) -> Result<(), Status> {
-    let request = scope.request(Verb::Watch, sink.resource()).param("allowWatchBookmarks", "true");
+async fn follow(mirror: &Mirror, client: &Client, scope: &Scope, resume_from: &mut Option<u64>) -> Result<(), Status> {
+    let request = scope.request(Verb::Watch, &mirror.resource).param("allowWatchBookmarks", "true");
     let request = match resume_from {
         Some(revision) => request.param("resourceVersion", revision.to_string()),
         None => request.param("sendInitialEvents", "true").param("resourceVersionMatch", "NotOlderThan"),
@@ -113,18 +134,18 @@ async fn follow(sink: &dyn Sink, client: &Client, scope: &Scope, resume_from: &m
     let mut changes = client.watch(request).await?;
     while let Some(change) = changes.next().await {
         let revision = match change? {
-            Change::Added(json) | Change::Modified(json) => sink.absorb(&json, true, listed.as_mut()),
-            Change::Deleted(json) => sink.absorb(&json, false, None),
+            Change::Added(json) | Change::Modified(json) => mirror.absorb(&json, true, listed.as_mut()),
+            Change::Deleted(json) => mirror.absorb(&json, false, None),
             Change::Bookmark { revision, ends_initial_events } => {
                 if let Some(listed) = listed.take_if(|_| ends_initial_events) {
-                    sink.keep_only(&listed);
+                    mirror.contents.keep_only(&listed);
                 }
                 revision
             }
         };
         if listed.is_none() {
             *resume_from = Some(revision);
-            sink.progress().send_modify(|progress| {
+            mirror.progress.send_modify(|progress| {
                 *progress = Progress { revision: progress.revision.max(Some(revision)), failure: None };
             });
         }

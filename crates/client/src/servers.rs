@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Access, Changes, Https, Reply, Request, Transport, Verb};
+use crate::{Access, Changes, Https, Reply, Request, Transport};
 
 /// A server that has lost its store may accept a request and never answer.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -30,9 +30,15 @@ struct Line {
     abandoned: CancellationToken,
 }
 
+impl Line {
+    fn open(access: &Access) -> anyhow::Result<Self> {
+        Ok(Self { https: Https::new(access)?, abandoned: CancellationToken::new() })
+    }
+}
+
 impl State {
     fn connect(&mut self) -> anyhow::Result<()> {
-        let line = Line { https: Https::new(&self.access)?, abandoned: CancellationToken::new() };
+        let line = Line::open(&self.access)?;
         std::mem::replace(&mut self.line, line).abandoned.cancel();
         Ok(())
     }
@@ -41,7 +47,7 @@ impl State {
 impl Servers {
     /// It starts with `access.server`.
     pub fn new(access: Access, urls: Vec<String>) -> anyhow::Result<Arc<Self>> {
-        let line = Line { https: Https::new(&access)?, abandoned: CancellationToken::new() };
+        let line = Line::open(&access)?;
         Ok(Arc::new(Self(Mutex::new(State { urls, access, line }))))
     }
 
@@ -91,7 +97,7 @@ impl Servers {
 
 impl Transport for Servers {
     fn call(&self, request: Request) -> BoxFuture<'_, Result<Reply, Status>> {
-        let is_read = matches!(request.verb, Verb::Get | Verb::List);
+        let is_read = request.verb.is_read();
         let ask = move |line: Line| {
             let request = request.clone();
             async move { line.https.call(request).await }

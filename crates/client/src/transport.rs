@@ -38,6 +38,12 @@ pub enum Verb {
     DeleteCollection,
 }
 
+impl Verb {
+    pub(crate) fn is_read(self) -> bool {
+        matches!(self, Self::Get | Self::List | Self::Watch)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub verb: Verb,
