@@ -22,10 +22,10 @@ const LONGEST_QUEUE: usize = 50_000;
 pub struct Options {
     /// How long `coracle why --history` remembers
     #[arg(long, value_name = "DURATION", default_value = "168h", value_parser = positive_duration)]
-    history_retention: Duration,
+    pub(crate) history_retention: Duration,
     /// The most disk that it may take; 0 keeps no history
     #[arg(long, value_name = "BYTES", default_value = "64Mi", value_parser = capacity)]
-    history_size: u64,
+    pub(crate) history_size: u64,
 }
 
 fn capacity(text: &str) -> Result<u64, &'static str> {

@@ -1,7 +1,6 @@
 //! Turns changes in the caches into entries.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use coracle_client::{Cache, Caches, MetaOnly, NodeGateway, Scope, View, Whole, view};
 use coracle_model::json::Read;
@@ -52,7 +51,7 @@ pub fn record(journal: &Arc<Journal>, caches: &Caches, nodes: Arc<dyn NodeGatewa
     });
 }
 
-/// Like [`Cache::subscribe`], but what exists already is no transition. Keeps the cache for good.
+/// What the first listing brings is no transition. Keeps the cache for good.
 fn follow<V: View>(
     cache: Cache<V>,
     journal: &Arc<Journal>,
@@ -61,14 +60,9 @@ fn follow<V: View>(
     let journal = journal.clone();
     tokio::spawn(async move {
         cache.synced().await;
-        let has_caught_up = Arc::new(AtomicBool::new(false));
-        let is_live = has_caught_up.clone();
-        cache.subscribe(move |old, new| {
-            if is_live.load(Ordering::Relaxed) {
-                on_change(old.map(Arc::as_ref), new.map(Arc::as_ref), &mut |entry| journal.add(entry));
-            }
+        cache.subscribe_from_now(move |old, new| {
+            on_change(old.map(Arc::as_ref), new.map(Arc::as_ref), &mut |entry| journal.add(entry));
         });
-        has_caught_up.store(true, Ordering::Relaxed);
         std::future::pending::<()>().await;
     });
 }
@@ -183,5 +177,60 @@ impl Warning {
             from_event: true,
             ..Entry::new("", &self.metadata, hop, Stopped, detail)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use coracle_client::{Change, Changes, Client, Reply, Request, Transport};
+    use coracle_model::Status;
+    use futures::future::{self, BoxFuture};
+    use futures::{FutureExt, StreamExt, stream};
+    use serde_json::json;
+
+    use super::*;
+    use crate::{Options, Query};
+
+    /// An API in which objects appear one at a time, each named after its revision.
+    struct Counting;
+
+    impl Transport for Counting {
+        fn watch(&self, _: Request) -> BoxFuture<'_, Result<Changes, Status>> {
+            let added = stream::iter(1..1000).then(|revision: u32| async move {
+                tokio::task::yield_now().await;
+                let name = revision.to_string();
+                Change::Added(json!({"metadata": {"name": name, "resourceVersion": name}}).to_string().into())
+            });
+            let listed = stream::iter([Change::Bookmark { revision: 0, ends_initial_events: true }]);
+            let changes: Changes = listed.chain(added).map(Ok).chain(stream::pending()).boxed();
+            future::ready(Ok(changes)).boxed()
+        }
+
+        fn call(&self, _: Request) -> BoxFuture<'_, Result<Reply, Status>> {
+            future::pending().boxed()
+        }
+
+        fn get_path<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<Reply, Status>> {
+            future::pending().boxed()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_panic_loses_only_its_own_entry() {
+        let scratch = tempfile::tempdir().unwrap();
+        let options = Options { history_retention: Duration::from_secs(3600), history_size: 1 << 20 };
+        let journal = Journal::new(scratch.path().into(), &options).unwrap();
+        let cache = Cache::<MetaOnly>::start(&Client::new(Arc::new(Counting)), JOBS, Scope::default());
+        follow(cache.clone(), &journal, |old, new, add| {
+            assert_ne!(new.unwrap().metadata.name, "998");
+            stored(JOBS, old.map(View::meta), new.map(View::meta)).into_iter().for_each(add);
+        });
+        cache.reached(999).await;
+
+        let newest = journal.read(&Query { limit: 2, ..Query::default() }).unwrap().items;
+        assert_eq!(newest.iter().map(|entry| entry.object.name.as_str()).collect::<Vec<_>>(), ["997", "999"]);
+        assert_eq!(cache.len(), 999);
     }
 }
