@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::prelude::*;
 
 pub(crate) const NONE: &str = "<none>";
+pub(crate) const UNSET: &str = "<unset>";
 pub(crate) const NAME: Cell = Cell::new("Name", Text("metadata.name")).formatted("name");
 pub(crate) const AGE: Cell = Cell::new("Age", Since("metadata.creationTimestamp", "<unknown>"));
 
@@ -146,8 +147,12 @@ pub(crate) fn or_none(text: String) -> String {
     if text.is_empty() { NONE.into() } else { text }
 }
 
-/// The first `most` texts, and how many are left out.
-pub(crate) fn first_few(texts: &[String], most: usize) -> String {
-    let shown = joined(texts.iter().take(most), ",");
-    if texts.len() > most { format!("{shown} + {} more...", texts.len() - most) } else { shown }
+/// Says how many of `total` items are left out of `shown`, which has room for `most`.
+pub(crate) fn and_more(shown: String, most: usize, total: usize) -> String {
+    if total > most { format!("{shown} + {} more...", total - most) } else { shown }
+}
+
+/// The first three texts, and how many are left out.
+pub(crate) fn first_few(texts: &[String]) -> String {
+    and_more(joined(texts.iter().take(3), ","), 3, texts.len())
 }

@@ -8,7 +8,8 @@ use serde_json::Value;
 use crate::{Column, Findings, Part, ScalePaths, Write, metadata};
 
 /// The verbs of an ordinary resource, as discovery lists them.
-pub const ALL_VERBS: &[&str] = &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
+pub(crate) const ALL_VERBS: &[&str] =
+    &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
 
 /// A built-in kind or a custom resource. Each method takes a normalized object of this very version.
 ///

@@ -6,7 +6,8 @@ pub(crate) use serde_json::{Value, json};
 
 pub(crate) use crate::check::Format::*;
 pub(crate) use crate::check::{Field, Format, Seen};
-pub(crate) use crate::column::{AGE, Cell, NAME, NONE, Source::*, joined, or_none};
+pub(crate) use crate::column::{AGE, Cell, NAME, NONE, Source::*, UNSET, joined, or_none};
+pub(crate) use crate::lookup::{by_name, holds};
 pub(crate) use crate::row::Row;
 pub(crate) use crate::{Generation, Habits, Part, Subresource, Write};
 

@@ -2,8 +2,9 @@
 
 use coracle_model::{Resource, Str};
 
+use crate::kind::ALL_VERBS;
 use crate::prelude::*;
-use crate::{ALL_VERBS, Conversion, Findings, Kind, Rules, ScalePaths};
+use crate::{Conversion, Findings, Kind, Rules, ScalePaths};
 
 const STATUS_ONLY: &[Subresource] = &[Subresource::STATUS];
 const PLAIN_CELLS: &[Cell] = &[NAME, Cell::new("Created At", Text("metadata.creationTimestamp")).typed("date")];

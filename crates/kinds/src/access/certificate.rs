@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use coracle_model::{FieldErrorKind, human_duration};
+use coracle_model::human_duration;
 use x509_parser::pem::parse_x509_pem;
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
@@ -149,11 +149,7 @@ fn validate_status(request: Field, old: &Value) {
         } else if pem_block(certificate.text(), "CERTIFICATE")
             .is_none_or(|der| x509_parser::parse_x509_certificate(&der).is_err())
         {
-            certificate.report(
-                FieldErrorKind::Invalid,
-                Some("<certificate data>".into()),
-                &"must contain at least one CERTIFICATE PEM block",
-            );
+            certificate.invalid_as("<certificate data>", "must contain at least one CERTIFICATE PEM block");
         }
     });
 }

@@ -6,7 +6,6 @@ use crate::prelude::*;
 /// What the expressions of policies and match conditions may read.
 pub const ADMISSION_VARIABLES: &[&str] =
     &["object", "oldObject", "request", "params", "namespaceObject", "variables", "authorizer"];
-const UNSET: &str = "<unset>";
 
 pub(crate) static POLICIES: Row = Row {
     subresources: &[Subresource::STATUS],

@@ -35,7 +35,8 @@ pub(crate) const fn workload(resource: &'static Resource, first_status: &'static
     }
 }
 
-/// Checks `spec.selector` and `spec.template` of a workload whose pods run for ever. `noun` is its kind in lower case.
+/// Checks `spec.selector` and `spec.template` of a workload whose pods run for ever. `noun` is what upstream's
+/// messages call it, which for a ReplicaSet is `deployment`.
 fn selector_and_template(spec: Field, noun: &str) {
     let errors = spec.error_count();
     let selector = spec.at("selector").present("").label_selector();
@@ -63,8 +64,8 @@ fn lasting_template(template: Field, kind: &str) {
 }
 
 /// Refuses negative numbers, counts above `replicas`, and more available pods than ready ones.
-fn replica_counts(status: Field, _: &Value) {
-    let status = status.at("status");
+fn replica_counts(workload: Field, _: &Value) {
+    let status = workload.at("status");
     status.counts(&["observedGeneration", "replicas", "collisionCount"]);
     for field in ["updatedReplicas", "fullyLabeledReplicas", "currentReplicas", "readyReplicas", "availableReplicas"] {
         let count = status.at(field).non_negative();

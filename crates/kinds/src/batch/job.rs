@@ -214,10 +214,6 @@ fn validate_change(job: Field, old: &Value) {
     spec.immutable(was, &["completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy"]);
 }
 
-fn holds(job: &Value, condition: &str) -> bool {
-    job.at("status.conditions").find("type", condition)["status"] == "True"
-}
-
 fn validate_status(job: Field, old: &Value) {
     let status = job.at("status");
     status.counts(&["active", "succeeded", "failed", "ready", "terminating"]);

@@ -44,17 +44,28 @@ fn exit_codes(codes: Field, pod: &Value) {
 }
 
 pub(super) fn success(policy: Field, completions: i64) {
-    policy.at("rules").required_with("at least one rules must be specified when the successPolicy is specified").max_items(MOST_RULES).each(|rule| {
-        if rule.is_blank() {
-            rule.missing("at least one of succeededCount or succeededIndexes must be specified");
-        }
-        let indexes = rule.at("succeededIndexes").max_bytes(64 << 10);
-        let listed = count_indexes(indexes.text(), completions).inspect_err(|fault| indexes.invalid(format_args!("error parsing succeededIndexes: {fault}")));
-        let (count, listed) = (rule.at("succeededCount").non_negative(), listed.unwrap_or_default());
-        count
-            .must(count.int() <= completions, format_args!("must be less than or equal to {completions} (the number of specified completions)"))
-            .must(!indexes.is_set() || count.int() <= listed, format_args!("must be less than or equal to {listed} (the number of indexes in the specified succeededIndexes field)"));
+    let rules = policy.at("rules");
+    rules.required_with("at least one rules must be specified when the successPolicy is specified");
+    rules.max_items(MOST_RULES).each(|rule| success_rule(rule, completions));
+}
+
+fn success_rule(rule: Field, completions: i64) {
+    if rule.is_blank() {
+        rule.missing("at least one of succeededCount or succeededIndexes must be specified");
+    }
+    let indexes = rule.at("succeededIndexes").max_bytes(64 << 10);
+    let listed = count_indexes(indexes.text(), completions).unwrap_or_else(|fault| {
+        indexes.invalid(format_args!("error parsing succeededIndexes: {fault}"));
+        0
     });
+    let count = rule.at("succeededCount").non_negative();
+    let at_most = |most: i64, counted: &str| {
+        count.must(count.int() <= most, format_args!("must be less than or equal to {most} (the number of {counted})"));
+    };
+    at_most(completions, "specified completions");
+    if indexes.is_set() {
+        at_most(listed, "indexes in the specified succeededIndexes field");
+    }
 }
 
 /// Reads a list such as `1,3-5`.

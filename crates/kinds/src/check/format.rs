@@ -60,7 +60,7 @@ fn is_word(text: &str, inside: &[u8]) -> bool {
     made_of(text, inside) && text.starts_with(is_end) && text.ends_with(is_end)
 }
 
-fn is_lowercase_word(text: &str, inside: &[u8]) -> bool {
+pub(crate) fn is_lowercase_word(text: &str, inside: &[u8]) -> bool {
     is_word(text, inside) && !text.bytes().any(|byte| byte.is_ascii_uppercase())
 }
 
@@ -89,7 +89,7 @@ impl Format {
         }
     }
 
-    fn longest(self) -> usize {
+    pub(crate) fn longest(self) -> usize {
         match self {
             Self::PortName => 15,
             Self::Label | Self::HostLabel | Self::LabelValue => 63,

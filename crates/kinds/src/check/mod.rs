@@ -6,6 +6,6 @@ mod format;
 mod shapes;
 
 pub(crate) use address::{parse_cidr, parse_ip};
-pub use field::Field;
-pub(crate) use field::Seen;
+pub(crate) use field::{Field, Seen};
 pub use format::Format;
+pub(crate) use format::is_lowercase_word;

@@ -2,6 +2,7 @@
 
 use super::autoscaler_v1 as v1;
 use crate::Conversion;
+use crate::column::and_more;
 use crate::prelude::*;
 
 /// Each type of metric, and the field that describes it.
@@ -24,7 +25,7 @@ const CELLS: &[Cell] = &[
         }),
     ),
     Cell::new("Targets", With(|scaler| targets(&v1::as_v2(scaler)))),
-    Cell::new("MinPods", TextOr("spec.minReplicas", "<unset>")),
+    Cell::new("MinPods", TextOr("spec.minReplicas", UNSET)),
     Cell::new("MaxPods", Int("spec.maxReplicas")).typed("string"),
     Cell::new("Replicas", Int("status.currentReplicas")).typed("string"),
     AGE,
@@ -192,6 +193,5 @@ fn targets(scaler: &Value) -> String {
         let mark = if measure == "averageValue" && matches!(field, "object" | "external") { " (avg)" } else { "" };
         format!("{name}{}/{}{mark}", amount(current), amount(target))
     });
-    let shown = or_none(joined(shown, ", "));
-    if metrics.len() > 2 { format!("{shown} + {} more...", metrics.len() - 2) } else { shown }
+    and_more(or_none(joined(shown, ", ")), 2, metrics.len())
 }

@@ -22,7 +22,6 @@ pub(crate) static DEFINITIONS: Row = Row {
     validate,
     validate_change,
     validate_status: |definition, _| stored_versions(definition),
-    cells: &[NAME, Cell::new("Created At", Text("metadata.creationTimestamp")).typed("date")],
     ..Row::with_status(
         resource::CUSTOM_RESOURCE_DEFINITIONS,
         r#"{"acceptedNames": {"kind": "", "plural": ""}, "conditions": null, "storedVersions": null}"#,
@@ -56,13 +55,13 @@ fn prepare(definition: &mut Value, write: &Write) {
 
 fn validate(definition: Field, write: &Write) {
     let spec = definition.at("spec");
-    let group = spec.at("group").required().optional().is(Subdomain);
-    group.must(group.is_blank() || group.text().contains('.'), "should be a domain with at least one dot");
+    let group = spec.at("group").required().is(Subdomain);
+    group.must(group.text().contains('.'), "should be a domain with at least one dot");
     let name = definition.at("metadata.name");
     let expected = format!("{}.{}", spec.at("names.plural").text(), group.text());
     name.must(name.text() == expected, r#"must be spec.names.plural+"."+spec.group"#);
     approval(definition, group.text());
-    spec.at("scope").required().optional().one_of(&["Cluster", "Namespaced"]);
+    spec.at("scope").required().one_of(&["Cluster", "Namespaced"]);
     let preserves = spec.at("preserveUnknownFields");
     let advice =
         "cannot set to true, set x-kubernetes-preserve-unknown-fields to true in spec.versions[*].schema instead";
@@ -75,7 +74,7 @@ fn validate(definition: Field, write: &Write) {
 
 fn validate_change(definition: Field, old: &Value) {
     definition.immutable(old, &["spec.group", "spec.names.plural"]);
-    if old.at("status.conditions").find("type", "Established")["status"] == "True" {
+    if holds(old, "Established") {
         definition.immutable(old, &["spec.scope", "spec.names.kind"]);
     }
 }
@@ -87,13 +86,13 @@ fn approval(definition: Field, group: &str) {
     let rule = format!("protected groups must have approval annotation {APPROVAL:?}");
     let annotations = definition.at("metadata.annotations");
     let approval = annotations.key(APPROVAL).required_with(&rule);
-    let is_valid = approval.is_blank() || approval.text().starts_with("unapproved") || approval.text().contains("://");
+    let is_valid = approval.text().starts_with("unapproved") || approval.text().contains("://");
     approval.must(is_valid, format_args!("{rule} with either a URL or a reason starting with \"unapproved\""));
 }
 
 fn names(names: Field) {
     for field in ["plural", "singular"] {
-        names.at(field).required().optional().is(HostLabel);
+        names.at(field).required().is(HostLabel);
     }
     for field in ["kind", "listKind"] {
         let kind = names.at(field).required();
@@ -154,7 +153,7 @@ fn versions(versions: Field, old: &[Value]) {
 fn schema(schema: Field) {
     let faults = if schema.is_set() { check_definition(schema.value, &schema.to_string()) } else { Vec::new() };
     for fault in faults {
-        schema.rooted(&fault.field).report(fault.kind, fault.value, &fault.detail);
+        schema.rooted(&fault.field).report(fault.kind, fault.value.as_ref(), &fault.detail);
     }
 }
 
@@ -171,10 +170,10 @@ fn scale(scale: Field) {
 
 fn column(column: Field) {
     column.at("name").required();
-    column.at("type").required().optional().one_of(COLUMN_TYPES);
+    column.at("type").required().one_of(COLUMN_TYPES);
     column.at("format").one_of(COLUMN_FORMATS);
     let path = column.at("jsonPath").named("JSONPath").required();
-    path.must(path.is_blank() || path.text().starts_with('.'), "must be a simple json path starting with .");
+    path.must(path.text().starts_with('.'), "must be a simple json path starting with .");
     if JsonPath::parse(path.text()).is_err() {
         path.warn("is not a JSONPath that this server reads, so the column will be empty");
     }
@@ -186,12 +185,12 @@ fn selectable_fields(fields: Field, version: &Value) {
         let path = field.at("jsonPath").required().unique(&mut seen);
         path.must(!path.text().starts_with(".metadata."), "must not point to fields in metadata");
         let is_selectable = path.text().starts_with('.') && schema.is_selectable(path.text());
-        path.must(path.is_blank() || is_selectable, "must point to a field of type string, boolean or integer");
+        path.must(is_selectable, "must point to a field of type string, boolean or integer");
     });
 }
 
 fn conversion(conversion: Field) {
-    let strategy = conversion.at("strategy").required().optional().one_of(&["None", "Webhook"]);
+    let strategy = conversion.at("strategy").required().one_of(&["None", "Webhook"]);
     let config = conversion.at("webhook.clientConfig").rooted("spec.conversion.webhookClientConfig");
     let reviews = conversion.at("webhook.conversionReviewVersions").rooted("spec.conversion.conversionReviewVersions");
     if strategy.text() == "Webhook" {

@@ -125,16 +125,12 @@ fn validate(event: Field) {
     };
     own.must(agrees, "does not match event.namespace");
     if is_timed {
-        let controller = event.at("reportingController");
-        if event.value["apiVersion"] == "v1" { event.at("reportingComponent") } else { controller }
-            .required()
-            .is(Qualified);
-        let limited = |field: Field, most| {
-            field
-                .text()
-                .len()
-                .gt(&most)
-                .then(|| field.invalid_as("", format_args!("can have at most {most} characters")))
+        let controller = if event.value["apiVersion"] == "v1" { "reportingComponent" } else { "reportingController" };
+        event.at(controller).required().is(Qualified);
+        let limited = |field: Field, most: usize| {
+            if field.text().len() > most {
+                field.invalid_as("", format_args!("can have at most {most} characters"));
+            }
         };
         for field in ["reportingInstance", "action", "reason"] {
             limited(event.at(field).required(), 128);

@@ -78,11 +78,7 @@ fn validate(node: Field) {
         taint.at("value").is(LabelValue);
         effect.required().one_of(TAINT_EFFECTS);
         if !taints.insert((key.text(), effect.text())) {
-            taint.report(
-                FieldErrorKind::Duplicate,
-                Some(taint.value.clone()),
-                &"taints must be unique by key and effect pair",
-            );
+            taint.report(FieldErrorKind::Duplicate, Some(taint.value), &"taints must be unique by key and effect pair");
         }
     });
     amounts(node.at("status"));

@@ -1,9 +1,7 @@
 //! EndpointSlice, and its forerunner Endpoints.
 
-use crate::column::first_few;
+use crate::column::{and_more, first_few};
 use crate::prelude::*;
-
-const UNSET: &str = "<unset>";
 
 pub(crate) static ENDPOINT_SLICES: Row = Row {
     habits: Habits { generation: Generation::ContentAnd("labels"), ..Habits::USUAL },
@@ -88,8 +86,7 @@ fn validate_subset(subset: Field) {
     }
     let ports = subset.at("ports");
     ports.each(|port| {
-        let name = port.at("name");
-        if ports.count() > 1 { name.required() } else { name }.is(Label);
+        super::port_name(port.at("name"), ports.count());
         port.at("port").port();
         port.at("protocol").one_of(PROTOCOLS);
         port.at("appProtocol").is(Qualified);
@@ -97,7 +94,7 @@ fn validate_subset(subset: Field) {
 }
 
 fn or_unset(texts: Vec<String>) -> String {
-    if texts.is_empty() { UNSET.into() } else { first_few(&texts, 3) }
+    if texts.is_empty() { UNSET.into() } else { first_few(&texts) }
 }
 
 fn slice_ports(slice: &Value) -> String {
@@ -136,9 +133,5 @@ fn host_ports(endpoints: &Value) -> String {
             (ip, Some(port)) => format!("{ip}:{port}"),
         }));
     }
-    match total {
-        _ if endpoints["subsets"].is_blank() => NONE.into(),
-        0..=3 => shown.join(","),
-        _ => format!("{} + {} more...", shown.join(","), total - 3),
-    }
+    if endpoints["subsets"].is_blank() { NONE.into() } else { and_more(shown.join(","), 3, total) }
 }

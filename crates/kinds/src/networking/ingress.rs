@@ -50,8 +50,7 @@ fn validate(ingress: Field, write: &Write) {
     });
     let class = spec.at("ingressClassName").is(Subdomain);
     let annotation = ingress
-        .at(CLASS_ANNOTATION)
-        .named("annotations.kubernetes.io/ingress.class")
+        .at("annotations.kubernetes.io/ingress.class")
         .holding(&ingress.value.at("metadata.annotations")[CLASS_ANNOTATION]);
     if write.old.is_none() && annotation.is_set() {
         annotation.must(
@@ -128,7 +127,7 @@ fn validate_class(spec: Field) {
 fn hosts(ingress: &Value) -> String {
     let hosts: Vec<_> =
         ingress.at("spec.rules").items().iter().filter_map(|rule| rule["host"].as_str().map(String::from)).collect();
-    if hosts.is_empty() { "*".into() } else { first_few(&hosts, 3) }
+    if hosts.is_empty() { "*".into() } else { first_few(&hosts) }
 }
 
 fn parameters(class: &Value) -> String {

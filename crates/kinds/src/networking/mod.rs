@@ -19,6 +19,12 @@ fn host_name(name: Field) {
     name.is(Subdomain).must(parse_ip(name.text()).is_none(), "must be a DNS name, not an IP address");
 }
 
+/// A lone port needs no name.
+fn port_name<'v, 'p>(name: Field<'v, 'p>, ports: usize) -> Field<'v, 'p> {
+    let name = if ports > 1 { name.required() } else { name };
+    name.is(Label)
+}
+
 fn load_balancer_status(object: Field, _: &Value) {
     object.at("status.loadBalancer.ingress").each(|ingress| {
         ingress.at("ip").ip();

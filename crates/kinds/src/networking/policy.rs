@@ -34,6 +34,7 @@ fn validate(spec: Field) {
 }
 
 fn port(port: Field) {
+    // Upstream lists these in another order here.
     port.at("protocol").one_of(&["TCP", "UDP", "SCTP"]);
     let (first, last) = (port.at("port"), port.at("endPort"));
     first.port_or_name();

@@ -129,8 +129,7 @@ fn cluster_addresses(spec: Field) {
 fn ports(ports: Field, kind: &str) {
     let mut names = Seen::default();
     ports.each(|port| {
-        let name = port.at("name");
-        if ports.count() > 1 { name.required() } else { name }.is(Label).unique(&mut names);
+        super::port_name(port.at("name"), ports.count()).unique(&mut names);
         port.at("port").port();
         port.at("protocol").one_of(PROTOCOLS);
         port.at("targetPort").port_or_name();

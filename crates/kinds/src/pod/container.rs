@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{env, probe, resources, security};
+use super::{PROBES, env, probe, resources, security};
 use crate::prelude::*;
 
-const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
 const NOT_FOR_EPHEMERAL: &str = "cannot be set for an Ephemeral Container";
 
 /// What a container may refer to.
@@ -41,14 +40,11 @@ pub(super) fn validate_all(spec: Field, around: &Surroundings) {
         common(container, around);
         container.at("name").unique(&mut names);
         container.given("targetContainerName").filter(|name| !targets.contains(name.text())).inspect(Field::not_found);
-        for field in ["ports", "resources", "resizePolicy", "lifecycle"].into_iter().chain(PROBES) {
-            let field = container.at(field);
-            if field.value.is_object() && field.value != &container.value["resources"] {
-                field
-            } else {
-                field.optional()
-            }
-            .absent(NOT_FOR_EPHEMERAL);
+        for field in ["ports", "resources", "resizePolicy"] {
+            container.at(field).optional().absent(NOT_FOR_EPHEMERAL);
+        }
+        for field in ["lifecycle"].into_iter().chain(PROBES) {
+            container.at(field).absent(NOT_FOR_EPHEMERAL);
         }
         container.at("volumeMounts").each(|mount| {
             mount.at("subPath").absent(NOT_FOR_EPHEMERAL);

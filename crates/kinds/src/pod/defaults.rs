@@ -2,11 +2,11 @@
 
 use coracle_model::resources::{PodResources, is_huge_pages};
 
-use super::CONTAINER_LISTS;
+use super::{CONTAINER_LISTS, DECLARED_LISTS};
+use crate::check::is_lowercase_word;
 use crate::prelude::*;
 
-/// 0644.
-const FILE_MODE: i64 = 420;
+const FILE_MODE: i64 = 0o644;
 
 /// The text fields of volume sources that have a default.
 const SOURCE_DEFAULTS: &[(&str, &[(&str, &str)])] = &[
@@ -25,7 +25,7 @@ pub(super) fn pod(pod: &mut Value) {
         pod_spec.put("terminationGracePeriodSeconds", 1);
     }
     let on_host = pod_spec["hostNetwork"].flag();
-    for list in ["containers", "initContainers"] {
+    for list in DECLARED_LISTS {
         for container in pod_spec.items_mut(list) {
             if let Some(resources) = container.at_mut("resources") {
                 request_limits(resources);
@@ -138,12 +138,9 @@ fn means_latest(image: &str) -> bool {
     };
     let is_host = |first: &str| first.contains(['.', ':']) || first.contains(char::is_uppercase);
     let path = repository.split_once('/').filter(|(first, _)| is_host(first)).map_or(repository, |(_, path)| path);
-    let is_end = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
     let is_step = |step: &str| {
-        step.starts_with(is_end)
-            && step.ends_with(is_end)
+        is_lowercase_word(step, b"._-")
             && !["..", "._", "_.", ".-", "-.", "-_", "_-", "___"].iter().any(|pair| step.contains(pair))
-            && step.chars().all(|letter| is_end(letter) || "._-".contains(letter))
     };
     tag.map_or(digest.is_none(), |tag| tag == "latest")
         && path.split('/').all(is_step)

@@ -10,6 +10,7 @@ mod probe;
 mod resources;
 mod security;
 mod spec;
+mod status;
 mod table;
 mod update;
 mod volume;
@@ -25,6 +26,9 @@ pub(crate) use volume_source::shared_source;
 use crate::prelude::*;
 
 const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+/// Those that a pod is created with.
+const DECLARED_LISTS: [&str; 2] = ["containers", "initContainers"];
+const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
 const fn action(
@@ -64,7 +68,7 @@ pub(crate) static PODS: Row = Row {
     defaults: defaults::pod,
     prepare: prepare::pod,
     validate,
-    validate_status: update::status,
+    validate_status: status::validate,
     grace_period,
     cells: table::CELLS,
     fields: &[
@@ -121,7 +125,7 @@ fn validate(pod: Field, write: &Write) {
     let spec = pod.at("spec");
     spec::annotations(pod.at("metadata.annotations"), pod);
     spec::validate(spec);
-    for list in ["containers", "initContainers"] {
+    for list in DECLARED_LISTS {
         spec.at(list).each(|container| {
             let image = container.at("image");
             image.must(image.text().trim() == image.text(), "must not have leading or trailing whitespace");

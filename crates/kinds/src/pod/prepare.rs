@@ -2,8 +2,8 @@
 
 use coracle_model::resources::PodResources;
 
-use super::CONTAINER_LISTS;
 use super::security::APPARMOR_PREFIX;
+use super::{CONTAINER_LISTS, DECLARED_LISTS};
 use crate::prelude::*;
 
 pub(super) fn pod(pod: &mut Value, write: &Write) {
@@ -36,7 +36,7 @@ fn resize(pod: &mut Value, old: &Value) {
     restore(pod, old);
     let spec = pod.place("spec");
     spec.copy_from(&sent, "resources");
-    for list in ["containers", "initContainers"] {
+    for list in DECLARED_LISTS {
         if sent[list].items().len() != spec[list].items().len() {
             spec.put(list, sent.remove(list));
         }
@@ -75,8 +75,10 @@ fn select_own_labels(term: &mut Value, labels: &Value) {
     if term["labelSelector"].is_null() {
         return;
     }
+    // A longer value is about to be refused, and must not be copied for each key first.
+    let is_usable = |key: &&str| labels[*key].as_str().is_some_and(|value| value.len() <= LabelValue.longest());
     for (keys, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
-        for key in term[keys].clone().texts().filter(|key| labels[key].is_set()) {
+        for key in term[keys].clone().texts().filter(is_usable) {
             term.append(
                 "labelSelector.matchExpressions",
                 json!({"key": key, "operator": operator, "values": [labels[key]]}),
@@ -90,8 +92,10 @@ fn apparmor_from_annotations(spec: &mut Value, annotations: &Value) {
         return;
     }
     let of_pod = spec.at("securityContext.appArmorProfile").clone();
+    // A name that repeats is about to be refused, and its annotation must not be copied for each use first.
+    let mut names = Seen::default();
     for list in CONTAINER_LISTS {
-        for container in spec.items_mut(list) {
+        for container in spec.items_mut(list).iter_mut().filter(|each| names.insert(each["name"].plain_text())) {
             let annotation = &annotations[format!("{APPARMOR_PREFIX}{}", container["name"].text())];
             let profile = super::security::apparmor_profile(annotation.text()).filter(|profile| *profile != of_pod);
             container.fill("securityContext.appArmorProfile", profile);

@@ -8,7 +8,7 @@ pub(super) fn of_container(container: Field, spec: &Value) {
             lifecycle.at(hook).then(|hook| handler(hook, spec));
         }
     }
-    for name in ["livenessProbe", "readinessProbe", "startupProbe"] {
+    for name in super::PROBES {
         let Some(probe) = container.given(name) else { continue };
         handler(probe, spec);
         probe.counts(&[

@@ -139,7 +139,7 @@ pub(super) fn of_container(resources: Field, pod_claims: &Seen<&str>) {
             known.sort_unstable();
             let known = if known.is_empty() { " which is empty".into() } else { format!(": {}", known.join(", ")) };
             let detail = format_args!("must be one of the names in pod.spec.resourceClaims{known}");
-            name.report(coracle_model::FieldErrorKind::NotFound, Some(name.value.clone()), &detail);
+            name.report(coracle_model::FieldErrorKind::NotFound, Some(name.value), &detail);
         }
     });
 }

@@ -1,10 +1,15 @@
 //! Validation of security contexts.
 
 use super::each_container;
+use crate::check::is_lowercase_word;
 use crate::prelude::*;
 
 pub(super) const APPARMOR_PREFIX: &str = "container.apparmor.security.beta.kubernetes.io/";
 const PROFILE_TYPES: &[&str] = &["Localhost", "RuntimeDefault", "Unconfined"];
+const SYSCTL_FORMAT: &str = r"must have at most 253 characters and match regex ^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[\./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$";
+/// Each namespace that a pod can share with its host, and how the names of its sysctls start.
+const NAMESPACED_SYSCTLS: [(&str, &[&str]); 2] =
+    [("hostNetwork", &["net."]), ("hostIPC", &["kernel.shm", "kernel.msg", "kernel.sem", "fs.mqueue."])];
 const LINUX_ONLY_IN_POD: &[&str] = &[
     "securityContext.appArmorProfile",
     "securityContext.seLinuxOptions",
@@ -126,21 +131,24 @@ fn shared(context: Field) {
     }
 }
 
+fn is_sysctl_name(name: &str) -> bool {
+    name.len() <= 253 && name.split(['.', '/']).all(|step| is_lowercase_word(step, b"-_"))
+}
+
 fn sysctls(list: Field, spec: Field) {
     let mut names = Seen::default();
     list.each(|sysctl| {
         let name = sysctl.at("name").required();
-        let is_end = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
-        let is_step = |step: &str| step.starts_with(is_end) && step.ends_with(is_end) && step.chars().all(|letter| is_end(letter) || "-_".contains(letter));
-        if name.text().len() <= 253 && name.text().split(['.', '/']).all(is_step) {
+        if is_sysctl_name(name.text()) {
             name.unique(&mut names);
         } else {
-            name.must(false, r"must have at most 253 characters and match regex ^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[\./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$");
+            name.must(false, SYSCTL_FORMAT);
         }
         let dotted = name.text().replace('/', ".");
-        let of_ipc = ["kernel.shm", "kernel.msg", "kernel.sem", "fs.mqueue."].iter().any(|prefix| dotted.starts_with(prefix));
-        name.must(!(dotted.starts_with("net.") && spec.at("hostNetwork").flag()), "may not be specified when 'hostNetwork' is true")
-            .must(!(of_ipc && spec.at("hostIPC").flag()), "may not be specified when 'hostIPC' is true");
+        for (shared, prefixes) in NAMESPACED_SYSCTLS {
+            let is_of_host = spec.at(shared).flag() && prefixes.iter().any(|prefix| dotted.starts_with(*prefix));
+            name.must(!is_of_host, format_args!("may not be specified when '{shared}' is true"));
+        }
     });
 }
 

@@ -1,6 +1,8 @@
 //! Validation of a pod's spec as a whole, and of the annotations that belong to it.
 
-use super::{MIRROR, container, each_container, placement, resources, security, volume};
+use std::cell::OnceCell;
+
+use super::{CONTAINER_LISTS, MIRROR, container, placement, resources, security, volume};
 use crate::prelude::*;
 
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
@@ -116,7 +118,11 @@ fn host_aliases(aliases: Field) {
 
 /// `holder` is the pod or the template.
 pub(super) fn annotations(annotations: Field, holder: Field) {
-    let spec = holder.at("spec");
+    let (spec, names) = (holder.at("spec"), OnceCell::new());
+    let all_names = || {
+        let containers = CONTAINER_LISTS.iter().flat_map(|list| spec.value[*list].items());
+        containers.map(|container| container["name"].text()).collect::<Seen<_>>()
+    };
     for (key, annotation) in annotations.entries() {
         let text = annotation.text();
         if key == MIRROR {
@@ -125,9 +131,7 @@ pub(super) fn annotations(annotations: Field, holder: Field) {
             let plain = text == "0" || !text.starts_with(['+', '0']);
             annotation.must(plain && text.parse::<i32>().is_ok(), "must be a 32bit integer");
         } else if let Some(name) = key.strip_prefix(security::APPARMOR_PREFIX) {
-            let mut found = false;
-            each_container(spec, |container| found |= container.value["name"] == name);
-            if !found {
+            if !names.get_or_init(all_names).contains(name) {
                 annotation.invalid_as(name, "container not found");
             }
             let known = text.is_empty() || security::apparmor_profile(text).is_some();

@@ -35,10 +35,6 @@ const STATE: &[&str] = &[
     "status.reason",
 ];
 
-fn holds(pod: &Value, condition: &str) -> bool {
-    pod.at("status.conditions").find("type", condition)["status"] == "True"
-}
-
 fn is_sidecar(pod: &Value, status: &Value) -> bool {
     pod.at("spec.initContainers").find("name", status["name"].text())["restartPolicy"] == "Always"
 }

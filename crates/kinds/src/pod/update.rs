@@ -2,13 +2,12 @@
 
 use coracle_model::resources::PodResources;
 
-use super::MIRROR;
 use super::placement::REQUIRED;
 use super::security::APPARMOR_PREFIX;
+use super::{DECLARED_LISTS, MIRROR};
 use crate::prelude::*;
 
 const ONLY_THESE_CHANGE: &str = "pod updates may not change fields other than `spec.containers[*].image`,`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`,`spec.tolerations` (only additions to existing tolerations),`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)";
-const LISTS: [&str; 2] = ["containers", "initContainers"];
 
 pub(super) fn validate(pod: Field, old: &Value, part: Part) {
     fixed_annotations(pod.at("metadata.annotations"), old.at("metadata.annotations"));
@@ -21,7 +20,7 @@ pub(super) fn validate(pod: Field, old: &Value, part: Part) {
     }
 }
 
-fn fixed_annotations(annotations: Field, old: &Value) {
+pub(super) fn fixed_annotations(annotations: Field, old: &Value) {
     let subject = |key: &str| match key {
         MIRROR => Some("mirror pod annotation"),
         _ => key.starts_with(APPARMOR_PREFIX).then_some("AppArmor annotations"),
@@ -38,7 +37,7 @@ fn fixed_annotations(annotations: Field, old: &Value) {
 fn changed_spec(spec: Field, old: &Value) {
     // Whatever is left to differ, once the allowed changes are undone, is refused.
     let mut undone = spec.value.clone();
-    for list in LISTS {
+    for list in DECLARED_LISTS {
         if spec.at(list).count() != old[list].items().len() {
             return spec.at(list).forbidden("pod updates may not add or remove containers");
         }
@@ -122,8 +121,9 @@ fn ephemeral_containers(containers: Field, old: &Value) {
     if old.at("metadata.annotations")[MIRROR].is_set() {
         return containers.rooted("").forbidden("static pods do not support ephemeral containers");
     }
+    let sent = by_name(containers.value);
     for was in old.at("spec.ephemeralContainers").items() {
-        let now = containers.value.find("name", was["name"].text());
+        let now = sent(was["name"].text());
         if now != was {
             let fate = if now.is_set() { "changed" } else { "removed" };
             containers.forbidden(format_args!("existing ephemeral containers {} may not be {fate}", was["name"]));
@@ -142,7 +142,7 @@ fn resize(spec: Field, old_pod: &Value) {
     if PodResources::from_spec(spec.value).qos() != PodResources::from_spec(old).qos() {
         spec.invalid_as(old_pod.at("status.qosClass").clone(), "Pod QOS Class may not change as a result of resizing");
     }
-    for list in LISTS {
+    for list in DECLARED_LISTS {
         let containers = spec.at(list);
         if containers.count() != old[list].items().len() {
             containers.forbidden(format_args!("{list} may not be added or removed on resize"));
@@ -169,44 +169,4 @@ fn resize(spec: Field, old_pod: &Value) {
             }
         }
     }
-}
-
-pub(super) fn status(pod: Field, old: &Value) {
-    fixed_annotations(pod.at("metadata.annotations"), old.at("metadata.annotations"));
-    let (status, spec) = (pod.at("status"), &old["spec"]);
-    status.at("conditions").each(|condition| {
-        condition.at("type").named("Type").is(Qualified);
-        condition.counts(&["observedGeneration"]);
-    });
-    status.at("nominatedNodeName").is(Subdomain);
-    status.counts(&["observedGeneration"]);
-    status.immutable(&old["status"], &["qosClass"]);
-    for (list, of_containers) in [
-        ("containerStatuses", "containers"),
-        ("initContainerStatuses", "initContainers"),
-        ("ephemeralContainerStatuses", "ephemeralContainers"),
-    ] {
-        let statuses = status.at(list);
-        for was in old["status"][list].items().iter().filter(|was| was.at("state.terminated").is_set()) {
-            let failed = was.at("state.terminated.exitCode").int() != 0;
-            let policy = spec[of_containers].find("name", was["name"].text())["restartPolicy"]
-                .as_str()
-                .unwrap_or(spec["restartPolicy"].text());
-            if of_containers != "ephemeralContainers" && (policy == "Always" || (policy == "OnFailure" && failed)) {
-                continue;
-            }
-            for now in statuses.items().filter(|now| now.value["name"] == was["name"] && !now.has("state.terminated")) {
-                now.at("state").forbidden("may not be transitioned to non-terminated state");
-            }
-        }
-    }
-    for list in ["podIPs", "hostIPs"] {
-        let ips = status.at(list).each(|entry| _ = entry.holding(&entry.value["ip"]).ip());
-        ips.one_per_family(
-            ips.value.items().iter().map(|entry| entry["ip"].text()),
-            "may specify no more than one IP for each IP family",
-        );
-    }
-    let first_host = status.at("hostIPs[0].ip").holding(&status.value["hostIPs"][0]["ip"]);
-    first_host.must(*first_host.value == status.value["hostIP"], "must be equal to `hostIP`");
 }

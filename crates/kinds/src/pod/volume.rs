@@ -108,12 +108,10 @@ fn warn_of_files(volume: Field) {
             .filter_map(|file| file["path"].as_str())
             .collect();
         paths.sort_unstable_by(|a, b| a.split('/').cmp(b.split('/')));
-        for pair in paths
-            .windows(2)
-            .filter(|pair| pair[1].strip_prefix(pair[0]).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
-        {
-            let object =
-                source.get("name").or(source.get("secretName")).map(|name| format!(" {name}")).unwrap_or_default();
+        let object = source.get("name").or(source.get("secretName")).map(|name| format!(" {name}")).unwrap_or_default();
+        let overlaps =
+            |pair: &&[&str]| pair[1].strip_prefix(pair[0]).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        for pair in paths.windows(2).filter(overlaps) {
             volume.warn_plainly(&format_args!(
                 "volume {name} ({kind}{object}): overlapping paths: {:?} with {:?}",
                 pair[1], pair[0]

@@ -70,7 +70,7 @@ pub(crate) fn validate_spec(spec: Field) {
     spec.at("selector").label_selector();
     super::access_modes(modes);
     spec.at("resources[storage]").holding(spec.value.at(SIZE)).present("").positive();
-    super::warn_of_fraction(spec.at("resources.requests").key("storage"));
+    warn_of_fraction(spec.at("resources.requests").key("storage"));
     spec.at("storageClassName").optional().is(Subdomain);
     spec.at("volumeMode").one_of(&["Block", "Filesystem"]);
     for source in ["dataSource", "dataSourceRef"].iter().filter_map(|field| spec.given(field)) {
@@ -86,6 +86,12 @@ pub(crate) fn validate_spec(spec: Field) {
         spec.holding(source.value).must(source.value == reference.value, "must match dataSourceRef");
     }
     spec.at("volumeAttributesClassName").optional().is(Subdomain);
+}
+
+fn warn_of_fraction(bytes: Field) {
+    if bytes.quantity().is_some_and(|amount| !amount.is_whole()) {
+        bytes.warn(format_args!("fractional byte value {:?} is invalid, must be an integer", bytes.text()));
+    }
 }
 
 fn validate_change(claim: Field, old: &Value) {

@@ -38,9 +38,9 @@ pub(crate) static NODES: Row = Row {
     habits: Habits { update_needs_version: true, ..super::RETURNED_ON_DELETE },
     validate: |node, _| node_drivers(node.at("spec.drivers")),
     validate_change: |node, old| {
-        let drivers = node.at("spec.drivers");
+        let (drivers, former) = (node.at("spec.drivers"), by_name(old.at("spec.drivers")));
         drivers.each(|driver| {
-            let was = old.at("spec.drivers").find("name", driver.at("name").text());
+            let was = former(driver.at("name").text());
             if was.is_set() && ["nodeID", "topologyKeys"].iter().any(|field| driver.value[field] != was[field]) {
                 drivers.invalid("field is immutable");
             }
@@ -121,7 +121,7 @@ fn validate_attachment(spec: Field) {
 
 fn audiences(driver: &Value) -> String {
     match driver.at("spec.tokenRequests").items() {
-        [] => super::UNSET.into(),
+        [] => UNSET.into(),
         requests => joined(requests.iter().map(|request| request["audience"].text()), ","),
     }
 }

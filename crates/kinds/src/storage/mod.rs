@@ -11,7 +11,6 @@ use crate::prelude::*;
 const ACCESS_MODES: [(&str, &str); 4] =
     [("ReadWriteOnce", "RWO"), ("ReadOnlyMany", "ROX"), ("ReadWriteMany", "RWX"), ("ReadWriteOncePod", "RWOP")];
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
-const UNSET: &str = "<unset>";
 const RETURNED_ON_DELETE: Habits = Habits { delete_returns_object: true, ..Habits::USUAL };
 
 const STORAGE_CLASS: Cell = Cell::new(
@@ -55,10 +54,4 @@ fn warn_of_class_annotation(object: Field) {
         .at("metadata.annotations")
         .key(CLASS_ANNOTATION)
         .then(|old| old.warn(r#"deprecated since v1.8; use "storageClassName" attribute instead"#));
-}
-
-fn warn_of_fraction(bytes: Field) {
-    if bytes.quantity().is_some_and(|amount| !amount.is_whole()) {
-        bytes.warn(format_args!("fractional byte value {:?} is invalid, must be an integer", bytes.text()));
-    }
 }

@@ -1,6 +1,8 @@
 //! Common mistakes, and how upstream words its refusal of each.
 
 use coracle_kinds::Part;
+use coracle_model::json::Edit;
+use serde_json::json;
 
 use crate::{created, patched, sample, write};
 
@@ -67,9 +69,51 @@ fn a_suspect_amount_gets_a_warning() {
 #[test]
 fn a_flood_of_faults_gets_a_short_answer() {
     let mut pod = sample("Pod/legacy");
-    let owner = |n| serde_json::json!({"apiVersion": "v1", "kind": "Node", "name": "a", "uid": format!("{n}"), "controller": true});
+    let owner = |n| json!({"apiVersion": "v1", "kind": "Node", "name": "a", "uid": format!("{n}"), "controller": true});
     pod["metadata"]["ownerReferences"] = (0..5000).map(owner).collect();
     let errors = write(pod, None, Part::Main).unwrap().1.errors;
     assert_eq!(errors.len(), 500);
     assert!(errors.iter().all(|error| error.to_string().len() < 300));
+}
+
+#[test]
+fn a_large_value_is_not_copied_for_each_use() {
+    let (large, times) = ("x".repeat(100_000), 200);
+    let items = vec![json!({"key": "a", "path": "a"}); times];
+    let owner = |n| json!({"apiVersion": "v1", "kind": "Node", "name": if n == 0 { &large[..] } else { "a" }, "uid": format!("{n}"), "controller": true});
+    let spread = json!({"labelSelector": {}, "matchLabelKeys": vec!["a"; times]});
+    let apparmor = json!({"container.apparmor.security.beta.kubernetes.io/a": format!("localhost/{large}")});
+    let cases = [
+        vec![("spec.volumes", json!([{"name": "a", "configMap": {"name": large, "items": items}}]))],
+        vec![(
+            "spec.volumes",
+            json!([{"name": "a", "projected": {"sources": [{"secret": {"name": large, "items": items}}]}}]),
+        )],
+        vec![("metadata.ownerReferences", (0..times).map(owner).collect())],
+        vec![("metadata.labels", json!({"a": large})), ("spec.topologySpreadConstraints", json!([spread]))],
+        vec![("metadata.annotations", apparmor), ("spec.containers", json!(vec![json!({"name": "a"}); times]))],
+    ];
+    for (case, fields) in cases.into_iter().enumerate() {
+        let mut pod = sample("Pod/legacy");
+        fields.into_iter().for_each(|(path, value)| pod.put(path, value));
+        let (pod, findings) = write(pod, None, Part::Main).unwrap();
+        let bytes = format!("{pod} {findings:?}").len();
+        assert!(bytes < 10 * large.len(), "case {case} gives {bytes} bytes");
+    }
+}
+
+#[test]
+fn a_container_comes_back_only_if_its_policy_restarts_it() {
+    let with_state = |pod: &serde_json::Value, state: serde_json::Value| {
+        let mut pod = pod.clone();
+        pod.put("status.containerStatuses", json!([{"name": "web", "state": state}]));
+        pod
+    };
+    // Its policy is `OnFailure`.
+    let pod = created(sample("Pod/web"));
+    for (code, refusals) in [(0, 1), (1, 0)] {
+        let old = with_state(&pod, json!({"terminated": {"exitCode": code}}));
+        let (_, findings) = write(with_state(&pod, json!({"running": {}})), Some(&old), Part::Status).unwrap();
+        assert_eq!(findings.errors.len(), refusals, "{findings:?}");
+    }
 }
