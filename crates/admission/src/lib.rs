@@ -7,17 +7,15 @@ mod dynamic;
 mod plugins;
 mod review;
 
-use std::path::Path;
-
 pub use attributes::{Attributes, Operation, Versions};
 pub use config::Settings;
 use coracle_client::Context;
-use coracle_model::{Status, nearest};
+use coracle_model::Status;
 pub use dynamic::WebhookClient;
 use serde_json::Value;
 
 use crate::cluster::Cluster;
-use crate::plugins::{PLUGINS, Plugin};
+use crate::plugins::Plugin;
 use crate::review::Review;
 
 /// It reads and writes through the API that calls it, so hold no lock across a call.
@@ -30,30 +28,8 @@ impl Admission {
     /// Makes no request: each cache starts when it is first needed. `context` may do anything. The error says
     /// what is wrong with `settings`.
     pub fn new(context: Context, settings: &Settings) -> Result<Self, String> {
-        let names = || PLUGINS.iter().map(|plugin| plugin.name);
-        if let Some(unknown) = settings
-            .enable
-            .iter()
-            .chain(&settings.disable)
-            .find(|name| !name.is_empty() && names().all(|known| known != *name))
-        {
-            let help = nearest(unknown, names())
-                .map_or(format!("there are {}", Vec::from_iter(names()).join(", ")), |meant| {
-                    format!("did you mean {meant}?")
-                });
-            return Err(format!("there is no admission plugin {unknown:?}; {help}"));
-        }
-        if let Some(both) = settings.enable.iter().find(|name| !name.is_empty() && settings.disable.contains(name)) {
-            return Err(format!("the admission plugin {both} is both enabled and disabled"));
-        }
-        let named = |list: &[String], plugin: &Plugin| list.iter().any(|name| name == plugin.name);
-        let runs = |plugin: &&Plugin| {
-            if plugin.by_default { !named(&settings.disable, plugin) } else { named(&settings.enable, plugin) }
-        };
-        let read = |path| config::read(path).map_err(|cause| format!("reading {}: {cause:#}", Path::display(path)));
-        let pod_security = settings.config_file.as_deref().map(read).transpose()?.unwrap_or_default();
-        let cluster = Cluster::new(context, settings.clone(), pod_security);
-        Ok(Self { cluster, plugins: PLUGINS.iter().filter(runs).collect() })
+        let plugins = settings.plugins()?;
+        Ok(Self { cluster: Cluster::new(context, settings.clone(), settings.pod_security()?), plugins })
     }
 
     /// Whether an object needs a namespace that exists and is not being deleted.

@@ -3,7 +3,8 @@
 use std::ops::Deref;
 
 use coracle_client::{Request, Verb};
-use coracle_model::{Status, resource};
+use coracle_model::json::Edit;
+use coracle_model::{Status, User, resource};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -52,11 +53,11 @@ impl<'a> Review<'a> {
     }
 
     /// Asks the authorizer. `question` holds the attributes of a SubjectAccessReview; this gives its status.
-    pub async fn authorize(&self, user: &coracle_model::User, mut question: Value) -> Result<Value, Status> {
-        let user = json!({"user": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra});
-        coracle_model::json::Edit::map_mut(&mut question).extend(user.as_object().cloned().unwrap_or_default());
+    pub async fn authorize(&self, user: &User, mut question: Value) -> Result<Value, Status> {
+        let mut asker = json!({"user": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra});
+        question.map_mut().append(asker.map_mut());
         let request =
             Request::new(Verb::Create, resource::SUBJECT_ACCESS_REVIEWS, "", "").body(json!({"spec": question}));
-        Ok(self.cluster.client().call(request).await?.decode::<Value>()?["status"].clone())
+        Ok(self.cluster.client().call(request).await?.decode::<Value>()?.remove("status"))
     }
 }

@@ -37,9 +37,9 @@ impl WebhookClient {
         let query = format!("?timeout={}s", timeout.as_secs());
         let exchange = async {
             let address = if host.is_some() { resolve(api, service).await? } else { url.clone() };
-            // After `https://`.
-            let (server, path) =
-                address.split_at(address.match_indices('/').nth(2).map_or(address.len(), |(at, _)| at));
+            // The first two slashes are those of `https://`.
+            let path_start = address.match_indices('/').nth(2).map_or(address.len(), |(at, _)| at);
+            let (server, path) = address.split_at(path_start);
             let path = format!("{}{query}", if path.is_empty() { "/" } else { path });
             exchange(&self.connections_to(server, host.clone())?, &path, review).await
         };

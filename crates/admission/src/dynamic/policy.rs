@@ -134,13 +134,8 @@ impl Policy {
         let found = match reference["name"].as_str() {
             Some(name) => Vec::from_iter(client.get_if_exists(resource, &ObjectKey::new(namespace, name)).await?),
             None => {
-                client
-                    .list(
-                        resource,
-                        &coracle_client::Scope::namespace(namespace)
-                            .labels(Selector::deserialize(&reference["selector"]).unwrap_or_default()),
-                    )
-                    .await?
+                let selector = Selector::deserialize(&reference["selector"]).unwrap_or_default();
+                client.list(resource, &coracle_client::Scope::namespace(namespace).labels(selector)).await?
             }
         };
         if found.is_empty() && reference["parameterNotFoundAction"] == "Deny" {
@@ -156,12 +151,13 @@ impl Policy {
         }
         let subject =
             format!("ValidatingAdmissionPolicy '{}' with binding '{}'", self.metadata.name, binding.metadata.name);
-        let deny = |Failure { reason, message }| {
+        let deny = |Failure { reason, message }: Failure| {
             let message = format!("{subject} denied request: {message}");
-            let code = [("Forbidden", 403), ("RequestEntityTooLarge", 413)]
-                .iter()
-                .find(|(name, _)| reason == *name)
-                .map_or(422, |(_, code)| *code);
+            let code = match reason.as_str() {
+                "Forbidden" => 403,
+                "RequestEntityTooLarge" => 413,
+                _ => 422,
+            };
             Err(Status { code, reason: reason.into(), ..review.forbid(object, &message) }
                 .with_cause(Cause { message, ..Cause::default() }))
         };

@@ -129,33 +129,35 @@ impl Hook {
         let mut sent = json!({"apiVersion": self.review_version, "kind": "AdmissionReview"});
         sent.put("request", request);
         let mut answer = self.client.post(review.cluster.client(), &sent, self.timeout).await?;
-        let response = answer.remove("response");
-        let read = || {
-            ensure!(response.is_object(), "webhook response was absent");
-            if self.review_version.ends_with("v1") {
-                ensure!(response["uid"] == uid, "expected response.uid={uid}, got {:?}", response["uid"].text());
-                let is_review = answer["apiVersion"] == self.review_version && answer["kind"] == "AdmissionReview";
-                ensure!(is_review, "expected webhook response of {}, Kind=AdmissionReview", self.review_version);
-                ensure!(response["patch"].is_blank() || may_patch, "validating webhook may not return response.patch");
-                ensure!(
-                    response["patch"].is_blank() || response["patchType"] == "JSONPatch",
-                    "webhook returned response.patch but not response.patchType \"JSONPatch\""
-                );
-                ensure!(
-                    response["patchType"].is_blank() || !response["patch"].is_blank(),
-                    "webhook returned response.patchType but not response.patch"
-                );
-            }
-            let patch = STANDARD.decode(response["patch"].text()).context("response.patch is not base64")?;
-            if patch.is_empty() {
-                return Ok(Value::Null);
-            }
-            let operations = coracle_schema::json::parse(&patch).context("response.patch is not JSON")?;
-            ensure!(operations.is_array() || operations.is_null(), "response.patch is not a list of operations");
-            Ok(operations)
-        };
-        let operations = read().context("received invalid webhook response")?;
-        Ok((response, operations))
+        let operations = self.patch_of(&answer, &uid, may_patch).context("received invalid webhook response")?;
+        Ok((answer.remove("response"), operations))
+    }
+
+    /// Checks the form of an answer, and decodes its patch, which may be null.
+    fn patch_of(&self, answer: &Value, uid: &Value, may_patch: bool) -> anyhow::Result<Value> {
+        let response = &answer["response"];
+        ensure!(response.is_object(), "webhook response was absent");
+        if self.review_version.ends_with("v1") {
+            ensure!(response["uid"] == *uid, "expected response.uid={uid}, got {:?}", response["uid"].text());
+            let is_review = answer["apiVersion"] == self.review_version && answer["kind"] == "AdmissionReview";
+            ensure!(is_review, "expected webhook response of {}, Kind=AdmissionReview", self.review_version);
+            ensure!(response["patch"].is_blank() || may_patch, "validating webhook may not return response.patch");
+            ensure!(
+                response["patch"].is_blank() || response["patchType"] == "JSONPatch",
+                "webhook returned response.patch but not response.patchType \"JSONPatch\""
+            );
+            ensure!(
+                response["patchType"].is_blank() || !response["patch"].is_blank(),
+                "webhook returned response.patchType but not response.patch"
+            );
+        }
+        let patch = STANDARD.decode(response["patch"].text()).context("response.patch is not base64")?;
+        if patch.is_empty() {
+            return Ok(Value::Null);
+        }
+        let operations = coracle_schema::json::parse(&patch).context("response.patch is not JSON")?;
+        ensure!(operations.is_array() || operations.is_null(), "response.patch is not a list of operations");
+        Ok(operations)
     }
 
     fn denial(&self, status: &Value) -> Status {

@@ -14,6 +14,8 @@ use super::simple::include;
 use crate::review::{Review, Verdict};
 
 const STORAGE_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+const CANNOT_GROW: &str =
+    "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize";
 
 pub(super) async fn default_storage(review: &Review<'_>, claim: &mut Value) -> Verdict {
     if claim.at("metadata.annotations")[STORAGE_ANNOTATION].is_null() {
@@ -46,10 +48,11 @@ pub(super) async fn allow_growth(review: &Review<'_>, claim: &Value) -> Verdict 
     let name = claim.at("metadata.annotations")[STORAGE_ANNOTATION]
         .as_str()
         .unwrap_or(claim.at("spec.storageClassName").text());
-    match review.cluster.client().list::<Value>(resource::STORAGE_CLASSES, &Scope::object(&ObjectKey::cluster(name))).await?.first() {
-        Some(class) if class["allowVolumeExpansion"].flag() => Ok(()),
-        _ => Err(review.forbid(claim, "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize")),
-    }
+    // Not a get, since the name may be empty or malformed.
+    let named = Scope::object(&ObjectKey::cluster(name));
+    let classes: Vec<Value> = review.cluster.client().list(resource::STORAGE_CLASSES, &named).await?;
+    let may_grow = classes.iter().any(|class| class["allowVolumeExpansion"].flag());
+    if may_grow { Ok(()) } else { Err(review.forbid(claim, CANNOT_GROW)) }
 }
 
 async fn runtime_of(review: &Review<'_>, pod: &Value) -> Result<Option<Arc<Whole>>, Status> {

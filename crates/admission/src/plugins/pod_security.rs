@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use coracle_client::{Scope, Verb};
 use coracle_model::json::Read;
-use coracle_model::policy::pod_security::{Level, label_errors};
+use coracle_model::policy::pod_security::{Level, Standard, label_errors};
 use coracle_model::resource::{NAMESPACES, PODS};
 use coracle_model::{Labels, Status};
 use itertools::Itertools;
@@ -58,7 +58,9 @@ pub(super) async fn validate(review: &Review<'_>, object: &Value) -> Verdict {
     if let Some(complaint) = template.is_none().then(|| complaint("enforce")).flatten() {
         return Err(review.forbid(object, format_args!("violates {complaint}")));
     }
-    complaint("warn").inspect(|complaint| review.warn(format!("would violate {complaint}")));
+    if let Some(complaint) = complaint("warn") {
+        review.warn(format!("would violate {complaint}"));
+    }
     Ok(())
 }
 
@@ -78,10 +80,14 @@ async fn namespace(review: &Review<'_>, namespace: &Value) -> Verdict {
     {
         return Ok(());
     }
+    warn_of_existing_pods(review, standard).await
+}
+
+async fn warn_of_existing_pods(review: &Review<'_>, standard: Standard) -> Verdict {
     let request = Scope::namespace(review.name).request(Verb::List, PODS).param("limit", MOST_PODS_CHECKED);
     let pods: Value = review.cluster.client().call(request).await?.decode()?;
     let mut by_reasons = BTreeMap::new();
-    for pod in pods["items"].items() {
+    for pod in pods["items"].items().iter().filter(|pod| !review.cluster.pod_security.exempts_runtime_of(pod)) {
         let reasons = standard.judge(pod).iter().map(|violation| violation.reason).join(", ");
         by_reasons.entry(reasons).or_insert((pod.at("metadata.name").text(), 0)).1 += 1;
     }

@@ -80,10 +80,13 @@ impl PodSecurity {
     }
 
     /// `pod` may also be a pod template.
+    pub fn exempts_runtime_of(&self, pod: &Value) -> bool {
+        self.exemptions.runtime_classes.iter().any(|class| class == pod.at("spec.runtimeClassName").text())
+    }
+
     pub fn exempts(&self, request: &Attributes, pod: &Value) -> bool {
-        let Exemptions { usernames, runtime_classes, .. } = &self.exemptions;
         self.exempts_namespace(request.namespace)
-            || usernames.contains(&request.user.name)
-            || runtime_classes.iter().any(|class| class == pod.at("spec.runtimeClassName").text())
+            || self.exemptions.usernames.contains(&request.user.name)
+            || self.exempts_runtime_of(pod)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use coracle_client::{Request, Verb, Whole};
 use coracle_model::json::{Edit, Read};
 use coracle_model::policy::quota::{demand, grant};
-use coracle_model::resource::RESOURCE_QUOTAS;
+use coracle_model::resource::{LOCAL_SUBJECT_ACCESS_REVIEWS, RESOURCE_QUOTAS};
 use coracle_model::resources::ResourceList;
 use coracle_model::{ObjectKey, Status, Time};
 use serde_json::{Value, json};
@@ -34,11 +34,10 @@ impl QuotaTurns {
 }
 
 pub(super) fn concerns(request: &Attributes) -> bool {
-    let is_stored = !request.resource.plural.ends_with("reviews") || request.resource.group != "authorization.k8s.io";
     matches!(request.operation, Operation::Create | Operation::Update)
         && matches!(request.subresource, "" | "resize")
         && !request.namespace.is_empty()
-        && is_stored
+        && !request.resource.is(LOCAL_SUBJECT_ACCESS_REVIEWS)
 }
 
 pub(super) async fn claim(review: &Review<'_>, object: &Value) -> Verdict {

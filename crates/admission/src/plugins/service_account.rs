@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use coracle_client::view;
 use coracle_model::json::{Edit, Read};
+use coracle_model::names::is_dns_label;
 use coracle_model::{Meta, ObjectRef, Status, random_suffix};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -63,7 +64,8 @@ pub(super) async fn mutate(review: &Review<'_>, pod: &mut Value) -> Verdict {
 
 fn mount_token(spec: &mut Value) {
     let mut names = spec["volumes"].items().iter().map(|volume| volume["name"].text());
-    let existing = names.find(|name| name.starts_with(VOLUME_PREFIX)).map(String::from);
+    // The pod is not validated yet, and every container gets a copy of this name.
+    let existing = names.find(|name| name.starts_with(VOLUME_PREFIX) && is_dns_label(name)).map(String::from);
     let name = existing.clone().unwrap_or_else(|| format!("{VOLUME_PREFIX}{}", random_suffix()));
     let mut is_used = false;
     for list in ["initContainers", "containers"] {
@@ -114,12 +116,8 @@ pub(super) async fn validate(review: &Review<'_>, pod: &Value) -> Verdict {
         (false, Some(_)) => {}
     }
     let account = account_of(review, pod).await?;
-    if account
-        .metadata
-        .annotations
-        .get("kubernetes.io/enforce-mountable-secrets")
-        .is_none_or(|value| !matches!(value, "1" | "t" | "T" | "true" | "True" | "TRUE"))
-    {
+    let enforces = account.metadata.annotations.get("kubernetes.io/enforce-mountable-secrets");
+    if !matches!(enforces, Some("1" | "t" | "T" | "true" | "True" | "TRUE")) {
         return Ok(());
     }
     let unlisted = |name: &str, list: &[ObjectRef]| list.iter().all(|secret| secret.name != name);

@@ -1,4 +1,4 @@
-//! The plugins that need nothing but the object.
+//! The plugins that read nothing of the cluster.
 
 use coracle_model::json::{Edit, Read};
 use coracle_model::resource::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, VOLUME_ATTRIBUTES_CLASSES};

@@ -13,7 +13,7 @@ plugins: [{name: PodSecurity, path: security.yaml}]\r
 const SECURITY: &str = "apiVersion: pod-security.admission.config.k8s.io/v1
 kind: PodSecurityConfiguration
 defaults: {enforce: baseline, enforce-version: v1.30}
-exemptions: {namespaces: [kube-system], usernames: [trusted], runtimeClasses: []}
+exemptions: {namespaces: [kube-system], usernames: [trusted], runtimeClasses: [boxed]}
 ";
 
 #[test]
@@ -29,6 +29,12 @@ fn pod_security_has_defaults_and_exemptions() {
     }
     cluster.kubectl("label namespace default pod-security.kubernetes.io/enforce=privileged");
     admitted(&cluster, &nosy, |pod| pod["spec"]["hostPID"] == true);
+
+    cluster.apply("---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: boxed}, handler: boxed}");
+    cluster.apply(&pod("boxed", json!({"hostPID": true, "runtimeClassName": "boxed"})));
+    cluster.apply(&nosy);
+    let stricter = cluster.run("kubectl label namespace default pod-security.kubernetes.io/enforce-");
+    assert!(stricter.stderr.contains("Warning: nosy: host namespaces"), "{}", stricter.stderr);
 }
 
 #[test]

@@ -24,8 +24,8 @@ fn concurrent_creates_never_exceed_a_quota_and_deletes_free_it() {
 
     cluster.kubectl("delete configmaps --field-selector=metadata.name!=kube-root-ca.crt");
     cluster.wait_for_field("quota few", USED, "1");
-    // This claims its share before it finds its name taken.
-    cluster.run("kubectl create configmap kube-root-ca.crt").failed();
+    // What a write leaves that claims its share and then fails.
+    cluster.kubectl(r#"patch quota few --subresource=status -p '{"status":{"used":{"configmaps":"2"}}}'"#);
     cluster.wait_for_field("quota few", USED, "1");
 }
 
