@@ -44,6 +44,7 @@ fn application(t: &Test) {
 fn replication_controller(t: &Test) {
     let manifest = manifest(t, "replicationcontrollers", "web", "{app: web}", "{}");
     t.try_kubectl("create -f -", &manifest).expect("creating");
+    t.ready("web", 2);
     for replicas in [1, 2] {
         t.kubectl(&format!("scale rc web --replicas={replicas}"));
         t.ready("web", replicas);
@@ -90,7 +91,7 @@ fn one_pod(t: &Test) {
     changed["metadata"]["resourceVersion"].take();
     eventually("the replacement", || t.try_kubectl("replace -f -", &changed.to_string()));
     t.check(&t.get("pods/web"), "{spec: {containers: [{image: <image2>}]}}");
-    t.kubectl("delete pod web");
+    t.kubectl("delete pod web --grace-period=1");
     assert_eq!(t.names("pods"), "");
 }
 

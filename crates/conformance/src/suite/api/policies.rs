@@ -1,8 +1,17 @@
 //! ValidatingAdmissionPolicies.
 
-use crate::kit::Test;
+use crate::kit::{Reply, Test};
 
 cases![validations, variables];
+
+/// A dry run of a workload with so many replicas.
+fn with(t: &Test, resource: &str, replicas: u8) -> Reply {
+    let spec = format!(
+        "{{spec: {{replicas: {replicas}, selector: {{matchLabels: {{a: b}}}},
+        template: {{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{}}]}}}}}}}}"
+    );
+    t.try_create(&format!("{resource}?dryRun=All"), "web", &spec)
+}
 
 /// Binds a policy that must refuse one replica and allow three, for Deployments only.
 fn enforces(t: &Test, rules: &str) {
@@ -15,16 +24,9 @@ fn enforces(t: &Test, rules: &str) {
     let binding = "{spec: {policyName: <ns>, validationActions: [Deny],
         matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: <ns>}}}}}";
     t.create("validatingadmissionpolicybindings", "<ns>", binding);
-    let with = |resource: &str, replicas: u8| {
-        let spec = format!(
-            "{{spec: {{replicas: {replicas}, selector: {{matchLabels: {{a: b}}}},
-            template: {{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{}}]}}}}}}}}"
-        );
-        t.try_create(&format!("{resource}?dryRun=All"), "web", &spec)
-    };
-    t.comes_to_refusal(&|| with("deployments", 1), 422, "1 is too few");
-    with("deployments", 3).ok();
-    with("replicasets", 1).ok();
+    t.comes_to_refusal(&|| with(t, "deployments", 1), 422, "1 is too few");
+    with(t, "deployments", 3).ok();
+    with(t, "replicasets", 1).ok();
 }
 
 fn validations(t: &Test) {
@@ -39,4 +41,5 @@ fn variables(t: &Test) {
         {name: odd, expression: variables.count % 2 == 1}],
         validations: [{expression: variables.count > 1, message: 1 is too few}, {expression: variables.odd}]";
     enforces(t, rules);
+    with(t, "deployments", 2).refused(422, "failed expression: variables.odd");
 }

@@ -41,7 +41,7 @@ fn watch_from_a_version(t: &Test) {
     resumed.next_is("DELETED", "{}");
 }
 
-/// A new watch starts at each event, while writes go on.
+/// A new watch starts at each event, and all must get the same next one.
 fn watches_agree(t: &Test) {
     let mut watches = vec![t.watch("secrets")];
     for step in 0..30 {

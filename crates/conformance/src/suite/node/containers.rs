@@ -108,6 +108,10 @@ fn hooks(t: &Test) {
             postStart: {httpGet: {host: <witness>, port: 8080, path: /echo/http-started}},
             preStop: {httpGet: {host: <witness>, port: 8080, path: /echo/http-stopping}}}}]}";
     t.running("subject", spec);
+    // Until then a container ignores the signal to stop, and would last its whole grace period.
+    for container in ["c0", "c1"] {
+        t.answers(&format!("pods/subject/log?container={container}"), "serving");
+    }
     t.logged("witness", "GET /echo/exec-started");
     t.logged("witness", "GET /echo/http-started");
     assert!(!t.try_get("pods/witness/log").text.contains("stopping"));

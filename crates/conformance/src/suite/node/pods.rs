@@ -18,6 +18,7 @@ fn submit_and_remove(t: &Test) {
     watch.next_is("ADDED", "{status: {phase: Pending}}");
     let node = t.get(&format!("nodes/{}", pod.at("spec.nodeName").text()));
     t.check(&node, &format!("{{status: {{addresses: [{{address: {}}}]}}}}", pod.at("status.hostIP")));
+    t.logged("web", "serving");
     t.delete("pods/web?gracePeriodSeconds=30");
     watch.sees("MODIFIED", "{metadata: {deletionTimestamp: '*', deletionGracePeriodSeconds: 30}}");
     watch.sees("DELETED", "{metadata: {deletionTimestamp: '*'}}");
