@@ -17,6 +17,7 @@ mod image;
 mod join;
 mod kubeconfig;
 mod lab;
+mod log;
 mod memory;
 mod output;
 mod run;
@@ -96,8 +97,7 @@ enum Command {
 fn main() -> ExitCode {
     coracle_runtime::supervise_if_asked(memory::let_go_of_start_up_code);
     let cli = arguments::parse();
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
-    log.with_max_level(cli.log_level).init();
+    log::start(cli.log_level);
     run(cli.command).unwrap_or_else(|error| {
         eprintln!("coracle: {error:#}");
         ExitCode::FAILURE

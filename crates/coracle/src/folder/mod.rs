@@ -24,6 +24,7 @@ const FOLDERS: [&str; 7] = ["pki", "store", "history", "runtime", "images", "nod
 const KUBECONFIG: &str = "kubeconfig";
 pub const SETTINGS: &str = "settings.json";
 const LOG: &str = "daemon.log";
+const EARLIER_LOG: &str = "daemon.log.1";
 const LOCK: &str = "lock";
 
 pub struct Folder {
@@ -40,7 +41,7 @@ impl Folder {
         let has_file =
             |name: &&str| path.join(name).symlink_metadata().is_ok_and(|file| *name != LOCK || file.len() > 0);
         let taken = FOLDERS.into_iter().find(|name| has_files(&path.join(name)));
-        let taken = taken.or([KUBECONFIG, SETTINGS, LOG, LOCK].into_iter().find(has_file));
+        let taken = taken.or([KUBECONFIG, SETTINGS, LOG, EARLIER_LOG, LOCK].into_iter().find(has_file));
         if let Some(name) = taken.filter(|_| !Self::exists(path)) {
             bail!(
                 "{} is not Coracle's, and a cluster there would overwrite or delete it: choose another --data-dir",
@@ -109,6 +110,10 @@ impl Folder {
         self.path.join(LOG)
     }
 
+    pub fn earlier_log(&self) -> PathBuf {
+        self.path.join(EARLIER_LOG)
+    }
+
     /// Marks what the cluster makes on the host. It comes from the path, so that a copied folder is another cluster.
     pub fn cluster_name(&self) -> String {
         format!("{:08x}", crc32fast::hash(self.path.as_os_str().as_encoded_bytes()))
@@ -168,7 +173,8 @@ impl Folder {
         // A `down` that was cut short can leave a driver's volume mounted, and its files are not ours.
         coracle_node::unmount_all(&self.path)?;
         // What marks a cluster goes last, so that a purge that fails can be repeated.
-        for name in [KUBECONFIG, SETTINGS, LOG].into_iter().chain(FOLDERS.into_iter().rev()).chain([LOCK]) {
+        for name in [KUBECONFIG, SETTINGS, LOG, EARLIER_LOG].into_iter().chain(FOLDERS.into_iter().rev()).chain([LOCK])
+        {
             let path = self.path.join(name);
             let removed = if FOLDERS.contains(&name) { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
             ignoring(io::ErrorKind::NotFound, removed).with_context(|| format!("removing {}", path.display()))?;

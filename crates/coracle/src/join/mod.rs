@@ -67,7 +67,7 @@ pub fn run(options: Options) -> Result<()> {
         return background::detach(&folder, "join")
             .map(|()| say(format!("Joined. The log is {}", folder.log().display())));
     }
-    role.map(|_| background::leave_terminal()).transpose()?;
+    role.map(|_| background::leave_terminal(&folder)).transpose()?;
     machines.recall(&folder)?;
     machines.host_network = true;
     let options = up::Options { location, node_name, machines, node, registries, ..up::Options::parse_from(["up"]) };

@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
@@ -16,6 +16,7 @@ use rustix::net::{RecvFlags, recv};
 use tokio::io::AsyncReadExt;
 
 use crate::folder::Folder;
+use crate::log::{self, Bookmark};
 
 const ROLE_FLAG: &str = "--started-as";
 
@@ -28,17 +29,16 @@ pub enum Role {
 pub struct Daemon {
     pub process: Child,
     lifeline: tokio::net::UnixStream,
-    /// Placed where this start's lines begin.
-    log: File,
+    /// Where this start's lines begin.
+    log: Bookmark,
 }
 
 impl Daemon {
     /// `flags` are those of `command`, and lead to `folder`.
     pub fn spawn(folder: &Folder, command: &str, role: Role, flags: &[OsString]) -> Result<Self> {
         let spawn = || -> io::Result<Self> {
-            let written = File::options().create(true).append(true).open(folder.log())?;
-            let mut log = File::open(folder.log())?;
-            log.seek(SeekFrom::End(0))?;
+            let written = log::open(&folder.log())?;
+            let log = Bookmark::at_end(folder.log())?;
             let (ours, theirs) = UnixStream::pair()?;
             ours.set_nonblocking(true)?;
             let mut daemon = Command::new(std::env::current_exe()?);
@@ -57,8 +57,7 @@ impl Daemon {
             return Ok(());
         }
         let status = self.process.wait().context("waiting for the daemon")?;
-        let mut log = String::new();
-        self.log.read_to_string(&mut log).context("reading the daemon's log")?;
+        let log = self.log.read_on().context("reading the daemon's log")?;
         let own_words = log.strip_prefix("coracle: ").or_else(|| Some(log.split_once("\ncoracle: ")?.1));
         let words = own_words.map_or_else(|| format!("the daemon ended with {status}\n{log}"), String::from);
         Err(anyhow!("{}", words.trim_end()))
@@ -71,13 +70,14 @@ pub async fn detach(folder: &Folder, command: &str) -> Result<()> {
     let mut daemon = Daemon::spawn(folder, command, Role::Detached, &crate::arguments::flags_of(command))?;
     daemon.ready().await?;
     // They say what the cluster must do without.
-    let log = io::read_to_string(&daemon.log).context("reading the daemon's log")?;
+    let log = daemon.log.read_on().context("reading the daemon's log")?;
     log.lines().filter_map(|line| line.split_once(" WARN ")).for_each(|(_, warning)| tracing::warn!("{warning}"));
     Ok(())
 }
 
 /// So that neither Ctrl-C nor the end of the terminal reaches the daemon, and it holds no pipe of its parent's open.
-pub fn leave_terminal() -> Result<()> {
+pub fn leave_terminal(folder: &Folder) -> Result<()> {
+    log::keep_bounded(folder);
     let leave = || -> io::Result<()> {
         rustix::process::setsid()?;
         Ok(rustix::stdio::dup2_stdin(File::open("/dev/null")?)?)

@@ -57,7 +57,7 @@ pub fn run(mut options: Options) -> Result<()> {
     }
     options.machines.recall(&folder)?;
     let manifests = crate::apply::read(&options.start.apply)?;
-    role.map(|_| background::leave_terminal()).transpose()?;
+    role.map(|_| background::leave_terminal(&folder)).transpose()?;
     let prepare = || prepared::Prepared::new(&folder, &options);
     let outcome = as_daemon(&folder, role, options.has_local_node(), prepare, async |prepared| {
         let cluster = cluster::Cluster::start(prepared, &folder, &options).await?;

@@ -51,6 +51,21 @@ fn clusters_that_start_at_once_share_a_machine_with_only_their_names() {
 }
 
 #[test]
+fn a_full_log_makes_room_and_the_start_still_tells_its_warnings() {
+    let Home(host) = &Home::new();
+    let folder = ".local/share/coracle/default";
+    host.sh(&format!(
+        "coracle up -d --no-local-node --host-network; coracle down; truncate -s 11M {folder}/daemon.log"
+    ));
+    let warning = "ran with --host-network before";
+    let told = host.sh("coracle up -d --no-local-node --forget-network 2>&1");
+    assert!(told.contains(warning), "{told}");
+    assert_eq!(host.sh(&format!("find {folder} -name 'daemon.log*' -size +1M -printf %f")), "daemon.log.1");
+    assert!(host.sh(&format!("cat {folder}/daemon.log")).contains(warning));
+    host.sh(&format!("coracle down --purge; test ! -e {folder}"));
+}
+
+#[test]
 fn a_file_gives_the_flags_and_the_command_line_wins() {
     let Home(host) = &Home::new();
     host.sh("mkdir -p settings/coracle");
