@@ -4,21 +4,19 @@ use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus, Stdio};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use tokio::process::Child;
 
 use crate::throwaway::{self, Signals, Throwaway, ended_by};
+use crate::up::background;
 
 /// The statuses of our own failures are those of `env` and `timeout`.
 const CLUSTER_FAILED: u8 = 125;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
-/// How long the command has to end after a signal.
-const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 #[group(id = "run")]
@@ -78,13 +76,7 @@ async fn wait(child: &mut Child, signals: &mut Signals) -> std::io::Result<(Exit
             break signal;
         }
     };
-    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-        kill_process(pid, signal)?;
-    }
-    if tokio::time::timeout(GRACE, child.wait()).await.is_err() {
-        child.kill().await?;
-    }
-    Ok((child.wait().await?, true))
+    Ok((background::end(child, signal).await?, true))
 }
 
 fn is_in_foreground() -> bool {

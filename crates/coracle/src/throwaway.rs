@@ -10,11 +10,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use coracle_client::{Access, Client, Https};
 use futures::future::select_all;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::folder::{DATA_DIR_VARIABLE, Folder, scratch_parent};
-use crate::up::background::{Daemon, Role};
+use crate::up::background::{self, Daemon, Role};
 
 pub struct Throwaway {
     folder: Folder,
@@ -51,7 +51,7 @@ pub fn with_signals(
             work(&cluster, &mut signals).await
         };
         let outcome = outcome.await;
-        let removed = cluster.remove().context("removing the throwaway cluster");
+        let removed = cluster.remove().await.context("removing the throwaway cluster");
         outcome.and_then(|status| removed.map(|()| status))
     });
     runtime.shutdown_background();
@@ -98,12 +98,8 @@ impl Throwaway {
         command
     }
 
-    fn remove(mut self) -> Result<()> {
-        let process = &mut self.daemon.process;
-        if process.try_wait()?.is_none() {
-            kill_process(Pid::from_child(process), Signal::TERM)?;
-            process.wait()?;
-        }
+    async fn remove(mut self) -> Result<()> {
+        background::end(&mut self.daemon.process, Signal::TERM).await?;
         // The daemon has removed everything, unless it was killed or never started. Without root, the rest must be
         // done from the cluster's user namespace, which a process with threads cannot enter.
         if Folder::exists(self.folder.path()) {

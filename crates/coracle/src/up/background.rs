@@ -8,17 +8,22 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command};
+use std::process::ExitStatus;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
 use rustix::net::{RecvFlags, recv};
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::AsyncReadExt;
+use tokio::process::{Child, Command};
 
 use crate::folder::Folder;
 use crate::log::{self, Bookmark};
 
 const ROLE_FLAG: &str = "--started-as";
+/// How long a child has to end after a signal.
+const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Role {
@@ -56,12 +61,23 @@ impl Daemon {
         if self.lifeline.read_u8().await.is_ok() {
             return Ok(());
         }
-        let status = self.process.wait().context("waiting for the daemon")?;
+        let status = self.process.wait().await.context("waiting for the daemon")?;
         let log = self.log.read_on().context("reading the daemon's log")?;
         let own_words = log.strip_prefix("coracle: ").or_else(|| Some(log.split_once("\ncoracle: ")?.1));
         let words = own_words.map_or_else(|| format!("the daemon ended with {status}\n{log}"), String::from);
         Err(anyhow!("{}", words.trim_end()))
     }
+}
+
+/// Sends `signal` to a child that still runs, and kills it if that does not end it.
+pub async fn end(child: &mut Child, signal: Signal) -> io::Result<ExitStatus> {
+    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+        kill_process(pid, signal)?;
+    }
+    if tokio::time::timeout(GRACE, child.wait()).await.is_err() {
+        child.kill().await?;
+    }
+    child.wait().await
 }
 
 /// Starts a daemon with this command's own flags, and returns once its cluster is ready.

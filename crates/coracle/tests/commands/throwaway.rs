@@ -67,6 +67,7 @@ fn nothing_is_left_after_any_signal_to_either_process() {
         ("kill -HUP $PPID; exec sleep 100", 129),
         ("trap 'exit 3' TERM; kill $PPID; while sleep 0.1; do :; done", 3),
         (&format!("kill -KILL {daemon}"), 0),
+        (&format!("kill -STOP {daemon}"), 0),
         ("kill -KILL $PPID", 137),
     ] {
         let ready = "kubectl -n shop wait --for=condition=Ready pod/hello --timeout=90s";
