@@ -18,7 +18,7 @@ use tokio_rustls::TlsConnector;
 use super::membership::{Membership, SERVER_NAME};
 use crate::folder::Folder;
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+pub const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 const SIGNING_PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn with_token(folder: &Folder, url: &str, token: &JoinToken, node_name: String) -> Result<Membership> {

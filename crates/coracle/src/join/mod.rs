@@ -70,7 +70,9 @@ pub fn run(options: Options) -> Result<()> {
     role.map(|_| background::leave_terminal(&folder)).transpose()?;
     machines.recall(&folder)?;
     machines.host_network = true;
-    let options = up::Options { location, node_name, machines, node, registries, ..up::Options::parse_from(["up"]) };
+    let mut options =
+        up::Options { location, node_name, machines, node, registries, ..up::Options::parse_from(["up"]) };
+    options.start.detach = detach;
     let prepare = || Ok((Machine::enter(&folder, &options)?, options));
     up::as_daemon(&folder, role, true, prepare, async |(machine, options)| {
         let membership = membership(&folder, &options, url, token).await?;
@@ -109,7 +111,8 @@ async fn has_lapsed(membership: &Membership) -> Result<bool> {
         return Ok(false);
     }
     let client = Https::new(&membership.access())?.client();
-    Ok(Description::read(&client).await.is_err_and(|refusal| refusal.code == 401))
+    let asked = tokio::time::timeout(enrol::CONNECT_PATIENCE, Description::read(&client)).await;
+    Ok(matches!(asked, Ok(Err(refusal)) if refusal.code == 401))
 }
 
 pub fn is_workers(folder: &Folder) -> Result<bool> {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, anyhow};
 use coracle_auth::nodes::new_key;
 use coracle_client::{Caches, Client, Context, Scope, Servers};
 use coracle_model::resource::{ENDPOINT_SLICES, NODES, PODS};
@@ -22,6 +22,9 @@ use crate::token::NEEDS_HOST_NETWORK;
 use crate::up::machines::{self, Description};
 use crate::up::{Machine, Options};
 
+const EXPIRED: &str = "the node's certificate has expired: delete the Node, and pass a server's URL and a new --token";
+/// How long `--detach` keeps its caller waiting for a server.
+const DETACHED_PATIENCE: Duration = Duration::from_secs(15);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 const RENEWAL_RETRY: Duration = Duration::from_secs(30);
@@ -39,7 +42,8 @@ pub async fn run(folder: &Folder, mut options: Options, machine: Machine, member
     let Membership { node_name: name, authority, servers: urls, .. } = membership.clone();
     let servers = Servers::new(membership.access(), urls.clone())?;
     let worker = Worker { folder, membership: Arc::new(Mutex::new(membership)), servers };
-    let description = worker.description().await?;
+    let patience = if options.start.detach { DETACHED_PATIENCE } else { Duration::MAX };
+    let description = worker.description(patience).await?;
     // The Ingress would need the Secrets of every namespace.
     options.disable = description.disabled.split(',').chain([Feature::Ingress.name()]).map(Into::into).collect();
     let addresses = enrol::addresses_of(urls.first().map_or("", String::as_str)).await.unwrap_or_default();
@@ -71,22 +75,24 @@ impl Worker<'_> {
     }
 
     /// Waits for a server, since the worker may be the first to come back after a loss of power.
-    async fn description(&self) -> Result<Description> {
-        let mut pause = FIRST_RETRY;
-        loop {
-            match Description::read(&self.client()).await {
-                Ok(found) => return found.context(NEEDS_HOST_NETWORK),
-                Err(refusal) if refusal.code == 401 => {
-                    bail!(
-                        "{refusal}: the node's certificate has expired: delete the Node, and pass a server's URL and a new --token"
-                    )
+    async fn description(&self, patience: Duration) -> Result<Description> {
+        let (mut pause, mut cause) = (FIRST_RETRY, String::from("it is silent"));
+        let ask = async {
+            loop {
+                match Description::read(&self.client()).await {
+                    Ok(found) => return found.context(NEEDS_HOST_NETWORK),
+                    Err(refusal) if refusal.code == 401 => return Err(anyhow!("{refusal}: {EXPIRED}")),
+                    Err(failure) => cause = failure.to_string(),
                 }
-                Err(failure) if pause == FIRST_RETRY => tracing::warn!("waiting for a server: {failure}"),
-                Err(_) => {}
+                if pause == FIRST_RETRY {
+                    tracing::warn!("waiting for a server: {cause}");
+                }
+                tokio::time::sleep(pause).await;
+                pause = (pause * 2).min(LONGEST_RETRY);
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_RETRY);
-        }
+        };
+        let asked = tokio::time::timeout(patience, ask).await;
+        asked.map_err(|_| anyhow!("found no server in {patience:?}: {cause}; without --detach, this waits for one"))?
     }
 
     async fn follow_servers(&self, caches: &Caches) {

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use coracle_testkit::{Cluster, Host, Signal};
+use coracle_testkit::{Cluster, Host, Signal, Switch};
 
 pub const HOST_STATE: &str =
     "ip -o link | cut -d: -f2; ip route show table all | grep -v -e ^local -e fe80 -e ^multicast; nft list ruleset";
@@ -94,6 +94,17 @@ fn a_busy_folder_or_port_or_a_missing_privilege_gets_one_line() {
     let without_user_namespaces = "unshare -Ur sh -c 'echo 1 >/proc/sys/user/max_user_namespaces
         unshare --map-user=1 --map-group=1 $CORACLE up --data-dir theirs --port 0'";
     assert_one_line(&cluster.run(without_user_namespaces).failed(), &["user.max_user_namespaces", "root"]);
+}
+
+#[test]
+fn a_worker_in_the_background_gives_up_on_a_server_that_is_away() {
+    let switch = Switch::sealed();
+    let mut server = Cluster::start_on(switch.host("a"), &["--host-network", "--no-local-node"]);
+    let mut worker = Cluster::join(switch.host("b"), &server, &[]);
+    worker.down();
+    server.stop(Signal::TERM);
+    assert_one_line(&worker.run("coracle join --detach --data-dir data").failed(), &["found no server", "--detach"]);
+    assert!(worker.run("coracle status --data-dir data").stdout.contains("stopped"));
 }
 
 #[test]
