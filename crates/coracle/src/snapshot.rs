@@ -62,6 +62,7 @@ pub async fn run(options: Options) -> Result<()> {
 async fn save(folder: &Folder, path: &Path, replace: bool) -> Result<()> {
     ensure!(replace || !path.exists(), "{} exists: choose another name, or pass --replace", path.display());
     crate::join::refuse_worker(folder)?;
+    refuse_half_restored(folder)?;
     let settings = Settings::stored(folder)?.with_context(|| format!("{} is missing", folder.settings().display()))?;
     let identity = Identity::read(folder, settings.pod_cidr, settings.service_cidr)?;
     let snapshot = match etcd::Flags::remembered(folder)?.unwrap_or_default().etcd()? {
@@ -101,29 +102,57 @@ async fn restore(data_dir: &Path, path: &Path, replace: bool, flags: &etcd::Flag
     let local = Settings::stored(&folder).ok().flatten().unwrap_or(settings);
     snapshot.leap_past(Snapshot::of_folder(&folder.store()).map_or(0, |replaced| replaced.revision()));
 
-    if let Some(etcd) = &etcd {
-        snapshot.restore_to_etcd(etcd, &identity.seal(key.as_ref())?).await?;
+    // The objects are the likeliest to find no room, so they are written before the folder's cluster is touched.
+    let staged = tempfile::tempdir_in(folder.store()).context("making a folder for the objects")?;
+    match &etcd {
+        Some(etcd) => snapshot.restore_to_etcd(etcd, &identity.seal(key.as_ref())?).await?,
+        None => snapshot.restore_to_folder(staged.path())?,
     }
     if is_taken {
         let aside = set_aside(&folder, &stores).context("setting the earlier cluster aside")?;
         say(format!("The earlier store and keys are in {}", aside.display()));
     }
-    identity.install(&folder)?;
-    Settings { pod_cidr: identity.pod_cidr, service_cidr: identity.service_cidr, ..local }.store(&folder)?;
-    let [log, remembered_flags] = stores;
-    let unused = match etcd {
-        Some(_) => flags.remember(&folder).map(|()| log)?,
-        None => snapshot.restore_to_folder(&folder.store()).map(|()| remembered_flags)?,
-    };
-    let settled = ignoring(ErrorKind::NotFound, fs::remove_file(&unused)).and_then(|()| {
-        [folder.store(), folder.pki(), folder.path().into()].iter().try_for_each(|it| File::open(it)?.sync_all())
-    });
-    settled.with_context(|| format!("removing {}", unused.display()))?;
+    while_marked(&folder, || {
+        identity.install(&folder)?;
+        Settings { pod_cidr: identity.pod_cidr, service_cidr: identity.service_cidr, ..local }.store(&folder)?;
+        let [log, remembered_flags] = stores;
+        let unused = if etcd.is_some() {
+            flags.remember(&folder)?;
+            log
+        } else {
+            fs::rename(Store::file_in(staged.path()), log).context("putting the objects in place")?;
+            remembered_flags
+        };
+        ignoring(ErrorKind::NotFound, fs::remove_file(&unused))
+            .with_context(|| format!("removing {}", unused.display()))
+    })?;
     say(format!(
         "Restored {} objects. To start:\n  coracle up --data-dir {}",
         snapshot.count(),
         folder.path().display()
     ));
+    Ok(())
+}
+
+/// A file that exists while the folder's keys and store may be those of different clusters.
+fn mark_in(folder: &Folder) -> PathBuf {
+    folder.store().join("restoring")
+}
+
+fn while_marked(folder: &Folder, change: impl FnOnce() -> Result<()>) -> Result<()> {
+    let folders = [folder.store(), folder.pki(), folder.path().into()];
+    let sync = || folders.iter().try_for_each(|path| File::open(path)?.sync_all());
+    File::create(mark_in(folder)).and_then(|_| sync()).context("beginning the restore")?;
+    change()?;
+    sync().and_then(|()| fs::remove_file(mark_in(folder))).and_then(|()| sync()).context("finishing the restore")
+}
+
+pub fn refuse_half_restored(folder: &Folder) -> Result<()> {
+    ensure!(
+        !mark_in(folder).exists(),
+        "a restore into {} did not finish: run `coracle snapshot restore --replace` again",
+        folder.path().display()
+    );
     Ok(())
 }
 

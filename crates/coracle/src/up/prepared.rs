@@ -27,6 +27,7 @@ pub struct Prepared {
 impl Prepared {
     pub fn new(folder: &Folder, options: &Options) -> Result<Self> {
         crate::join::refuse_worker(folder)?;
+        crate::snapshot::refuse_half_restored(folder)?;
         let stored = Settings::stored(folder)?;
         let mut settings = Settings::choose(folder, options, stored.as_ref())?;
         let etcd = settings.share(folder, options)?;

@@ -122,6 +122,33 @@ fn a_folder_of_the_users_own_is_never_taken_over() {
 }
 
 #[test]
+fn a_failed_restore_never_lets_new_keys_serve_the_old_objects() {
+    let mut cluster = Cluster::start(&["--api-only"]);
+    cluster.sh("coracle run --api-only -- sh -ec 'kubectl create configmap theirs; $CORACLE snapshot save other'");
+    cluster.sh("kubectl create configmap ours; cp data/pki/ca.key old.key");
+    cluster.stop(Signal::TERM);
+    let restore = "coracle snapshot restore --data-dir data --replace other";
+    let look = "kubectl get configmap ours theirs --ignore-not-found -o name";
+
+    // There is room for the keys, and not for the objects.
+    assert!(cluster.run(&format!("trap '' XFSZ; ulimit -f 8; {restore}")).failed().contains("File too large"));
+    cluster.sh("cmp old.key data/pki/ca.key");
+    cluster.up();
+    assert_eq!(cluster.sh(look), "configmap/ours");
+    cluster.stop(Signal::TERM);
+
+    // The last of the keys cannot be replaced.
+    cluster.run(&format!("mkdir data/pki/cluster.key; {restore}")).failed();
+    cluster.sh("rmdir data/pki/cluster.key");
+    for command in ["up --api-only", "snapshot save mixed"] {
+        assert_one_line(&cluster.run(&format!("coracle {command} --data-dir data")).failed(), &["did not finish"]);
+    }
+    cluster.sh(restore);
+    cluster.up();
+    assert_eq!(cluster.sh(look), "configmap/theirs");
+}
+
+#[test]
 fn a_purge_spares_a_volume_that_was_left_mounted() {
     let mut cluster = Cluster::start(&["--api-only"]);
     cluster.down();
