@@ -1,6 +1,5 @@
 //! `coracle down`: stops a cluster and removes what it made on the host.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -32,28 +31,24 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let path = options.location.path()?;
-    if !stop(&path, options.purge, options.grace.unwrap_or(POD_GRACE))? {
+    let Some(folder) = Folder::find(&path)? else {
         eprintln!("There is no cluster in {}.", path.display());
-    }
-    Ok(())
-}
-
-/// False if there is no cluster at `path`.
-pub fn stop(path: &Path, purge: bool, grace: Duration) -> Result<bool> {
-    let Some(folder) = Folder::find(path)? else { return Ok(false) };
+        return Ok(());
+    };
     signal_daemon(&folder, Signal::TERM)?;
     if !folder.try_hold(DAEMON_GRACE)? {
         signal_daemon(&folder, Signal::KILL)?;
         folder.hold()?;
     }
-    if folder.has_run_pods() || (purge && folder.has_container_files()) {
+    // Before the user namespace, where the files' owners may have no id.
+    if options.purge {
+        crate::kubeconfig::undo_merges(&folder);
+    }
+    if folder.has_run_pods() || (options.purge && folder.has_container_files()) {
         coracle_runtime::become_root(Some(folder.path()))?;
     }
-    clear_host(&folder, grace)?;
-    if purge {
-        folder.purge()?;
-    }
-    Ok(true)
+    clear_host(&folder, options.grace.unwrap_or(POD_GRACE))?;
+    if options.purge { folder.purge() } else { Ok(()) }
 }
 
 fn signal_daemon(folder: &Folder, signal: Signal) -> Result<()> {

@@ -1,131 +1,122 @@
-//! Merges entries into a kubeconfig's text line by line, so that comments and layout stay.
+//! Puts our entries into a kubeconfig's text and takes them out again, so that comments and layout stay.
 
-use std::ops::Range;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use coracle_client::Kubeconfig;
-use coracle_files::Document;
 use coracle_model::json::Read;
-use coracle_schema::{Format, yaml};
 use serde_json::{Value, json};
+
+use super::page::{Page, as_yaml};
 
 const LISTS: [&str; 3] = ["clusters", "users", "contexts"];
 const CURRENT: &str = "current-context";
 
-/// `ours` has one entry in each list. They go into the first document, which is all that kubectl reads.
+/// `ours` has one entry in each list.
 pub fn merge(file: &str, text: &str, ours: &Value) -> Result<String> {
-    let mut page =
-        Page { file, lines: text.replace("\r\n", "\n").split_terminator(['\n', '\r']).map(String::from).collect() };
-    let Some((document, old)) = page.first()? else { return Ok(page.joined() + &as_yaml(ours)?) };
+    let page = Page::of(file, text);
+    if page.first()?.is_none() {
+        return Ok(page.joined() + &as_yaml(ours)?);
+    }
+    edit(file, text, |draft| {
+        for list in LISTS {
+            let entry = &ours[list][0];
+            let known = draft.wanted[list].find("name", entry["name"].text());
+            // A context that is already there may have been given a namespace.
+            let has_our_fields = || entry["context"].entries().all(|(key, value)| known["context"][key] == *value);
+            let is_kept = known == entry || (list == "contexts" && has_our_fields());
+            if !is_kept {
+                draft.put_entry(list, entry);
+            }
+        }
+        draft.put(CURRENT, &ours[CURRENT]);
+    })
+}
+
+/// Removes a cluster with those of its contexts that are in `names`, and their users, who have the same names. A
+/// cluster with another `authority` has taken the name over, and stays.
+pub fn unmerge(file: &str, text: &str, cluster: &str, authority: &str, names: &[String]) -> Result<String> {
+    edit(file, text, |draft| {
+        if draft.wanted["clusters"].find("name", cluster)["cluster"]["certificate-authority-data"] != authority {
+            return;
+        }
+        draft.remove_entry("clusters", cluster);
+        for name in names {
+            let context = draft.wanted["contexts"].find("name", name);
+            if context.is_null() || context["context"]["cluster"] == cluster {
+                draft.remove_entry("contexts", name);
+                draft.remove_entry("users", name);
+                if draft.wanted[CURRENT].text() == name.as_str() {
+                    draft.put(CURRENT, &json!(""));
+                }
+            }
+        }
+    })
+}
+
+/// Changes the first document, which is all that kubectl reads.
+fn edit(file: &str, text: &str, change: impl FnOnce(&mut Draft<'_>)) -> Result<String> {
+    let mut page = Page::of(file, text);
+    let Some((document, old)) = page.first()? else { return Ok(text.into()) };
     document.decode::<Kubeconfig>()?;
     ensure!(old["kind"].is_null() || old["kind"] == "Config", document.mistake("kind", "this is not a kubeconfig"));
 
-    let mut wanted = old.clone();
-    let mut edited = page.clone();
-    let mut is_editable = !document.is_json;
-    for list in LISTS {
-        let mut entries = old[list].items().to_vec();
-        let (entry, index) = (&ours[list][0], entries.iter().position(|entry| entry["name"] == ours[list][0]["name"]));
-        // A context that is already there may have been given a namespace.
-        let is_kept = |known: &Value| {
-            known == entry
-                || (list == "contexts"
-                    && entry["context"].entries().all(|(key, value)| known["context"][key] == *value))
-        };
-        match index.and_then(|index| entries.get_mut(index)) {
-            Some(known) if is_kept(known) => continue,
-            Some(known) => *known = entry.clone(),
-            None => entries.push(entry.clone()),
-        }
-        is_editable = is_editable && edited.put_entry(list, index, entry).is_ok();
-        wanted[list] = entries.into();
+    let mut draft = Draft { wanted: old.clone(), page: (!document.is_json).then(|| page.clone()) };
+    change(&mut draft);
+    let Draft { wanted, page: edited } = draft;
+    if wanted == old {
+        return Ok(text.into());
     }
-    wanted[CURRENT] = ours[CURRENT].clone();
-    is_editable = is_editable && edited.put(CURRENT, &ours[CURRENT]).is_ok();
-
-    // JSON and YAML's flow style have no lines to edit, and are written anew.
-    if is_editable && edited.first().ok().flatten().is_some_and(|(_, value)| value == wanted) {
+    let is_right = |page: &Page<'_>| page.first().ok().flatten().is_some_and(|(_, value)| value == wanted);
+    if let Some(edited) = edited.filter(|edited| is_right(edited)) {
         page = edited;
     } else {
-        let anew = if document.is_json { serde_json::to_string_pretty(&wanted)? } else { as_yaml(&wanted)? };
-        page.replace(lines_of(&document), &anew, 0);
-        ensure!(page.first()?.is_some_and(|(_, value)| value == wanted), "{file} has a layout that cannot be edited");
+        // JSON and YAML's flow style have no lines to edit.
+        page.lay_out(&document, &wanted)?;
+        ensure!(is_right(&page), "{file} has a layout that cannot be edited");
     }
     Ok(if text.contains("\r\n") { page.joined().replace('\n', "\r\n") } else { page.joined() })
 }
 
-fn as_yaml(value: &Value) -> Result<String> {
-    Ok(String::from_utf8(yaml::encode(value)?)?)
+/// Takes each change twice: as a value, and on the file's lines for as long as they can follow.
+struct Draft<'a> {
+    wanted: Value,
+    page: Option<Page<'a>>,
 }
 
-fn lines_of(document: &Document) -> Range<usize> {
-    document.first_line - 1..document.first_line - 1 + document.text.lines().count()
-}
-
-fn indent_of(line: &str) -> usize {
-    line.len() - line.trim_start_matches(' ').len()
-}
-
-#[derive(Clone)]
-struct Page<'a> {
-    file: &'a str,
-    lines: Vec<String>,
-}
-
-impl Page<'_> {
-    fn joined(&self) -> String {
-        self.lines.iter().flat_map(|line| [line, "\n"]).collect()
+impl Draft<'_> {
+    fn put(&mut self, key: &str, value: &Value) {
+        self.wanted[key] = value.clone();
+        self.page.take_if(|page| page.put(key, value).is_err());
     }
 
-    /// The first document, and what kubectl makes of it.
-    fn first(&self) -> Result<Option<(Document, Value)>> {
-        let Some(document) = coracle_files::split(self.file, &self.joined())?.into_iter().next() else {
-            return Ok(None);
-        };
-        let value = coracle_schema::parse(Format::Yaml, document.text.as_bytes()).map(|decoded| decoded.value);
-        let value = value.map_err(|error| document.mistake("", error))?;
-        ensure!(value.is_object(), document.mistake("", "this is not a kubeconfig"));
-        Ok(Some((document, value)))
+    fn position(&self, list: &str, name: &str) -> Option<usize> {
+        self.wanted[list].items().iter().position(|entry| entry["name"] == name)
     }
 
-    /// The line of `field` and those under it, and its indent.
-    fn block(&self, document: &Document, field: &str) -> (Range<usize>, usize) {
-        let start = document.line_of(field) - 1;
-        let indent = self.lines.get(start).map_or(0, |line| indent_of(line));
-        let is_content = |(_, line): &(usize, &String)| !line.trim().is_empty() && !line.trim().starts_with('#');
-        let after = self.lines.iter().enumerate().skip(start + 1).filter(is_content);
-        let last = after.take_while(|(_, line)| indent_of(line) > indent).last().map_or(start, |(index, _)| index);
-        (start..last + 1, indent)
-    }
-
-    fn replace(&mut self, lines: Range<usize>, text: &str, indent: usize) {
-        let within = lines.start.min(self.lines.len())..lines.end.min(self.lines.len());
-        self.lines.splice(within, text.lines().map(|line| format!("{:indent$}{line}", "")));
-    }
-
-    /// Sets a field of the document's own.
-    fn put(&mut self, key: &str, value: &Value) -> Result<()> {
-        let (document, old) = self.first()?.context("no document")?;
-        let end = lines_of(&document).end;
-        let (lines, indent) = if old.get(key).is_some() { self.block(&document, key) } else { (end..end, 0) };
-        if old[key] != *value {
-            self.replace(lines, &as_yaml(&json!({key: value}))?, indent);
+    /// In place of the entry of the same name, if there is one.
+    fn put_entry(&mut self, list: &str, entry: &Value) {
+        let (index, mut entries) = (self.position(list, entry["name"].text()), self.wanted[list].items().to_vec());
+        match index {
+            Some(index) => entries[index] = entry.clone(),
+            None => entries.push(entry.clone()),
         }
-        Ok(())
+        self.wanted[list] = entries.into();
+        self.page.take_if(|page| page.put_entry(list, index, entry).is_err());
     }
 
-    /// Replaces the entry at `index`, or adds one at the end.
-    fn put_entry(&mut self, list: &str, index: Option<usize>, entry: &Value) -> Result<()> {
-        let (document, old) = self.first()?.context("no document")?;
-        let Some(last) = old[list].items().len().checked_sub(1) else { return self.put(list, &json!([entry])) };
-        let (lines, indent) = self.block(&document, &format!("{list}[{}]", index.unwrap_or(last)));
-        self.replace(if index.is_some() { lines } else { lines.end..lines.end }, &as_yaml(&json!([entry]))?, indent);
-        Ok(())
+    fn remove_entry(&mut self, list: &str, name: &str) {
+        if let Some(index) = self.position(list, name)
+            && let Some(entries) = self.wanted[list].as_array_mut()
+        {
+            entries.remove(index);
+            self.page.take_if(|page| page.remove_entry(list, index).is_err());
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use coracle_schema::Format;
+
     use super::*;
 
     fn ours(server: &str) -> Value {

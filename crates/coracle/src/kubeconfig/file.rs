@@ -29,7 +29,11 @@ pub fn rewrite(path: &Path, change: impl FnOnce(&str) -> Result<String>) -> Resu
         opened => Some(opened.and_then(|file| file.metadata()).with_context(|| format!("opening {}", path.display()))?),
     };
     ensure!(old.as_ref().is_none_or(fs::Metadata::is_file), "{} is not a regular file", path.display());
-    let text = change(&old.as_ref().map(|_| coracle_files::read_text(&path)).transpose()?.unwrap_or_default())?;
+    let old_text = old.as_ref().map(|_| coracle_files::read_text(&path)).transpose()?.unwrap_or_default();
+    let text = change(&old_text)?;
+    if text == old_text {
+        return Ok(());
+    }
     let write = || -> io::Result<()> {
         let mut new = NamedTempFile::new_in(folder)?;
         new.write_all(text.as_bytes())?;

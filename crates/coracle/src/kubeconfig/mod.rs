@@ -2,6 +2,8 @@
 
 mod edit;
 mod file;
+mod merges;
+mod page;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -13,6 +15,7 @@ use coracle_auth::{Pki, Usage};
 use coracle_client::Kubeconfig;
 use serde_json::{Value, json};
 
+pub use self::merges::undo_merges;
 use crate::folder::{Folder, Location};
 use crate::output::say;
 
@@ -48,6 +51,7 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(!is_a_clusters, "a cluster rewrites {} itself: unset KUBECONFIG, or pass --kubeconfig", path.display());
     file::rewrite(path, |text| edit::merge(&path.display().to_string(), text, &ours))
         .context("left the kubeconfig as it was")?;
+    merges::remember(&folder, path, &ours).context("noting the merge for a purge")?;
     say(format!("The current context in {} is now {}.", path.display(), ours["current-context"]));
     Ok(())
 }

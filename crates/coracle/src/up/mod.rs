@@ -72,6 +72,7 @@ pub fn run(mut options: Options) -> Result<()> {
     });
     // A failed start leaves its log for the parent to read.
     if role == Some(Role::Throwaway) && (outcome.is_ok() || background::is_orphan()) {
+        crate::kubeconfig::undo_merges(&folder);
         folder.purge().and(outcome)
     } else {
         outcome

@@ -39,6 +39,29 @@ fn merging_keeps_other_entries_links_owners_and_modes() {
 }
 
 #[test]
+fn a_purge_takes_out_what_was_merged_and_nothing_else() {
+    let mut cluster = Cluster::start(&["--api-only"]);
+    for name in ["theirs", "taken", "broken", "gone"] {
+        cluster.write(name, THEIRS);
+        cluster.sh(&format!("{MERGE} --kubeconfig {name} --user jane; {MERGE} --kubeconfig {name}"));
+    }
+    cluster.sh(&format!(
+        "{MERGE} --kubeconfig json; kubectl --kubeconfig json config view --raw -o json >new; mv new json"
+    ));
+    cluster.sh("sed -i 's/authority-data: .*/authority-data: b3RoZXI=/' taken; echo 'a: b: c' >>broken; rm gone");
+    let untouched = cluster.sh("cat taken broken");
+    let merged = cluster.sh("cat theirs");
+    cluster.down();
+    assert_eq!(cluster.sh("cat theirs"), merged);
+
+    let told = cluster.sh("coracle down --purge --data-dir data 2>&1; test ! -e data; test ! -e gone");
+    assert!(told.contains("/broken") && told.lines().count() == 1, "{told}");
+    assert_eq!(cluster.sh("cat taken broken"), untouched);
+    assert_eq!(cluster.sh("cat theirs"), THEIRS.replace("context: prod", "context: \"\"") + "users: []");
+    assert_eq!(cluster.sh("jq -c '[.clusters, .users, .contexts]' json"), "[[],[],[]]");
+}
+
+#[test]
 fn a_file_that_cannot_be_merged_into_is_left_alone() {
     let cluster = Cluster::start(&["--api-only"]);
     assert!(cluster.run(MERGE).failed().contains("rewrites"));
