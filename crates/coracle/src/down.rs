@@ -66,9 +66,7 @@ pub fn clear_host(folder: &Folder, grace: Duration) -> Result<()> {
     if coracle_runtime::Endpoint::tear_down(folder.path(), grace).context("removing the pods")? {
         coracle_node::unmount_all(folder.path())?;
     }
-    // The caller may be in an async runtime already.
-    let halted = std::thread::scope(|scope| scope.spawn(|| halt_pods(folder, grace)).join());
-    let halted = halted.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    let halted = halt_pods(folder, grace);
     let containers = coracle_runtime::teardown(folder.path()).context("removing the pods");
     // Otherwise all of the network was in namespaces, which went with the supervisor.
     if coracle_runtime::owns_network() {

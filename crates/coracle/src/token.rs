@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::folder::Location;
 use crate::join::{api_slice, servers_in};
 use crate::output::say;
-use crate::up::machines::Description;
+use crate::up::welcome::Description;
 
 const LONGEST_LIFE: Duration = Duration::from_secs(365 * 24 * 3600);
 pub const NEEDS_HOST_NETWORK: &str = "this cluster runs on one machine, and takes no worker: run `coracle down`, which \

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rustix::fs::CWD;
@@ -47,6 +48,27 @@ pub(crate) fn own_namespace(kind: &str) -> io::Result<File> {
 pub(crate) fn hold_namespace(kind: &str, path: &Path) -> io::Result<()> {
     File::create(path)?;
     Ok(rustix::mount::mount_bind(format!("/proc/thread-self/ns/{kind}"), path)?)
+}
+
+/// The mount namespace that the process started in. There, the pods' mounts do not stand in the way of a clean-up.
+pub struct OwnMounts(File);
+
+impl OwnMounts {
+    pub fn remember() -> Result<Self> {
+        own_namespace("mnt").map(Self).context("open the mount namespace")
+    }
+
+    /// Moves the calling thread back, if it has left.
+    pub fn go_back(self) -> Result<()> {
+        let go = || -> io::Result<()> {
+            if self.0.metadata()?.ino() != own_namespace("mnt")?.metadata()?.ino() {
+                unshare(UnshareFlags::FS)?;
+                enter(&self.0)?;
+            }
+            Ok(())
+        };
+        go().context("leave the cluster's mount namespace")
+    }
 }
 
 /// Runs work that changes its thread's namespaces, on a thread that ends with it.

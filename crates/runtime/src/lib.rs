@@ -34,8 +34,8 @@ pub use image::{
     BUILT_IN_IMAGE, Credentials, Image, ImageConfig, ImageName, ImageStore, InvalidImageName, Mirror, PullRequest,
     RegistryOptions,
 };
-pub use kernel::enter_empty_network;
-pub use process::{Connection, ExecOutput, ExecSpec, LogOptions, LogStream, Process, Reader, Streams, Writer};
+pub use kernel::{OwnMounts, enter_empty_network};
+pub use process::{Connection, ExecOutput, ExecSpec, LogOptions, LogStream, Process, Streams};
 pub use rootless::{
     Lack, Subordinate, become_root, check_ids, check_outbound, enter_user_namespace, is_rootless, owns_network,
 };

@@ -1,10 +1,10 @@
 //! The streams of a process in a container: exec, attach and logs.
 
 use std::io;
-use std::pin::Pin;
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use coracle_streams::{Reader, Writer};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
@@ -14,9 +14,6 @@ use crate::error::Context;
 
 /// How much of each stream [`Process::output`] keeps.
 pub(crate) const OUTPUT_LIMIT: u64 = 10 * 1024;
-
-pub type Reader = Pin<Box<dyn AsyncRead + Send>>;
-pub type Writer = Pin<Box<dyn AsyncWrite + Send>>;
 
 /// A container's output, as `kubectl logs` prints it.
 pub type LogStream = BoxStream<'static, io::Result<Bytes>>;

@@ -65,7 +65,7 @@ async fn serve(client: &Client) -> Result<()> {
 
 fn deployment() -> Value {
     let probe = json!({"httpGet": {"path": "/ready", "port": PORT}});
-    let container = json!({"name": NAME, "image": "coracle.local/hello", "readinessProbe": probe});
+    let container = json!({"name": NAME, "image": coracle_runtime::BUILT_IN_IMAGE, "readinessProbe": probe});
     json!({
         "metadata": {"name": NAME},
         "spec": {

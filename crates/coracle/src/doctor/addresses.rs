@@ -11,9 +11,7 @@ use coracle_runtime::Lack;
 use super::Finding::{self, Broken, Limited};
 use super::Options;
 use crate::folder::Folder;
-use crate::up::Settings;
-
-const USUAL_PORT: u16 = 6443;
+use crate::up::{FIRST_PORT, Settings};
 
 pub fn check(options: &Options, data_dir: &Path) -> Result<Vec<(&'static str, Finding)>> {
     let folder = Folder::find(data_dir)?;
@@ -58,7 +56,7 @@ fn busy(port: u16, error: &io::Error, otherwise: &str) -> Lack {
 }
 
 fn api_port(fixed: Option<u16>) -> Finding {
-    let port = fixed.unwrap_or(USUAL_PORT);
+    let port = fixed.unwrap_or(FIRST_PORT);
     match try_port(Ipv4Addr::LOCALHOST, port) {
         Ok(()) => Finding::fine(format!("{port} is free")),
         Err(error) if fixed.is_some() => Broken(busy(port, &error, "choose another with --port")),

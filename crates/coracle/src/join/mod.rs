@@ -17,7 +17,7 @@ use self::membership::Membership;
 use crate::folder::{Folder, Location};
 use crate::output::say;
 use crate::up::background::{self, Role};
-use crate::up::machines::Description;
+use crate::up::welcome::Description;
 use crate::up::{self, Machine};
 
 #[derive(Args)]

@@ -19,8 +19,8 @@ use super::{api_slice, enrol, servers_in};
 use crate::folder::Folder;
 use crate::output::say;
 use crate::token::NEEDS_HOST_NETWORK;
-use crate::up::machines::{self, Description};
-use crate::up::{Machine, Options};
+use crate::up::welcome::Description;
+use crate::up::{Machine, Options, machines, sleep_until};
 
 const EXPIRED: &str = "the node's certificate has expired: delete the Node, and pass a server's URL and a new --token";
 /// How long `--detach` keeps its caller waiting for a server.
@@ -28,8 +28,6 @@ const DETACHED_PATIENCE: Duration = Duration::from_secs(15);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 const RENEWAL_RETRY: Duration = Duration::from_secs(30);
-/// A timer stands still while the machine sleeps, and the certificate's time does not.
-const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 struct Worker<'a> {
     folder: &'a Folder,
@@ -111,9 +109,8 @@ impl Worker<'_> {
     async fn rotate(&self) -> Result<()> {
         loop {
             let due = Time::from(self.membership.lock().credential()?.renew_at);
-            if Time::now() < due {
-                tokio::time::sleep(due.plus_seconds(1).from_now().min(LONGEST_SLEEP)).await;
-            } else if let Err(error) = self.renew().await {
+            sleep_until(due.plus_seconds(1)).await;
+            if let Err(error) = self.renew().await {
                 tracing::warn!("renewing the node's certificate: {error:#}");
                 tokio::time::sleep(RENEWAL_RETRY).await;
             }

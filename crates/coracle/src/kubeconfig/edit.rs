@@ -66,7 +66,7 @@ fn edit(file: &str, text: &str, change: impl FnOnce(&mut Draft<'_>)) -> Result<S
         return Ok(text.into());
     }
     let is_right = |page: &Page<'_>| page.first().ok().flatten().is_some_and(|(_, value)| value == wanted);
-    if let Some(edited) = edited.filter(|edited| is_right(edited)) {
+    if let Some(edited) = edited.filter(is_right) {
         page = edited;
     } else {
         // JSON and YAML's flow style have no lines to edit.

@@ -6,20 +6,22 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use coracle_api::Api;
-use coracle_auth::Pki;
+use coracle_auth::Auth;
 use coracle_client::{Cache, Caches, Client, MetaOnly, Scope};
 use coracle_history::Journal;
 use coracle_model::resource::SERVICE_ACCOUNTS;
 use coracle_model::{ObjectKey, Time, User};
+use coracle_network::Ranges;
 use coracle_node::Nodes;
 use futures::future::join;
 
 use super::loops::{Leadership, Loops};
+use super::machine::Machine;
 use super::prepared::Prepared;
 use super::threads::Threads;
-use super::{Options, endpoint, machines};
+use super::welcome::welcome;
+use super::{Options, endpoint, machines, sleep_until};
 use crate::folder::{Folder, write_private};
-use crate::identity::random_text;
 use crate::kubeconfig::{self, Names};
 
 /// How long a server that stops tries to tell the others.
@@ -33,7 +35,7 @@ pub struct Cluster {
     api: Arc<Api>,
     /// Set if there may be other servers.
     leadership: Option<Leadership>,
-    pki: Arc<Pki>,
+    auth: Arc<Auth>,
     server: SocketAddr,
     requests: Threads,
 }
@@ -42,8 +44,7 @@ impl Cluster {
     /// Returns once the API answers, the nodes are Ready and the default ServiceAccount exists.
     pub async fn start(prepared: Prepared, folder: &Folder, options: &Options) -> Result<Self> {
         let Prepared { settings, etcd, ranges, auth, listeners, server, machine } = prepared;
-        let candidate =
-            etcd.is_some().then(random_text::<8>).transpose()?.map(|id| format!("{}_{id}", settings.node_name));
+        let leadership = etcd.is_some().then(|| Leadership::new(&settings.node_name)).transpose()?;
         // The other servers' pods must not be sent to an address where nothing listens.
         let is_unreachable = etcd.is_some() && machine.is_none() && ranges.underlay().is_none();
         let api = Api::start(coracle_api::Config {
@@ -57,11 +58,9 @@ impl Cluster {
         })
         .await?;
         let admin = api.client(User::new("kubernetes-admin", &[User::MASTERS]));
-        let leadership = candidate.is_some().then(Leadership::default);
-        let requests = Threads::start("requests")?;
-        let (nodes, pki) = (Arc::<Nodes>::default(), auth.pki().clone());
+        let (nodes, requests) = (Arc::<Nodes>::default(), Threads::start("requests")?);
         let mut cluster =
-            Cluster { leadership, admin: admin.clone(), nodes: nodes.clone(), api: api.clone(), pki, server, requests };
+            Self { admin: admin.clone(), nodes, api: api.clone(), leadership, auth: auth.clone(), server, requests };
         let loops = Loops { api: api.clone(), caches: Caches::new(admin.clone()) };
         let starting = api.check("start");
 
@@ -71,59 +70,68 @@ impl Cluster {
             let listener = tokio::net::TcpListener::from_std(listener).context("setting up the listener")?;
             tokio::spawn(api.clone().serve(listener, tls.clone()));
         }
-        let workloads = async {
-            if options.api_only {
-                return Ok(());
-            }
-            let gateway = api.all_nodes(nodes.clone());
-            let controllers = coracle_controllers::Settings {
-                options: options.controllers.clone(),
-                root_ca: cluster.pki.ca_pem().into(),
-                auth: Some(auth.clone()),
-                nodes: Some(gateway.clone()),
-                local_node: machine.is_some().then(|| settings.node_name.clone()),
-            };
-            let leadership =
-                loops.start_controllers(options, controllers, machines::jobs(options, ranges), candidate.as_deref());
-            cluster.leadership = candidate.is_some().then_some(leadership);
-            api.set_gateway(gateway.clone());
-            if let Some(journal) = Journal::new(folder.path().join("history"), &options.history) {
-                coracle_history::record(&journal, &loops.caches, gateway);
-                api.set_history(journal);
-            }
-            machines::welcome(&admin, options, ranges).await?;
-            let mut local = None;
-            if let Some(machine) = machine {
-                let (name, auth) = (settings.node_name.clone(), auth.clone());
-                let credential = move || auth.own_node_credential(&name);
-                machines::serve_node(&nodes, &settings.node_name, ranges, cluster.pki.ca_pem(), credential)?;
-                loops.list_network(options);
-                let context = |name| loops.context(name, name);
-                local = Some(machine.start(folder, options, &settings.node_name, ranges, &admin, context).await?);
-            }
-            let setup = coracle_node::Setup {
-                flags: options.node.clone(),
-                ranges,
-                caches: loops.caches.clone(),
-                client_for: &|user| api.client(coracle_auth::node_user(user.as_node().unwrap_or_default())),
-                local,
-            };
-            nodes.start(setup).await?;
-            if !options.disables("serviceaccount") {
-                let account = Scope::object(&ObjectKey::new("default", "default"));
-                let accounts = Cache::<MetaOnly>::start(&admin, SERVICE_ACCOUNTS, account);
-                accounts.wait_for(|accounts| (!accounts.is_empty()).then_some(())).await;
-            }
-            Ok(())
-        };
-        tokio::try_join!(auth.start(admin.clone(), &loops.caches), workloads)?;
+        let workloads = cluster.start_workloads(&loops, folder, options, &settings.node_name, ranges, machine);
+        tokio::try_join!(auth.start(admin, &loops.caches), workloads)?;
         starting.pass();
         Ok(cluster)
     }
 
+    /// All but the API: the loops, the history and the nodes.
+    async fn start_workloads(
+        &mut self,
+        loops: &Loops,
+        folder: &Folder,
+        options: &Options,
+        node_name: &str,
+        ranges: Ranges,
+        machine: Option<Machine>,
+    ) -> Result<()> {
+        if options.api_only {
+            return Ok(());
+        }
+        let (api, admin, nodes, authority) = (&self.api, &self.admin, &self.nodes, self.auth.pki().ca_pem());
+        let gateway = api.all_nodes(nodes.clone());
+        let controllers = coracle_controllers::Settings {
+            options: options.controllers.clone(),
+            root_ca: authority.into(),
+            auth: Some(self.auth.clone()),
+            nodes: Some(gateway.clone()),
+            local_node: machine.is_some().then(|| node_name.to_owned()),
+        };
+        loops.start_controllers(options, controllers, machines::jobs(options, ranges), self.leadership.as_mut());
+        api.set_gateway(gateway.clone());
+        if let Some(journal) = Journal::new(folder.path().join("history"), &options.history) {
+            coracle_history::record(&journal, &loops.caches, gateway);
+            api.set_history(journal);
+        }
+        welcome(admin, options, ranges).await?;
+        let mut local = None;
+        if let Some(machine) = machine {
+            let (name, auth) = (node_name.to_owned(), self.auth.clone());
+            machines::serve_node(nodes, node_name, ranges, authority, move || auth.own_node_credential(&name))?;
+            loops.list_network(options);
+            let context = |name| loops.context(name);
+            local = Some(machine.start(folder, options, node_name, ranges, admin, context).await?);
+        }
+        let setup = coracle_node::Setup {
+            flags: options.node.clone(),
+            ranges,
+            caches: loops.caches.clone(),
+            client_for: &|user| api.client(coracle_auth::node_user(user.as_node().unwrap_or_default())),
+            local,
+        };
+        nodes.start(setup).await?;
+        if !options.disables("serviceaccount") {
+            let account = Scope::object(&ObjectKey::new("default", "default"));
+            let accounts = Cache::<MetaOnly>::start(admin, SERVICE_ACCOUNTS, account);
+            accounts.wait_for(|accounts| (!accounts.is_empty()).then_some(())).await;
+        }
+        Ok(())
+    }
+
     pub fn write_kubeconfig(&self, folder: &Folder) -> Result<()> {
-        let admin = self.pki.admin()?;
-        let pems = [self.pki.ca_pem(), &admin.certificate_pem, &admin.key_pem].map(str::as_bytes);
+        let admin = self.auth.pki().admin()?;
+        let pems = [self.auth.pki().ca_pem(), &admin.certificate_pem, &admin.key_pem].map(str::as_bytes);
         let names = Names { cluster: "coracle", user: "kubernetes-admin", context: "coracle" };
         let document = kubeconfig::document(&names, &format!("https://{}", self.server), pems);
         write_private(&folder.kubeconfig(), &coracle_schema::yaml::encode(&document)?)
@@ -132,7 +140,7 @@ impl Cluster {
     /// Renews the administrator's certificate before it expires. Returns only on failure.
     pub async fn keep_kubeconfig_fresh(&self, folder: &Folder) -> Result<()> {
         loop {
-            tokio::time::sleep(Time::from(self.pki.admin()?.renew_at).plus_seconds(1).from_now()).await;
+            sleep_until(Time::from(self.auth.pki().admin()?.renew_at).plus_seconds(1)).await;
             self.write_kubeconfig(folder)?;
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use coracle_api::Api;
 use coracle_client::{Caches, Client, Context, keep_alive};
 use coracle_controllers::LOOPS;
@@ -13,6 +14,7 @@ use tokio::task::JoinSet;
 
 use super::Options;
 use super::election::Election;
+use crate::identity::random_text;
 
 const SCHEDULER: &str = "scheduler";
 
@@ -34,28 +36,36 @@ pub struct Loops {
 }
 
 impl Loops {
-    /// `account` names the loop's role, and `component` is the source of its Events.
-    pub fn context(&self, account: &str, component: &str) -> Context {
-        Context::new(component, self.api.client(coracle_auth::loop_user(account)), &self.caches)
+    /// For a loop whose role and whose Events have the same name.
+    pub fn context(&self, name: &str) -> Context {
+        Context::new(name, self.api.client(coracle_auth::loop_user(name)), &self.caches)
     }
 
-    /// Adds the lines of the network's loops to `/readyz`.
+    /// Adds a loop's line to `/readyz`, and returns whether it is to run.
+    fn list(&self, options: &Options, name: &str) -> bool {
+        let (check, is_disabled) = (self.api.check(name), options.disables(name));
+        if is_disabled {
+            check.disable();
+        } else {
+            check.pass();
+        }
+        !is_disabled
+    }
+
     pub fn list_network(&self, options: &Options) {
-        for name in Feature::ALL.map(Feature::name) {
-            let check = self.api.check(name);
-            if options.disables(name) { check.disable() } else { check.pass() }
+        for feature in Feature::ALL {
+            self.list(options, feature.name());
         }
     }
 
-    /// Runs the controllers, `more` of them, and the scheduler. With a `candidate`, the name that this server has among
-    /// several, they run only while it leads.
+    /// Runs the controllers, `more` of them, and the scheduler. With a `leadership`, they run only while it leads.
     pub fn start_controllers(
         &self,
         options: &Options,
         settings: coracle_controllers::Settings,
         more: Vec<Job>,
-        candidate: Option<&str>,
-    ) -> Leadership {
+        mut leadership: Option<&mut Leadership>,
+    ) {
         let settings = Arc::new(settings);
         let controllers = LOOPS.iter().map(|row| {
             let settings = settings.clone();
@@ -64,25 +74,16 @@ impl Loops {
         let scheduler = Job::new(SCHEDULER, "kube-scheduler", "default-scheduler", coracle_scheduler::run);
         let groups =
             [("kube-controller-manager", controllers.chain(more).collect()), ("kube-scheduler", vec![scheduler])];
-        let mut leadership = Leadership::default();
         for (lease, mut jobs) in groups {
-            jobs.retain(|job| {
-                let (check, is_disabled) = (self.api.check(job.name), options.disables(job.name));
-                if is_disabled {
-                    check.disable()
-                } else {
-                    check.pass()
-                };
-                !is_disabled
-            });
+            jobs.retain(|job| self.list(options, job.name));
             // With upstream's program in their place, the Lease is left to it.
             let is_replaced = lease == "kube-controller-manager" && options.disables_controllers();
             let api = self.api.clone();
-            match candidate.filter(|_| !jobs.is_empty()) {
+            match leadership.as_deref_mut().filter(|_| !jobs.is_empty()) {
                 None => start(&jobs, &self.caches, |user| api.client(user)).detach_all(),
-                Some(candidate) => {
+                Some(leadership) => {
                     let (admin, lease) = (self.caches.client().clone(), if is_replaced { "coracle" } else { lease });
-                    let election = Election::new(admin.clone(), lease, candidate);
+                    let election = Election::new(admin.clone(), lease, &leadership.candidate);
                     leadership.elections.push(election.clone());
                     // Caches of its own show each term all that the last leader did, and go with it.
                     leadership.running.spawn(election.run(move |term| {
@@ -91,7 +92,6 @@ impl Loops {
                 }
             }
         }
-        leadership
     }
 }
 
@@ -125,13 +125,19 @@ fn start(jobs: &[Job], caches: &Caches, client_for: impl Fn(User) -> Client) -> 
 }
 
 /// The elections that this server stands in.
-#[derive(Default)]
 pub struct Leadership {
+    /// The name that it has among the servers.
+    candidate: String,
     running: JoinSet<()>,
     elections: Vec<Election>,
 }
 
 impl Leadership {
+    pub fn new(node_name: &str) -> Result<Self> {
+        let candidate = format!("{node_name}_{}", random_text::<8>()?);
+        Ok(Self { candidate, running: JoinSet::new(), elections: Vec::new() })
+    }
+
     pub async fn resign(&mut self) {
         self.running.shutdown().await;
         // A Lease that is not given up runs out.

@@ -1,16 +1,12 @@
 //! This machine's part of a cluster: the supervisor, the network and the node.
 
-use std::fs::File;
 use std::net::{SocketAddr, TcpListener};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use coracle_client::Client;
 use coracle_network::{Cni, Feature, LinkedByRuntime, Network, PodNetwork, Ranges};
 use coracle_node::Local;
-use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
 use super::engine::Engine;
 use super::{Options, endpoint};
@@ -96,28 +92,4 @@ fn pod_network(folder: &Folder, options: &Options, built_in: &Network) -> Result
     let bin_dirs = if given.is_empty() { CNI_BIN_DIRS.map(Into::into).into() } else { given };
     tracing::info!("the CNI plug-ins link the pods, and only they can enforce NetworkPolicies");
     Ok(Arc::new(Cni { conf_dir: conf_dir.clone(), bin_dirs, cache_dir: folder.cni_cache() }))
-}
-
-/// The mount namespace that the process started in. There, the pods' mounts do not stand in the way of a clean-up.
-pub struct OwnMounts(File);
-
-impl OwnMounts {
-    const CURRENT: &str = "/proc/thread-self/ns/mnt";
-
-    pub fn remember() -> Result<Self> {
-        File::open(Self::CURRENT).map(Self).context("opening the mount namespace")
-    }
-
-    /// Moves the calling thread back, if it has left.
-    pub fn go_back(self) -> Result<()> {
-        let go = || -> std::io::Result<()> {
-            if self.0.metadata()?.ino() != std::fs::metadata(Self::CURRENT)?.ino() {
-                // SAFETY: only unsharing the table of file descriptors is unsafe, and this flag leaves it shared.
-                unsafe { unshare_unsafe(UnshareFlags::FS) }?;
-                move_into_link_name_space(self.0.as_fd(), None)?;
-            }
-            Ok(())
-        };
-        go().context("leaving the cluster's mount namespace")
-    }
 }

@@ -15,11 +15,13 @@ mod start;
 mod term;
 mod threads;
 mod vacancy;
+pub mod welcome;
 
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use coracle_model::Time;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use machine::Machine;
@@ -27,6 +29,7 @@ pub use options::Options;
 pub use settings::{Settings, node_name};
 use start::Start;
 use threads::Threads;
+pub use vacancy::FIRST_PORT;
 
 use self::background::Role;
 use crate::down::{POD_GRACE, clear_host};
@@ -95,7 +98,7 @@ pub fn as_daemon<T>(
     if has_node || had_pods {
         coracle_runtime::become_root(Some(folder.path()))?;
     }
-    let mounts = machine::OwnMounts::remember()?;
+    let mounts = coracle_runtime::OwnMounts::remember()?;
     let outcome = prepare().and_then(|prepared| {
         reserve_descriptors()?;
         let threads = Threads::start("loops")?;
@@ -105,10 +108,18 @@ pub fn as_daemon<T>(
     // A start that fails leaves the host as it found it.
     if outcome.as_ref().map_or(!had_pods, |pods| *pods == Pods::Stop) {
         let grace = if role == Some(Role::Throwaway) { Duration::ZERO } else { POD_GRACE };
-        let cleared = mounts.go_back().and_then(|()| clear_host(folder, grace));
+        let cleared = mounts.go_back().map_err(anyhow::Error::from).and_then(|()| clear_host(folder, grace));
         return outcome.and(cleared);
     }
     outcome.map(drop)
+}
+
+/// By the real clock, which unlike a timer goes on while the machine sleeps.
+pub async fn sleep_until(due: Time) {
+    const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+    while !due.from_now().is_zero() {
+        tokio::time::sleep(due.from_now().min(LONGEST_SLEEP)).await;
+    }
 }
 
 /// Once a process has threads, each doubling of its table of descriptors stalls them all for some 15 ms.

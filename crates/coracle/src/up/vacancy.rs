@@ -12,7 +12,7 @@ use super::Options;
 use super::settings::Settings;
 use crate::folder::{Folder, SETTINGS, named_clusters};
 
-const FIRST_PORT: u16 = 6443;
+pub const FIRST_PORT: u16 = 6443;
 const CANDIDATES: u8 = 64;
 
 /// What this user's other clusters will ask for again, also those that are stopped.

@@ -6,8 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use rustix::fs::inotify::WatchFlags;
@@ -15,8 +13,7 @@ use rustix::fs::inotify::WatchFlags;
 use super::Cri;
 use super::api::{self, Text};
 use crate::error::Context;
-use crate::files::blocking;
-use crate::log::{self, LogReader, ROTATE_AT};
+use crate::log::{self, ROTATE_AT};
 use crate::{Changes, LogOptions, LogStream, Result};
 
 /// However much containers write, their logs are measured no more often than this.
@@ -49,9 +46,6 @@ impl Rotation {
     }
 }
 
-/// What makes a follower read again: a write, or the container's end.
-type News = Option<(Changes, BoxFuture<'static, ()>)>;
-
 impl Cri {
     pub(super) async fn rotate_logs(self: Arc<Self>) {
         while self.rotation.writes.next().await.is_ok() {
@@ -78,30 +72,17 @@ impl Cri {
 
     pub(super) async fn read_log(self: Arc<Self>, id: String, options: LogOptions) -> Result<LogStream> {
         let folder = self.log_folder(&self.inspect(&id, false).await?.0)?;
-        let mut news = None;
+        let mut growth = None;
         if options.follow {
-            let writes = Changes::in_folder(&folder, WatchFlags::MODIFY);
-            news = Some((writes.context("follow the log")?, async move { drop(self.exit_of(&id).await) }.boxed()));
+            let writes = Changes::in_folder(&folder, WatchFlags::MODIFY).context("follow the log")?;
+            let end = async move { drop(self.exit_of(&id).await) }.boxed();
+            growth = Some(stream::try_unfold(writes, next_write).take_until(end).boxed());
         }
-        let reader = blocking(move || LogReader::open(&folder, options)).await.context("open the log")?;
-        Ok(stream::try_unfold((reader, news), next_piece).boxed())
+        log::stream(folder, options, growth).await
     }
 }
 
-async fn next_piece((mut reader, mut news): (LogReader, News)) -> io::Result<Option<(Bytes, (LogReader, News))>> {
-    loop {
-        let piece;
-        (piece, reader) = blocking(move || (reader.read(), reader)).await;
-        let piece = piece?;
-        if !piece.is_empty() {
-            return Ok(Some((piece.into(), (reader, news))));
-        }
-        let Some((writes, end)) = news.as_mut().filter(|_| !reader.is_done()) else { return Ok(None) };
-        let has_ended = tokio::select! {
-            written = writes.next() => written.map(|()| false)?,
-            () = end => true,
-        };
-        // One more read gets the rest.
-        news.take_if(|_| has_ended);
-    }
+async fn next_write(writes: Changes) -> io::Result<Option<((), Changes)>> {
+    writes.next().await?;
+    Ok(Some(((), writes)))
 }

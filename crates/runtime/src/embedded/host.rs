@@ -64,7 +64,7 @@ impl Host {
         Ok(host)
     }
 
-    /// The namespace for the pods' bridge and rules. It is new and empty unless a supervisor was adopted.
+    /// The namespace for the pods' links and rules. It is new and empty unless a supervisor was adopted.
     pub fn network_namespace(&self) -> &Path {
         &self.network
     }

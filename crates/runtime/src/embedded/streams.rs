@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context as TaskContext, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
+use coracle_streams::{Reader, Writer};
 use futures::future::{BoxFuture, Fuse, FusedFuture};
 use futures::{FutureExt, StreamExt, stream};
 use rustix::termios::{Winsize, tcsetwinsize};
@@ -18,12 +18,10 @@ use super::Host;
 use super::instance::Instance;
 use super::link::Answer;
 use crate::error::Context;
-use crate::files::blocking;
-use crate::log::LogReader;
 use crate::pipe::Pipe;
 use crate::supervisor::plan::Plan;
 use crate::supervisor::protocol::{Ask, Reply, Request, Socket, Wanted};
-use crate::{Error, ExecSpec, LogOptions, LogStream, Process, Reader, Result, Streams, Writer};
+use crate::{Error, ExecSpec, LogOptions, LogStream, Process, Result, Streams, log};
 
 /// How long output stays open after a command's end, if something that it left behind still holds it.
 const LINGER: Duration = Duration::from_secs(1);
@@ -49,27 +47,15 @@ impl Instance {
     }
 
     pub async fn logs(&self, host: &Host, options: LogOptions) -> Result<LogStream> {
-        let news = if options.follow { self.watch(host, Ask::Follow).await? } else { None };
-        let folder = self.folder(host);
-        let reader = blocking(move || LogReader::open(&folder, options)).await.context("open the log")?;
-        Ok(stream::try_unfold((reader, news), next_of_log).boxed())
+        let socket = if options.follow { self.watch(host, Ask::Follow).await? } else { None };
+        let growth = socket.map(|socket| stream::try_unfold(socket, next_growth).boxed());
+        log::stream(self.folder(host), options, growth).await
     }
 }
 
-type Following = (LogReader, Option<Socket>);
-
-async fn next_of_log((mut reader, mut news): Following) -> io::Result<Option<(Bytes, Following)>> {
-    loop {
-        let piece;
-        (piece, reader) = blocking(move || (reader.read(), reader)).await;
-        match (piece?, news.as_ref().filter(|_| !reader.is_done())) {
-            (piece, _) if !piece.is_empty() => return Ok(Some((piece.into(), (reader, news)))),
-            (_, None) => return Ok(None),
-            // Once the container has ended, one more read gets the rest.
-            (_, Some(socket)) if socket.receive::<Reply>().await?.is_none() => news = None,
-            _ => {}
-        }
-    }
+async fn next_growth(socket: Socket) -> io::Result<Option<((), Socket)>> {
+    let news = socket.receive::<Reply>().await?;
+    Ok(news.map(|_| ((), socket)))
 }
 
 fn process(Answer { reply, descriptors, socket }: Answer) -> Result<Process> {

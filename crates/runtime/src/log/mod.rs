@@ -1,12 +1,13 @@
 //! Container logs, in CRI's format: each entry is `TIME STREAM TAG TEXT`, where the tag is `F` for the end of a
 //! line and `P` for a part of one.
 
+mod follow;
 mod read;
 mod write;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use read::LogReader;
+pub(crate) use follow::stream;
 pub(crate) use write::{LogWriter, Output, ROTATE_AT};
 
 /// The file being written and the one before it, in a container's folder.
@@ -26,6 +27,7 @@ pub(crate) fn size(folder: &Path) -> u64 {
 mod tests {
     use std::time::SystemTime;
 
+    use super::read::LogReader;
     use super::*;
     use crate::LogOptions;
 

@@ -45,7 +45,9 @@ impl Birth<'_> {
     pub fn become_container(self) -> Result<Infallible> {
         let (Place::New(place) | Place::Beside(place)) = self.place;
         let kept = self.standard.iter().flatten().map(AsFd::as_fd).chain([self.plan.as_fd(), place, self.report]);
-        close_all_but(kept.map(|kept| kept.as_raw_fd()).collect()).context("close the supervisor's files")?;
+        let kept = kept.map(|kept| kept.as_raw_fd()).collect();
+        // SAFETY: all of our own are kept. The rest are the supervisor's, to whose code a child never returns.
+        unsafe { close_all_but(kept) }.context("close the supervisor's files")?;
         let Plan { program, namespaces, root } = Plan::from_file(self.plan).context("read the plan")?;
 
         start_afresh(&program)?;

@@ -48,7 +48,8 @@ fn supervise() -> io::Result<std::convert::Infallible> {
     // Now no container can run `/proc/self/exe` to get a handle on the program.
     restrict(io::stdout(), MountAttrFlags::MOUNT_ATTR_NOEXEC, false)?;
     rustix::stdio::dup2_stdout(io::stderr())?;
-    spawn::close_all_but(Vec::new())?;
+    // SAFETY: this process has opened nothing yet, so the others are inherited and nothing here owns them.
+    unsafe { spawn::close_all_but(Vec::new()) }?;
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     rustix::process::setsid()?;
     rustix::thread::set_name(c"coracle-super")?;

@@ -75,7 +75,7 @@ impl Supervisor {
             Ask::Wait => watch(client, &container, false).await,
             Ask::Follow => watch(client, &container, true).await,
             Ask::Signal(number) => {
-                // SAFETY: the signal goes to another program, so it cannot upset our own C library.
+                // SAFETY: the number is not zero, and the signal goes to another program, so it cannot upset our C library.
                 container.child.signal(unsafe { Signal::from_raw_unchecked(number.max(1)) });
                 reply(client, Reply::Done).await
             }

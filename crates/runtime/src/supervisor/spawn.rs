@@ -70,7 +70,7 @@ pub(super) fn spawn(
         if let Ok(Err(error)) = catch_unwind(AssertUnwindSafe(|| birth.become_container())) {
             let _ = send(&report, &Reply::Failed(error.to_string()), &[]);
         }
-        // SAFETY: leaving at once keeps the child from running the supervisor's own code.
+        // SAFETY: it has no preconditions. The child must drop nothing, since it has closed the supervisor's files.
         unsafe { libc::_exit(128) }
     }
     if matches!(among, Among::Peers(_)) {
@@ -101,13 +101,17 @@ fn fork(new_pid_namespace: bool, cgroup: Option<&File>) -> io::Result<Option<(Pi
     Ok(Pid::from_raw(pid as i32).map(|pid| (pid, unsafe { OwnedFd::from_raw_fd(handle) })))
 }
 
-/// Closes every descriptor but the standard three and `kept`. The caller must never use or drop the others.
-pub(super) fn close_all_but(mut kept: Vec<RawFd>) -> io::Result<()> {
+/// Closes every descriptor but the standard three and `kept`.
+///
+/// # Safety
+///
+/// Nothing may use or drop the others afterwards.
+pub(super) unsafe fn close_all_but(mut kept: Vec<RawFd>) -> io::Result<()> {
     kept.sort_unstable();
     let mut first = 3;
     for next in kept.into_iter().chain([RawFd::MAX]) {
         if next > first {
-            // SAFETY: the callers are a process that has opened nothing yet, and a child that never returns.
+            // SAFETY: the call takes only numbers, and the caller has given these descriptors up.
             check(unsafe { libc::syscall(libc::SYS_close_range, first, next - 1, 0) })?;
         }
         first = first.max(next.saturating_add(1));
