@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::Value;
 
+use crate::json::Read;
 use crate::node::NodeSelector;
 use crate::resources::{Requirements, ResourceList};
 use crate::{Labels, Meta, ObjectRef, Quantity, Selector, Str};
@@ -20,7 +22,18 @@ pub const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 /// On a class: `true` if claims that name no class get this one.
 pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 const BETA_DEFAULT_CLASS: &str = "storageclass.beta.kubernetes.io/is-default-class";
-pub(crate) const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+/// On a volume or claim: the older way to name its class, which wins over the field.
+pub const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+
+/// The class of a whole volume or claim. Empty for no class.
+pub fn class_of(object: &Value) -> &str {
+    object.at("metadata.annotations")[BETA_CLASS].as_str().unwrap_or(object.at("spec.storageClassName").text())
+}
+
+/// Whether these annotations of a class mark it as a default.
+pub fn marks_default(annotations: &Labels) -> bool {
+    [DEFAULT_CLASS, BETA_DEFAULT_CLASS].iter().any(|mark| annotations.get(mark) == Some("true"))
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -172,10 +185,7 @@ pub struct TopologyLabel {
 impl StorageClass {
     /// The newest of the classes that are marked as the default.
     pub fn default_among(classes: &[Arc<Self>]) -> Option<&Self> {
-        let is_marked = |class: &&Self| {
-            [DEFAULT_CLASS, BETA_DEFAULT_CLASS].iter().any(|mark| class.metadata.annotations.get(mark) == Some("true"))
-        };
-        let marked = classes.iter().map(|class| &**class).filter(is_marked);
+        let marked = classes.iter().map(|class| &**class).filter(|class| marks_default(&class.metadata.annotations));
         marked.min_by_key(|class| (Reverse(class.metadata.creation_timestamp), &class.metadata.name))
     }
 

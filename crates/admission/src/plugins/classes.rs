@@ -6,19 +6,18 @@ use std::sync::Arc;
 use coracle_client::{Scope, Whole};
 use coracle_model::json::{Edit, Read};
 use coracle_model::resources::ResourceList;
-use coracle_model::storage::StorageClass;
+use coracle_model::storage::{BETA_CLASS, StorageClass, class_of};
 use coracle_model::{ObjectKey, Status, resource};
 use serde_json::Value;
 
 use super::simple::include;
 use crate::review::{Review, Verdict};
 
-const STORAGE_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const CANNOT_GROW: &str =
     "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize";
 
 pub(super) async fn default_storage(review: &Review<'_>, claim: &mut Value) -> Verdict {
-    if claim.at("metadata.annotations")[STORAGE_ANNOTATION].is_null() {
+    if claim.at("metadata.annotations")[BETA_CLASS].is_null() {
         let classes = review.cluster.storage_classes.read().await?.all();
         claim.fill(
             "spec.storageClassName",
@@ -45,11 +44,8 @@ pub(super) async fn allow_growth(review: &Review<'_>, claim: &Value) -> Verdict 
     if size <= was {
         return Ok(());
     }
-    let name = claim.at("metadata.annotations")[STORAGE_ANNOTATION]
-        .as_str()
-        .unwrap_or(claim.at("spec.storageClassName").text());
     // Not a get, since the name may be empty or malformed.
-    let named = Scope::object(&ObjectKey::cluster(name));
+    let named = Scope::object(&ObjectKey::cluster(class_of(claim)));
     let classes: Vec<Value> = review.cluster.client().list(resource::STORAGE_CLASSES, &named).await?;
     let may_grow = classes.iter().any(|class| class["allowVolumeExpansion"].flag());
     if may_grow { Ok(()) } else { Err(review.forbid(claim, CANNOT_GROW)) }

@@ -1,6 +1,8 @@
 //! PersistentVolumeClaim.
 
-use super::{ATTRIBUTES_CLASS, CLASS_ANNOTATION, PHASE, STORAGE_CLASS, VOLUME_MODE};
+use coracle_model::storage::BETA_CLASS;
+
+use super::{ATTRIBUTES_CLASS, PHASE, STORAGE_CLASS, VOLUME_MODE};
 use crate::pod;
 use crate::prelude::*;
 
@@ -115,6 +117,6 @@ fn validate_change(claim: Field, old: &Value) {
     }
     spec.rooted("").immutable(was, &["volumeMode"]);
     let annotations = claim.at("metadata.annotations");
-    let class = annotations.at(CLASS_ANNOTATION).holding(&annotations.value[CLASS_ANNOTATION]).or_empty();
-    class.must(class.text() == old.at("metadata.annotations")[CLASS_ANNOTATION].text(), "field is immutable");
+    let class = annotations.at(BETA_CLASS).holding(&annotations.value[BETA_CLASS]).or_empty();
+    class.must(class.text() == old.at("metadata.annotations")[BETA_CLASS].text(), "field is immutable");
 }

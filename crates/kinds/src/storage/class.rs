@@ -1,9 +1,10 @@
 //! StorageClass and VolumeAttributesClass.
 
+use coracle_model::Labels;
+use coracle_model::storage::marks_default;
+
 use crate::prelude::*;
 
-const DEFAULT_ANNOTATIONS: [&str; 2] =
-    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
 const MOST_PARAMETER_BYTES: usize = 256 << 10;
 
 pub(crate) static STORAGE_CLASSES: Row = Row {
@@ -87,6 +88,6 @@ fn topologies(terms: Field) {
 }
 
 fn marked_name(class: &Value) -> String {
-    let is_default = DEFAULT_ANNOTATIONS.iter().any(|key| class.at("metadata.annotations")[key] == "true");
+    let is_default = marks_default(&Labels::from_value(class.at("metadata.annotations")));
     format!("{}{}", class.at("metadata.name").text(), if is_default { " (default)" } else { "" })
 }

@@ -5,23 +5,16 @@ pub(crate) mod class;
 pub(crate) mod csi;
 pub(crate) mod volume;
 
+use coracle_model::storage::{BETA_CLASS, class_of};
+
 use crate::prelude::*;
 
 /// Each access mode, and its short form.
 const ACCESS_MODES: [(&str, &str); 4] =
     [("ReadWriteOnce", "RWO"), ("ReadOnlyMany", "ROX"), ("ReadWriteMany", "RWX"), ("ReadWriteOncePod", "RWOP")];
-const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const RETURNED_ON_DELETE: Habits = Habits { delete_returns_object: true, ..Habits::USUAL };
 
-const STORAGE_CLASS: Cell = Cell::new(
-    "StorageClass",
-    With(|object| {
-        object.at("metadata.annotations")[CLASS_ANNOTATION]
-            .as_str()
-            .unwrap_or(object.at("spec.storageClassName").text())
-            .into()
-    }),
-);
+const STORAGE_CLASS: Cell = Cell::new("StorageClass", With(|object| class_of(object).into()));
 const ATTRIBUTES_CLASS: Cell = Cell::new("VolumeAttributesClass", TextOr("spec.volumeAttributesClassName", UNSET));
 const VOLUME_MODE: Cell = Cell::new("VolumeMode", TextOr("spec.volumeMode", UNSET)).wide();
 const PHASE: Cell = Cell::new(
@@ -52,6 +45,6 @@ fn short_modes(modes: &Value) -> String {
 fn warn_of_class_annotation(object: Field) {
     object
         .at("metadata.annotations")
-        .key(CLASS_ANNOTATION)
+        .key(BETA_CLASS)
         .then(|old| old.warn(r#"deprecated since v1.8; use "storageClassName" attribute instead"#));
 }

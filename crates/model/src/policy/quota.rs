@@ -12,7 +12,7 @@ use crate::resource::{
     SERVICES,
 };
 use crate::resources::{PodResources, Qos, ResourceList, is_huge_pages};
-use crate::storage::BETA_CLASS;
+use crate::storage::class_of;
 use crate::{Quantity, Resource, Str, Time};
 
 const OF_STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
@@ -144,8 +144,7 @@ impl Usage {
             .at("spec.resources.requests.storage")
             .quantity()
             .max(claim.at("status.allocatedResources.storage").quantity());
-        let annotated = claim.at("metadata.annotations")[BETA_CLASS].as_str();
-        let class = annotated.unwrap_or(claim.at("spec.storageClassName").text());
+        let class = class_of(claim);
         for prefix in [String::new(), format!("{class}{OF_STORAGE_CLASS}")] {
             self.count(&format!("{prefix}persistentvolumeclaims"), 1);
             self.add(format!("{prefix}requests.storage"), size.unwrap_or_default());
