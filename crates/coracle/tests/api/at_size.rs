@@ -30,9 +30,9 @@ async fn a_long_list_is_the_same_in_every_encoding() {
     assert_eq!(coracle_schema::parse(coracle_schema::Format::Yaml, &yaml).unwrap().value, list);
 
     let table = server.get_as(&at, "application/json;as=Table;v=v1;g=meta.k8s.io").await.is(200);
-    assert_eq!(items(&table["rows"]).len(), COUNT);
-    for (row, item) in items(&table["rows"]).iter().zip(items(&list["items"])) {
-        assert_eq!(items(&row["cells"])[..2], [json!(name(item)), json!(1)]);
+    assert_eq!(table["rows"].items().len(), COUNT);
+    for (row, item) in table["rows"].items().iter().zip(list["items"].items()) {
+        assert_eq!(row["cells"].items()[..2], [json!(name(item)), json!(1)]);
         assert_eq!(row["object"]["metadata"], item["metadata"]);
     }
 }

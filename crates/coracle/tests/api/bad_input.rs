@@ -146,7 +146,7 @@ async fn a_full_disk_refuses_writes_until_there_is_room() {
     let large = json!({"metadata": {"name": "large"}, "data": {"a": "x".repeat(900_000)}});
     server.post(CONFIG_MAPS, &large).await.refuses(500, "No space left on device");
     assert_eq!(names(&server.get(CONFIG_MAPS).await.is(200)), ["before"]);
-    assert!(text(&server.get("/readyz").await.is(500)).contains("[-]store failed"));
+    assert!(server.get("/readyz").await.is(500).text().contains("[-]store failed"));
 
     server.cluster.sh("rm data/filler");
     server.post(CONFIG_MAPS, &large).await.is(201);

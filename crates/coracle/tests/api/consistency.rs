@@ -20,7 +20,7 @@ async fn racing_writers_lose_no_update() {
             server.patch(path, MERGE, &json!({"data": {format!("{writer}-{round}"): ""}})).await.is(200);
             loop {
                 let mut object = server.get(path).await.is(200);
-                object["data"]["count"] = (text(&object["data"]["count"]).parse().unwrap_or(0) + 1).to_string().into();
+                object["data"]["count"] = (object["data"]["count"].text().parse().unwrap_or(0) + 1).to_string().into();
                 match server.put(path, &object).await.code {
                     200 => break,
                     code => assert_eq!(code, 409),
@@ -30,7 +30,7 @@ async fn racing_writers_lose_no_update() {
     };
     join_all((0..8).map(count_up)).await;
     let data = &server.get(path).await.is(200)["data"];
-    assert_eq!((text(&data["count"]), data.as_object().unwrap().len()), ("40", 41));
+    assert_eq!((data["count"].text(), data.as_object().unwrap().len()), ("40", 41));
 }
 
 /// Creates, changes and deletes objects of its own, and returns the versions that its creates and patches got.
@@ -53,7 +53,7 @@ async fn paged_list(server: &Server) -> (u64, Vec<(String, u64)>) {
     let (at, mut listed) = (version(&page), Vec::new());
     loop {
         assert_eq!(version(&page), at);
-        listed.extend(items(&page["items"]).iter().map(|object| (name(object).to_owned(), version(object))));
+        listed.extend(page["items"].items().iter().map(|object| (name(object).to_owned(), version(object))));
         let Some(token) = page["metadata"]["continue"].as_str() else { return (at, listed) };
         page = server.get(&format!("{CONFIG_MAPS}?limit=7&continue={token}")).await.is(200);
     }
@@ -130,12 +130,12 @@ async fn a_watcher_that_never_reads_stalls_nobody_and_is_told_when_it_falls_behi
     while event["type"] == "MODIFIED" {
         event = stalled.next().await;
     }
-    assert_eq!((text(&event["type"]), &event["object"]["code"]), ("ERROR", &json!(410)));
+    assert_eq!((event["type"].text(), &event["object"]["code"]), ("ERROR", &json!(410)));
     assert!(stalled.next().await.is_null());
 
     assert_eq!(server.watch(CONFIG_MAPS, &from).await.next().await["object"]["reason"], "Expired");
     server.get(&format!("{CONFIG_MAPS}?{from}&resourceVersionMatch=Exact")).await.refuses(410, "too old");
-    let resume = |page: &Value| format!("{CONFIG_MAPS}?continue={}", text(&page["metadata"]["continue"]));
+    let resume = |page: &Value| format!("{CONFIG_MAPS}?continue={}", page["metadata"]["continue"].text());
     let expired = server.get(&resume(&first_page)).await.is(410);
     assert!(names(&server.get(&resume(&expired)).await.is(200)).is_empty());
 }

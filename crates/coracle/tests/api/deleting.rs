@@ -35,7 +35,7 @@ async fn finalizers_hold_an_object_until_the_last_goes() {
 
     let uid = &server.post(CONFIG_MAPS, &named("a")).await.is(201)["metadata"]["uid"];
     let gone = server.delete(&path).await.is(200);
-    assert_eq!((text(&gone["status"]), &gone["details"]["uid"]), ("Success", uid));
+    assert_eq!((gone["status"].text(), &gone["details"]["uid"]), ("Success", uid));
     const ACCOUNTS: &str = "/api/v1/namespaces/default/serviceaccounts";
     server.post(ACCOUNTS, &named("a")).await.is(201);
     let gone = server.delete(&format!("{ACCOUNTS}/a")).await.is(200);

@@ -1,7 +1,5 @@
 //! What clients can ask for besides plain objects: other encodings, discovery, OpenAPI, health and metrics.
 
-use std::io::Read;
-
 use coracle_client::Https;
 use futures::future::join_all;
 use http_body_util::BodyExt;
@@ -27,14 +25,14 @@ async fn objects_come_as_metadata_tables_and_yaml() {
         json!([partial])
     );
     let binary = shaped("PartialObjectMetadataList").replace("json", "vnd.kubernetes.protobuf");
-    assert!(text(&server.get_as(CONFIG_MAPS, &binary).await.is(200)).contains("PartialObjectMetadataList"));
+    assert!(server.get_as(CONFIG_MAPS, &binary).await.is(200).text().contains("PartialObjectMetadataList"));
     for (include, expected) in [("", &partial), ("Object", &created), ("None", &Value::Null)] {
         let table = server.get_as(&format!("{path}?includeObject={include}"), &shaped("Table")).await.is(200);
         assert_eq!((&table["rows"][0]["cells"][0], &table["rows"][0]["object"]), (&json!("a"), expected));
     }
     let mut watch = server.watch_as(CONFIG_MAPS, "", &shaped("Table")).await;
     assert_eq!(watch.next().await["object"]["columnDefinitions"][0]["name"], "Name");
-    assert!(text(&server.get_as(&path, "text/html, application/yaml;q=0.5").await.is(200)).contains("  key: value\n"));
+    assert!(server.get_as(&path, "text/html, application/yaml;q=0.5").await.is(200).text().contains("  key: value\n"));
     server.get_as(&path, "text/html").await.refuses(406, "application/json");
 
     let headers = [("accept", "application/vnd.kubernetes.protobuf")];
@@ -56,9 +54,8 @@ async fn long_lists_are_compressed_only_for_other_machines() {
     let from_outside =
         "curl -sSk --http1.1 --interface 10.200.0.2 --cert client.pem -H 'Accept-Encoding: gzip' -o list.gz";
     server.cluster.sh(&format!("{from_outside} {}{CONFIG_MAPS}", access.server));
-    let mut json = String::new();
     let compressed = std::fs::File::open(server.cluster.folder().join("list.gz")).unwrap();
-    flate2::read::GzDecoder::new(compressed).read_to_string(&mut json).unwrap();
+    let json = std::io::read_to_string(flate2::read::GzDecoder::new(compressed)).unwrap();
     assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["items"], local.is(200)["items"]);
 }
 
@@ -71,7 +68,7 @@ async fn discovery_and_openapi_serve_kubectl() {
     let legacy = server.get("/apis").await.is(200);
     assert_eq!(
         names(&answer.is(200)),
-        items(&legacy["groups"]).iter().map(|group| text(&group["name"])).collect::<Vec<_>>()
+        legacy["groups"].items().iter().map(|group| group["name"].text()).collect::<Vec<_>>()
     );
     let known = [("accept", aggregated), ("if-none-match", answer.headers["etag"].to_str().unwrap())];
     assert_eq!(server.send("GET", "/apis", &known, "").await.code, 304);
@@ -101,8 +98,8 @@ async fn health_is_public_and_metrics_are_not() {
     assert_eq!(server.get("/readyz/etcd").await.is(200), "ok");
     let verbose = server.get("/readyz?verbose&exclude=ping").await.is(200);
     assert!(
-        text(&verbose).starts_with("[+]ping excluded: ok\n[+]store ok\n")
-            && text(&verbose).ends_with("readyz check passed\n")
+        verbose.text().starts_with("[+]ping excluded: ok\n[+]store ok\n")
+            && verbose.text().ends_with("readyz check passed\n")
     );
 
     server.post("/api/v1/namespaces/default/secrets", &named("a")).await.is(201);
@@ -111,6 +108,6 @@ async fn health_is_public_and_metrics_are_not() {
         r#"apiserver_request_total{code="201",group="",resource="secrets",subresource="",verb="POST",version="v1"} 1"#,
         r#"apiserver_storage_objects{resource="secrets"} 1"#,
     ] {
-        assert!(text(&metrics).lines().any(|candidate| candidate == line), "{metrics}");
+        assert!(metrics.text().lines().any(|candidate| candidate == line), "{metrics}");
     }
 }

@@ -74,7 +74,7 @@ async fn proxies_reach_pods_and_nothing_else() {
     for prefix in [&by_pod, &by_service] {
         let answer = server.send("POST", &format!("{prefix}/a%2Fb?c=d"), &[("x-remote-user", "root")], "body").await;
         let seen = answer.is(200);
-        assert_eq!((text(&seen["target"]), &seen["headers"]["x-remote-user"]), ("/a%2Fb?c=d", &Value::Null));
+        assert_eq!((seen["target"].text(), &seen["headers"]["x-remote-user"]), ("/a%2Fb?c=d", &Value::Null));
         assert_eq!(answer.headers["location"], format!("{prefix}/moved"));
         assert_eq!(server.get(prefix).await.code, 301);
     }
@@ -118,7 +118,7 @@ async fn an_api_service_hands_a_group_to_another_server() {
     let trust = server.get(TRUST).await.is(200);
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(
-        tls::certificates(text(&trust["data"]["requestheader-client-ca-file"]).as_bytes()).unwrap(),
+        tls::certificates(trust["data"]["requestheader-client-ca-file"].text().as_bytes()).unwrap(),
     );
     let hosts = ["backend.default.svc".into()];
     let own = pki.authority().issue("backend", None, &hosts, Usage::ServerAuth, jiff::Timestamp::now()).unwrap();
@@ -137,7 +137,7 @@ async fn an_api_service_hands_a_group_to_another_server() {
     let forged = [("x-remote-user", "root"), ("x-remote-group", "forged")];
     let seen = server.send("GET", &format!("{WIDGETS}?limit=1"), &forged, "").await.is(200);
     assert_eq!(
-        (text(&seen["target"]), &seen["headers"]["x-remote-user"]),
+        (seen["target"].text(), &seen["headers"]["x-remote-user"]),
         (&*format!("{WIDGETS}?limit=1"), &json!(["kubernetes-admin"]))
     );
     assert_eq!(seen["headers"]["x-remote-group"], json!(["system:masters", "system:authenticated"]));
@@ -154,7 +154,7 @@ async fn an_api_service_hands_a_group_to_another_server() {
         .patch(
             API_SERVICE,
             MERGE,
-            &json!({"spec": {"caBundle": BASE64_STANDARD.encode(text(&trust["data"]["client-ca-file"]))}}),
+            &json!({"spec": {"caBundle": BASE64_STANDARD.encode(trust["data"]["client-ca-file"].text())}}),
         )
         .await
         .is(200);

@@ -58,7 +58,7 @@ async fn a_watch_list_ends_with_a_bookmark_and_follows_labels() {
     let path = format!("{CONFIG_MAPS}/a");
     let relabelled = server.patch(&path, MERGE, &label(json!("db"))).await.is(200);
     let left = watch.next().await;
-    assert_eq!((text(&left["type"]), version(&left["object"])), ("DELETED", version(&relabelled)));
+    assert_eq!((left["type"].text(), version(&left["object"])), ("DELETED", version(&relabelled)));
     assert_eq!(left["object"]["metadata"]["labels"]["app"], "web");
     server.patch(&path, MERGE, &label(Value::Null)).await.is(200);
     server.patch(&path, MERGE, &label(json!("web"))).await.is(200);
@@ -73,7 +73,7 @@ async fn a_watch_times_out_with_a_bookmark_to_resume_from() {
     let mut watch =
         server.watch(PODS, &format!("resourceVersion={start}&timeoutSeconds=1&allowWatchBookmarks=true")).await;
     let bookmark = watch.next().await;
-    assert_eq!((text(&bookmark["type"]), text(&bookmark["object"]["kind"])), ("BOOKMARK", "Pod"));
+    assert_eq!((bookmark["type"].text(), bookmark["object"]["kind"].text()), ("BOOKMARK", "Pod"));
     assert!(version(&bookmark["object"]) >= elsewhere);
     assert!(watch.next().await.is_null());
 }

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use coracle_client::{Access, Https, Kubeconfig};
+pub use coracle_model::json::Read;
 use coracle_testkit::{Cluster, patience};
 use http::{HeaderMap, HeaderName};
 use http_body_util::BodyExt;
@@ -40,7 +41,7 @@ impl Answer {
     #[track_caller]
     pub fn refuses(&self, code: u16, words: &str) {
         let status = self.is(code);
-        assert!(text(&status["message"]).contains(words), "{status}");
+        assert!(status["message"].text().contains(words), "{status}");
     }
 }
 
@@ -187,28 +188,20 @@ impl Watch {
     /// The next event as `TYPE name`.
     pub async fn next_line(&mut self) -> String {
         let event = self.next().await;
-        format!("{} {}", text(&event["type"]), name(&event["object"]))
+        format!("{} {}", event["type"].text(), name(&event["object"]))
     }
 }
 
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 pub fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
+    object["metadata"]["name"].text()
 }
 
 pub fn names(list: &Value) -> Vec<&str> {
-    items(&list["items"]).iter().map(name).collect()
+    list["items"].items().iter().map(name).collect()
 }
 
 pub fn version(object: &Value) -> u64 {
-    text(&object["metadata"]["resourceVersion"]).parse().expect("a resourceVersion")
+    object["metadata"]["resourceVersion"].text().parse().expect("a resourceVersion")
 }
 
 pub fn named(name: &str) -> Value {

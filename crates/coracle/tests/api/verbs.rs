@@ -13,14 +13,14 @@ async fn every_stored_kind_takes_every_verb() {
     server.add_pod("bystander", json!({}), Value::Null).await;
     let samples: Value = serde_json::from_str(include_str!("samples.json")).unwrap();
     let groups = server.get("/apis").await.is(200);
-    let versions = items(&groups["groups"]).iter().flat_map(|group| items(&group["versions"]));
-    let roots = versions.map(|version| format!("/apis/{}", text(&version["groupVersion"])));
+    let versions = groups["groups"].items().iter().flat_map(|group| group["versions"].items());
+    let roots = versions.map(|version| format!("/apis/{}", version["groupVersion"].text()));
     let mut tried = 0;
     for root in ["/api/v1".to_owned()].into_iter().chain(roots) {
         let list = server.get(&root).await.is(200);
-        let (api_version, resources) = (text(&list["groupVersion"]), items(&list["resources"]));
-        for resource in resources.iter().filter(|resource| items(&resource["verbs"]).contains(&json!("watch"))) {
-            let (plural, kind) = (text(&resource["name"]), text(&resource["kind"]));
+        let (api_version, resources) = (list["groupVersion"].text(), list["resources"].items());
+        for resource in resources.iter().filter(|resource| resource["verbs"].items().contains(&json!("watch"))) {
+            let (plural, kind) = (resource["name"].text(), resource["kind"].text());
             let sample = samples.get(format!("{api_version} {kind}")).or(samples.get(kind));
             let mut sample = sample.unwrap_or_else(|| panic!("samples.json has no {kind}")).clone();
             sample["metadata"]["name"] = sample["metadata"].get("name").cloned().unwrap_or(json!("sample"));
@@ -30,10 +30,10 @@ async fn every_stored_kind_takes_every_verb() {
             let collection = format!("{root}{place}/{plural}");
             let parts = resources.iter().filter(|part| part["verbs"] == json!(["get", "patch", "update"]));
             let parts: Vec<_> =
-                parts.filter_map(|part| text(&part["name"]).strip_prefix(&format!("{plural}/"))).collect();
+                parts.filter_map(|part| part["name"].text().strip_prefix(&format!("{plural}/"))).collect();
             println!("{collection}");
             try_verbs(&server, &collection, &sample, &parts).await;
-            if items(&resource["verbs"]).contains(&json!("deletecollection")) {
+            if resource["verbs"].items().contains(&json!("deletecollection")) {
                 try_apply_and_delete_collection(&server, &collection, &sample).await;
             }
             tried += 1;
@@ -50,7 +50,7 @@ async fn try_verbs(server: &Server, collection: &str, sample: &Value, parts: &[&
     let created = server.post(&format!("{collection}?fieldValidation=Strict"), sample).await.is(201);
     server.post(collection, sample).await.refuses(409, "already exists");
     let event = watch.next().await;
-    assert_eq!((text(&event["type"]), &event["object"]), ("ADDED", &created));
+    assert_eq!((event["type"].text(), &event["object"]), ("ADDED", &created));
     assert_eq!(created["apiVersion"], sample["apiVersion"]);
     if sample["kind"] == "CustomResourceDefinition" {
         server
@@ -61,7 +61,7 @@ async fn try_verbs(server: &Server, collection: &str, sample: &Value, parts: &[&
     let stored = server.get(&path).await.is(200);
     assert_eq!(names(&server.get(&selected).await.is(200)), [name(sample)]);
     let table = server.get_as(&selected, TABLE).await.is(200);
-    assert_eq!(items(&table["rows"][0]["cells"]).len(), items(&table["columnDefinitions"]).len());
+    assert_eq!(table["rows"][0]["cells"].items().len(), table["columnDefinitions"].items().len());
     assert!(server.get_as(&selected, PROTOBUF).await.bytes.starts_with(b"k8s\0"));
     let binary = server.get_as(&path, PROTOBUF).await.bytes;
     let unchanged = server.send("PUT", &path, &[("content-type", PROTOBUF)], binary).await.is(200);
@@ -95,7 +95,7 @@ async fn try_verbs(server: &Server, collection: &str, sample: &Value, parts: &[&
     let mut seen = Vec::new();
     while seen.last().is_none_or(|(kind, _)| kind != "DELETED") {
         let event = watch.next().await;
-        seen.push((text(&event["type"]).to_owned(), version(&event["object"])));
+        seen.push((event["type"].text().to_owned(), version(&event["object"])));
     }
     assert!(seen.len() > 5 && seen.is_sorted_by(|a, b| a.1 < b.1), "{seen:?}");
 }
