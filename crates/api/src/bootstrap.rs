@@ -4,13 +4,13 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use coracle_client::{Client, ignore_not_found};
+use coracle_client::{Client, PatchKind, Request, Verb, ignore_not_found};
 use coracle_model::{ObjectKey, Resource, Status, Time, resource};
 use coracle_store::{Key, Scope};
 use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 
-use crate::fields::{meta, set_meta};
+use crate::fields::{condition, meta, set_meta};
 use crate::{Api, services};
 
 const RETRY: Duration = Duration::from_secs(5);
@@ -31,8 +31,7 @@ impl Seed {
 
     async fn ensure(&self, client: &Client) -> Result<(), Status> {
         if let Some(found) = client.get_if_exists::<Value>(self.resource, &self.key).await? {
-            let is_right = self.pinned.iter().all(|pointer| found.pointer(pointer) == self.object.pointer(pointer));
-            if is_right || !meta(&found, "deletionTimestamp").is_empty() {
+            if agree_on(self.pinned, &found, &self.object) || !meta(&found, "deletionTimestamp").is_empty() {
                 return Ok(());
             }
             ignore_not_found(client.delete_with(self.resource, &self.key, json!({})).await)?;
@@ -42,15 +41,15 @@ impl Seed {
             return client.get_if_exists::<Value>(self.resource, &self.key).await?.map(drop).ok_or(refusal);
         }
         if let Some(status) = self.object.get("status") {
-            let patch = coracle_client::Verb::Patch(coracle_client::PatchKind::Merge);
-            let request = coracle_client::Request::new(patch, self.resource, &self.key.namespace, &self.key.name);
+            let request =
+                Request::new(Verb::Patch(PatchKind::Merge), self.resource, &self.key.namespace, &self.key.name);
             client.call(request.subresource("status").body(json!({"status": status}))).await?;
         }
         Ok(())
     }
 
     async fn keep(&self, api: &Api, client: &Client, mut seen: u64) {
-        let Ok(row) = api.registry.load().row(self.resource).cloned() else { return };
+        let Ok(row) = api.row(self.resource) else { return };
         let scope = Scope::Key(Key::new(&self.key.namespace, &self.key.name));
         loop {
             // A watch that expired has missed a change, which is as good as seeing it.
@@ -62,6 +61,10 @@ impl Seed {
             }
         }
     }
+}
+
+pub(crate) fn agree_on(pointers: &[&str], found: &Value, wanted: &Value) -> bool {
+    pointers.iter().all(|pointer| found.pointer(pointer) == wanted.pointer(pointer))
 }
 
 pub(crate) async fn start(api: &Arc<Api>) -> Result<(), Status> {
@@ -84,13 +87,8 @@ fn seeds(api: &Api) -> Vec<Seed> {
     let priority = |name, value: i32, description| {
         Seed::new(resource::PRIORITY_CLASSES, name, &[], json!({"value": value, "description": description}))
     };
-    let service_cidr = json!({
-        "spec": {"cidrs": [range.trunc()]},
-        "status": {"conditions": [{
-            "type": "Ready", "status": "True", "lastTransitionTime": Time::now(), "reason": "Configured",
-            "message": "Services get their addresses from this range",
-        }]},
-    });
+    let ready = condition("Ready", true, "Configured", "Services get their addresses from this range");
+    let service_cidr = json!({"spec": {"cidrs": [range.trunc()]}, "status": {"conditions": [ready]}});
     let service = json!({
         "metadata": {"labels": {"component": "apiserver", "provider": "kubernetes"}},
         "spec": {"clusterIP": services::address_at(range, 1), "ports": [{"name": "https", "port": 443, "targetPort": port}]},

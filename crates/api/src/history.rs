@@ -1,5 +1,6 @@
 //! The history of `coracle why`. It has no rights of its own: each part needs the right to read what it repeats.
 
+use coracle_auth::Access;
 use coracle_client::{Body, full_body};
 use coracle_history::{HISTORY, Named, Query};
 use coracle_model::resource::{EVENTS, PODS};
@@ -9,7 +10,7 @@ use http::Response;
 use crate::Api;
 use crate::call::Target;
 use crate::params::Params;
-use crate::registry::no_such_resource;
+use crate::refusals::no_such_resource;
 use crate::render::accept::JSON;
 use crate::server::respond;
 
@@ -19,7 +20,7 @@ pub(crate) fn is_asked_for(target: &Target) -> bool {
 
 pub(crate) async fn list(api: &Api, user: &User, namespace: &str, params: &Params) -> Result<Response<Body>, Status> {
     let may = |verb: &'static str, resource: &'static Resource, subresource: &'static str| async move {
-        api.config.auth.authorize(&Target::new(resource, namespace, "", subresource).access(user, verb)).await
+        api.config.auth.authorize(&Access { namespace, subresource, ..Access::to_resource(user, verb, resource) }).await
     };
     may("list", PODS, "").await?;
     let journal = api.history.get().ok_or_else(no_such_resource)?.clone();

@@ -65,11 +65,7 @@ impl InProcess {
         Target::new(resource, namespace, name, subresource).authorize(&self.api, &self.user, verb, &params).await?;
         Ok(match self.api.remote(&resource.group, &resource.version) {
             Some(remote) => Admitted::Remote(Box::new(remote.transport(&self.user)?)),
-            None => Admitted::Local(Local {
-                served: self.api.registry.load().row(resource)?.clone(),
-                params,
-                warnings: Mutex::default(),
-            }),
+            None => Admitted::Local(Local { served: self.api.row(resource)?, params, warnings: Mutex::default() }),
         })
     }
 

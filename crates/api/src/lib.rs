@@ -3,6 +3,7 @@
 //! `server` and `in_process` are the two ways in. Both make a [`call::Call`] on a row of the [`registry`], `verbs` answers
 //! it, and `render` writes the answer in the format that the client asked for.
 
+mod admit;
 mod aggregation;
 mod bootstrap;
 mod call;
@@ -17,6 +18,7 @@ mod history;
 mod in_process;
 mod params;
 mod paths;
+mod refusals;
 mod registry;
 mod render;
 mod served;

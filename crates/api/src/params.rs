@@ -20,12 +20,8 @@ impl Params {
         Self(form_urlencoded::parse(query.as_bytes()).into_owned().map(|(name, value)| (name.into(), value)).collect())
     }
 
-    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (&**name, &**value))
-    }
-
     pub fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
-        self.pairs().filter(move |(candidate, _)| *candidate == name).map(|(_, value)| value)
+        self.0.iter().filter(move |(candidate, _)| *candidate == name).map(|(_, value)| value.as_str())
     }
 
     /// The first value, or empty.

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use coracle_kinds::Kind;
 use coracle_model::{Resource, Status, Str, nearest};
 use coracle_schema::Schema;
-use coracle_store::Store;
+use coracle_store::{Key, Object, Store};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::paths::Documents;
-use crate::served::{Converter, Served};
+use crate::refusals::no_such_resource;
+use crate::served::{Converter, Served, stored_as};
+use crate::{Api, encoded};
 
 pub(crate) struct Registry {
     /// In discovery's order: by group, and with a group's preferred version first.
@@ -31,11 +34,10 @@ impl Registry {
     pub fn builtin(store: &Store, closed: &CancellationToken) -> Self {
         let kinds = coracle_kinds::builtin();
         let row = |kind: &Arc<Kind>| {
-            let stored_as = kind.conversion.map_or(&kind.resource, |conversion| conversion.stored_as);
             let schema = Schema::builtin(&kind.resource.api_version(), &kind.resource.kind);
             Arc::new(Served {
                 converter: kind.conversion.map(|conversion| Arc::new(conversion) as Arc<dyn Converter>),
-                indexed_as: kinds.iter().find(|other| other.resource == *stored_as).cloned(),
+                indexed_as: kinds.iter().find(|other| other.resource == *stored_as(kind)).cloned(),
                 ..Served::new(kind.clone(), schema, store, closed)
             })
         };
@@ -78,8 +80,23 @@ impl Registry {
     }
 }
 
-pub(crate) fn no_such_resource() -> Status {
-    let mut status = Status::new(404, "NotFound", "the server could not find the requested resource");
-    status.details_mut();
-    status
+/// The server's own look-ups, which pass no authorizer.
+impl Api {
+    pub(crate) fn row(&self, resource: &Resource) -> Result<Arc<Served>, Status> {
+        self.registry.load().row(resource).cloned()
+    }
+
+    pub(crate) fn stored(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Arc<Object>>, Status> {
+        Ok(self.registry.load().row(resource)?.collection.get(&Key::new(namespace, name)))
+    }
+
+    /// An object in the version that it rests in.
+    pub(crate) fn parsed(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Value>, Status> {
+        self.stored(resource, namespace, name)?.map(|stored| encoded::parse(&stored.json)).transpose()
+    }
 }

@@ -81,14 +81,18 @@ pub(crate) struct Excerpts {
     selectors: OnceLock<Excerpt>,
 }
 
+/// The resource in whose collection the objects of `kind` rest.
+pub(crate) fn stored_as(kind: &Kind) -> &Resource {
+    kind.conversion.map_or(&kind.resource, |conversion| conversion.stored_as)
+}
+
 impl Served {
-    /// A row whose objects rest as they are served, in the collection of `resource`. `closed` is the server's.
+    /// A row whose objects rest as they are served. `closed` is the server's.
     pub fn new(kind: Arc<Kind>, schema: Option<Schema>, store: &Store, closed: &CancellationToken) -> Self {
-        let stored_as = kind.conversion.map_or(&kind.resource, |conversion| conversion.stored_as);
         Self {
             api_version: kind.resource.api_version(),
             list_kind: kind.resource.kind.clone() + "List",
-            collection: store.collection(&stored_as.to_string()),
+            collection: store.collection(&stored_as(&kind).to_string()),
             converter: None,
             indexed_as: None,
             intake: None,
@@ -112,6 +116,31 @@ impl Served {
 
     pub fn is_builtin(&self) -> bool {
         self.schema.as_ref().is_some_and(Schema::is_builtin)
+    }
+
+    pub fn is_custom(&self) -> bool {
+        self.intake.is_some()
+    }
+
+    /// Whether its objects are worked out on each read.
+    pub fn is_computed(&self) -> bool {
+        self.kind.verbs == ["get", "list"]
+    }
+
+    /// Whether a create only acts or answers, as a binding or a review does.
+    pub fn stores_nothing(&self) -> bool {
+        self.kind.verbs == ["create"]
+    }
+
+    /// The `apiVersion` and kind of a subresource's body, unless that is an object of this row.
+    pub fn body_of(&self, subresource: &str) -> Option<(Str, &'static str)> {
+        let (group, version, kind) = self.kind.subresource(subresource)?.body?;
+        let api_version = match (group, version) {
+            (_, "") => self.api_version.clone(),
+            ("", version) => version.into(),
+            (group, version) => format!("{group}/{version}").into(),
+        };
+        Some((api_version, kind))
     }
 
     pub fn schema(&self) -> Result<&Schema, Status> {

@@ -9,25 +9,16 @@ use coracle_client::{Client, Verb};
 use coracle_model::{ObjectKey, Status, resource};
 use coracle_store::{Collection, CommitError, Draft, Key, Revision, Scope, Write};
 use futures::future::select_all;
-use serde_json::Value;
 
 use crate::fields::{meta, set_meta};
 use crate::params::Params;
+use crate::refusals::store_failure;
 use crate::{Api, bootstrap, custom};
 
 const HEARTBEAT: Duration = Duration::from_secs(3);
 /// A server that has been silent for this long is taken off the list.
 const SILENCE: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_secs(1);
-
-pub(crate) fn refusal(cause: CommitError) -> Status {
-    match cause {
-        CommitError::Unknown(_) => Status::timeout(cause),
-        CommitError::TooLarge(_) => Status::too_large(cause),
-        CommitError::Closed | CommitError::Etcd(_) => Status::unavailable(cause.to_string()),
-        CommitError::Disk(_) | CommitError::Conflict { .. } => Status::internal(cause),
-    }
-}
 
 impl Api {
     /// Makes sure that a request sees all that any server had acknowledged when it came. A read that names a version
@@ -36,7 +27,7 @@ impl Api {
         let version = params.text("resourceVersion").parse::<Revision>();
         let is_reached = version.is_ok_and(|version| version <= self.store.revision());
         if !(is_reached && matches!(verb, Verb::Get | Verb::List | Verb::Watch)) {
-            self.store.catch_up().await.map_err(refusal)?;
+            self.store.catch_up().await.map_err(store_failure)?;
         }
         Ok(())
     }
@@ -97,7 +88,7 @@ pub(crate) async fn start(api: &Arc<Api>) -> Result<(), Status> {
             }
         }
     });
-    let row = |resource| Ok::<_, Status>(api.registry.load().row(resource)?.collection.clone());
+    let row = |resource| Ok::<_, Status>(api.row(resource)?.collection.clone());
     let own = Scope::Key(Key::new("default", "kubernetes"));
     let sources =
         [(api.servers(), Scope::All), (row(resource::ENDPOINTS)?, own.clone()), (row(resource::ENDPOINT_SLICES)?, own)];
@@ -132,10 +123,8 @@ async fn list_servers(api: &Api, client: &Client) -> Result<(), Status> {
     let key = ObjectKey::new("default", "kubernetes");
     for (resource, pinned, mut wanted) in bootstrap::endpoints(&addresses, first.port()) {
         set_meta(&mut wanted, "name", &*key.name);
-        let stored = api.registry.load().row(resource)?.collection.get(&Key::new(&key.namespace, &key.name));
-        let found: Option<Value> = stored.map(|stored| crate::encoded::parse(&stored.json)).transpose()?;
-        let written = match found {
-            Some(found) if pinned.iter().all(|pointer| found.pointer(pointer) == wanted.pointer(pointer)) => continue,
+        let written = match api.parsed(resource, &key.namespace, &key.name)? {
+            Some(found) if bootstrap::agree_on(pinned, &found, &wanted) => continue,
             Some(found) => {
                 set_meta(&mut wanted, "resourceVersion", meta(&found, "resourceVersion"));
                 client.update(resource, &key, wanted).await

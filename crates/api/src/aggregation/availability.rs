@@ -8,23 +8,24 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use coracle_auth::Credential;
 use coracle_client::{Access, Client, Https, PatchKind, Request, Verb, ignore_not_found};
-use coracle_model::json::Read;
+use coracle_model::json::{Edit, Read};
 use coracle_model::service::SERVICE_NAME_LABEL;
-use coracle_model::{Status, Time, resource};
+use coracle_model::{Status, resource};
 use coracle_store::{Key, Revision, Scope};
 use futures::future::{FutureExt, join_all, select_all};
 use serde_json::{Value, json};
 
 use super::front_proxy::{self, FrontProxy};
 use super::{Backend, Remote, Unavailable};
-use crate::connect::proxy::service_endpoints;
+use crate::connect::endpoints;
 use crate::connect::upstream::Tls;
-use crate::fields::meta;
+use crate::fields::{condition, condition_of, has_true_condition, meta};
 use crate::{Api, encoded};
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 const LARGEST_DISCOVERY: usize = 8 << 20;
 const ENDPOINTS_TRIED: usize = 3;
+const NO_ANSWER: &str = "FailedDiscoveryCheck";
 /// No event tells when a server starts or stops answering. With no aggregated API there is no timer.
 const RECHECK_AVAILABLE: Duration = Duration::from_secs(30);
 const RECHECK_FAILING: Duration = Duration::from_secs(3);
@@ -46,7 +47,7 @@ async fn round(api: &Api, client: &Client, front_proxy: &mut Option<FrontProxy>)
         Some(front_proxy) => front_proxy,
         None => front_proxy.insert(FrontProxy::publish(api, client).await?),
     };
-    let collection = api.registry.load().row(resource::API_SERVICES)?.collection.clone();
+    let collection = api.row(resource::API_SERVICES)?.collection.clone();
     let page = collection.list(&Scope::All);
     let mut services = page.objects.iter().map(|stored| encoded::parse(&stored.json)).collect::<Result<Vec<_>, _>>()?;
     services.retain(|service| service["spec"]["service"].is_object());
@@ -58,7 +59,7 @@ async fn round(api: &Api, client: &Client, front_proxy: &mut Option<FrontProxy>)
     let judged = services.iter().zip(&remotes).filter(|(service, remote)| !is_overruled(api, service, remote));
     let reports: Vec<_> = judged.filter_map(|(service, remote)| report(service, remote)).collect();
     let recheck = remotes.iter().map(|remote| match &remote.backend {
-        Err(unavailable) if unavailable.reason == "FailedDiscoveryCheck" => RECHECK_FAILING,
+        Err(unavailable) if unavailable.reason == NO_ANSWER => RECHECK_FAILING,
         _ => RECHECK_AVAILABLE,
     });
     let recheck = recheck.min();
@@ -83,7 +84,7 @@ async fn round(api: &Api, client: &Client, front_proxy: &mut Option<FrontProxy>)
 fn is_overruled(api: &Api, service: &Value, remote: &Remote) -> bool {
     api.store.is_shared()
         && remote.backend.is_err()
-        && crate::fields::has_true_condition(service, "Available")
+        && has_true_condition(service, "Available")
         && api.remote(&remote.group, &remote.version).is_some_and(|earlier| earlier.backend.is_err())
 }
 
@@ -107,13 +108,13 @@ fn install(api: &Api, mut remotes: Vec<Remote>) {
 }
 
 async fn service_change(api: &Api, backend: &Value, after: Revision) {
-    let Ok(services) = api.registry.load().row(resource::SERVICES).cloned() else { return };
+    let Ok(services) = api.row(resource::SERVICES) else { return };
     let key = Key::new(backend["namespace"].text(), backend["name"].text());
     services.collection.watch(Scope::Key(key), after).next(1).await.ok();
 }
 
 async fn endpoints_change(api: &Api, backend: &Value, after: Revision) {
-    let Ok(slices) = api.registry.load().row(resource::ENDPOINT_SLICES).cloned() else { return };
+    let Ok(slices) = api.row(resource::ENDPOINT_SLICES) else { return };
     let mut watcher = slices.collection.watch(Scope::Namespace(backend["namespace"].text().into()), after);
     while let Ok(changes) = watcher.next(1).await {
         let mut owners = changes.iter().map(|change| slices.header(&change.object).labels.get(SERVICE_NAME_LABEL));
@@ -125,11 +126,10 @@ async fn endpoints_change(api: &Api, backend: &Value, after: Revision) {
 
 async fn check(api: &Api, service: &Value, credential: &Credential) -> Remote {
     let spec = &service["spec"];
-    let priority = |field: &str| spec[field].as_i64().unwrap_or(0);
     Remote {
         group: spec["group"].text().into(),
         version: spec["version"].text().into(),
-        priority: (priority("groupPriorityMinimum"), priority("versionPriority")),
+        priority: (spec["groupPriorityMinimum"].int(), spec["versionPriority"].int()),
         backend: find_backend(api, spec, credential).await,
     }
 }
@@ -144,9 +144,9 @@ async fn find_backend(api: &Api, spec: &Value, credential: &Credential) -> Resul
     let endpoints = match external_name(api, namespace, name) {
         Some(host) => tokio::net::lookup_host(format!("{host}:{port}"))
             .await
-            .map_err(|cause| unavailable("FailedDiscoveryCheck", format!("looking up {host}: {cause}")))?
+            .map_err(|cause| unavailable(NO_ANSWER, format!("looking up {host}: {cause}")))?
             .collect(),
-        None => service_endpoints(api, namespace, name, |candidate| *port == candidate.port)
+        None => endpoints::of_service(api, namespace, name, |candidate| *port == candidate.port)
             .map_err(|_| unavailable("ServiceNotFound", format!("service/{name} in {namespace:?} is not present")))?,
     };
     let mut failure =
@@ -157,10 +157,7 @@ async fn find_backend(api: &Api, spec: &Value, credential: &Credential) -> Resul
         match answer.await.unwrap_or_else(|elapsed| Err(Status::timeout(elapsed))) {
             Ok(backend) => return Ok(backend),
             Err(cause) => {
-                failure = unavailable(
-                    "FailedDiscoveryCheck",
-                    format!("failing or missing response from https://{address}: {cause}"),
-                )
+                failure = unavailable(NO_ANSWER, format!("failing or missing response from https://{address}: {cause}"))
             }
         }
     }
@@ -168,8 +165,7 @@ async fn find_backend(api: &Api, spec: &Value, credential: &Credential) -> Resul
 }
 
 fn external_name(api: &Api, namespace: &str, name: &str) -> Option<String> {
-    let stored = api.registry.load().row(resource::SERVICES).ok()?.collection.get(&Key::new(namespace, name))?;
-    let spec = &encoded::parse(&stored.json).ok()?["spec"];
+    let spec = &api.parsed(resource::SERVICES, namespace, name).ok()??["spec"];
     (spec["type"] == "ExternalName").then(|| spec["externalName"].text().into())
 }
 
@@ -193,18 +189,17 @@ async fn discover(spec: &Value, host: String, address: SocketAddr, credential: &
 
 /// The write that brings the Available condition up to date, if it is not.
 fn report(service: &Value, remote: &Remote) -> Option<Request> {
-    let (status, reason, message) = match &remote.backend {
-        Ok(_) => ("True", "Passed", "all checks passed"),
-        Err(unavailable) => ("False", unavailable.reason, unavailable.message.as_str()),
+    let mut wanted = match &remote.backend {
+        Ok(_) => condition("Available", true, "Passed", "all checks passed"),
+        Err(unavailable) => condition("Available", false, unavailable.reason, &unavailable.message),
     };
-    let known = service["status"]["conditions"].items().iter().find(|condition| condition["type"] == "Available");
-    let since = known
-        .filter(|known| known["status"] == status)
-        .map_or(json!(Time::now()), |known| known["lastTransitionTime"].clone());
-    let condition = json!({"type": "Available", "status": status, "reason": reason, "message": message, "lastTransitionTime": since});
+    let known = condition_of(service, "Available");
+    if known["status"] == wanted["status"] {
+        wanted.copy_from(known, "lastTransitionTime");
+    }
     // A message may differ each time, and every write starts another round.
-    known.is_none_or(|known| known["status"] != status || known["reason"] != reason).then(|| {
+    (known["status"] != wanted["status"] || known["reason"] != wanted["reason"]).then(|| {
         let patch = Request::new(Verb::Patch(PatchKind::Merge), resource::API_SERVICES, "", meta(service, "name"));
-        patch.subresource("status").body(json!({"status": {"conditions": [condition]}}))
+        patch.subresource("status").body(json!({"status": {"conditions": [wanted]}}))
     })
 }

@@ -37,7 +37,6 @@ struct Backend {
     resources: Value,
 }
 
-#[derive(Clone, PartialEq)]
 struct Unavailable {
     reason: &'static str,
     message: String,

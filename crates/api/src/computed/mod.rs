@@ -12,12 +12,7 @@ use crate::call::{Answer, Call, Content, Listing};
 use crate::encoded::Encoded;
 use crate::fields::meta;
 use crate::paths::health::Health;
-use crate::served::Served;
 use crate::verbs::selection::Selection;
-
-pub(crate) fn is_computed(served: &Served) -> bool {
-    served.kind.verbs == ["get", "list"]
-}
 
 pub(crate) async fn read(call: Call<'_>, verb: Verb) -> Result<Answer, Status> {
     let selection = Selection::of(call)?;

@@ -58,7 +58,7 @@ pub(crate) fn rows(api: &Api) -> Vec<Arc<Served>> {
 /// Leaves out what has not been measured yet, and the nodes that do not answer.
 pub(super) async fn measure(call: Call<'_>, selection: &Selection) -> Result<Vec<Value>, Status> {
     let of_pods = call.resource().namespaced;
-    let row = call.api.registry.load().row(if of_pods { resource::PODS } else { resource::NODES })?.clone();
+    let row = call.api.row(if of_pods { resource::PODS } else { resource::NODES })?;
     let scope = if matches!(selection.scope, Scope::Node(_)) { &Scope::All } else { &selection.scope };
     let mut subjects = row.collection.list(scope).objects;
     subjects.retain(|subject| selection.labels.matches(&row.header(subject).labels));

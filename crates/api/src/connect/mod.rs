@@ -1,8 +1,9 @@
 //! Subresources that are streams and not objects: logs, exec, attach, port forwarding and the proxies.
 
+pub(crate) mod endpoints;
 mod node;
 mod pod;
-pub(crate) mod proxy;
+mod proxy;
 pub(crate) mod upstream;
 
 use std::net::IpAddr;
@@ -18,7 +19,7 @@ use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 
 use crate::call::Call;
-use crate::registry::no_such_resource;
+use crate::refusals::no_such_resource;
 use crate::server::Upload;
 use crate::server::handler::Exchange;
 use crate::{Api, verbs};
@@ -53,7 +54,7 @@ pub(crate) fn passed_on(exchange: &Exchange<'_>, upload: &mut Upload) -> Request
 
 /// Shows admission the options of a connection, as an object of the subresource's kind.
 async fn admit(call: Call<'_>, mut options: Value) -> Result<(), Status> {
-    let kind = call.kind().subresource(call.subresource).and_then(|known| known.body).map(|(_, _, kind)| kind);
+    let kind = call.served.body_of(call.subresource).map(|(_, kind)| kind);
     let fields = options.map_mut();
     fields.retain(|_, value| !value.is_null() && *value != false);
     fields.extend([("apiVersion".into(), "v1".into()), ("kind".into(), kind.into())]);

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use coracle_client::{Body, NodeGateway};
 use coracle_model::node::Node;
 use coracle_model::{Status, resource};
-use coracle_store::Key;
 use coracle_streams::Tunnel;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -15,7 +14,7 @@ use serde::Deserialize;
 
 use super::is_routable;
 use super::upstream::{self, Tls};
-use crate::{Api, encoded};
+use crate::Api;
 
 struct AllNodes {
     api: Arc<Api>,
@@ -50,8 +49,8 @@ impl AllNodes {
     }
 
     fn address_of(&self, name: &str) -> Result<SocketAddr, Status> {
-        let stored = self.api.registry.load().row(resource::NODES)?.collection.get(&Key::new("", name));
-        let node = encoded::parse(&stored.ok_or_else(|| Status::not_found(resource::NODES, name))?.json)?;
+        let node = self.api.parsed(resource::NODES, "", name)?;
+        let node = node.ok_or_else(|| Status::not_found(resource::NODES, name))?;
         let port = node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"].as_u64();
         let port = port.and_then(|port| u16::try_from(port).ok()).filter(|port| *port != 0);
         let address = Node::deserialize(&node).ok().and_then(|node| node.internal_ip()).filter(|ip| is_routable(*ip));

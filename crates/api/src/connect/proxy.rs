@@ -2,25 +2,24 @@
 
 mod links;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 
 use coracle_client::{Body, full_body, tls};
 use coracle_model::json::Read;
-use coracle_model::service::{EndpointSlice, SERVICE_NAME_LABEL, Service, ServicePort, backends};
+use coracle_model::service::ServicePort;
 use coracle_model::{Status, resource};
-use coracle_store::{Key, Scope};
 use http::uri::Authority;
-use http::{Method, Request, Response, header};
+use http::{HeaderValue, Method, Request, Response, header};
 use serde_json::{Value, json};
 
+use super::endpoints::{self, pod_ip};
 use super::upstream::{self, Tls};
-use super::{admit, gateway, is_routable, set_target};
+use super::{admit, gateway, set_target};
 use crate::call::Call;
 use crate::server::handler::Exchange;
 use crate::server::respond::{self, header_text};
 use crate::verbs::save::Live;
-use crate::{Api, encoded};
 
 pub(super) async fn serve(
     exchange: &Exchange<'_>,
@@ -59,18 +58,11 @@ pub(super) async fn serve(
         pod_address(&object, port)?
     } else {
         let is_asked = |candidate: &ServicePort| candidate.name == port || port.parse() == Ok(candidate.port);
-        let mut endpoints = service_endpoints(call.api, call.namespace, name, is_asked)?;
-        fastrand::shuffle(&mut endpoints);
-        let slices = slices_of(call.api, call.namespace, name)?;
-        let owned = endpoints.into_iter().find(|endpoint| is_a_pods(call, &slices, endpoint.ip()));
+        let owned = endpoints::pick_a_pods(call.api, call.namespace, name, is_asked)?;
         owned.ok_or_else(|| Status::unavailable(format!("no endpoints available for service {id:?}")))?
     };
-    let forwarded = [("x-forwarded-uri", uri.path().to_owned()), ("x-forwarded-proto", "https".into())];
-    request.headers_mut().extend(
-        forwarded
-            .into_iter()
-            .filter_map(|(name, value)| Some((header::HeaderName::from_static(name), value.try_into().ok()?))),
-    );
+    request.headers_mut().insert("x-forwarded-uri", uri.path().try_into().map_err(Status::internal)?);
+    request.headers_mut().insert("x-forwarded-proto", HeaderValue::from_static("https"));
     // Pods have no certificates that the cluster could check.
     static ANY_SERVER: LazyLock<Arc<rustls::ClientConfig>> =
         LazyLock::new(|| Arc::new(tls::trusting_any().with_no_client_auth()));
@@ -82,10 +74,6 @@ pub(super) async fn serve(
     links::rewrite(response, |link| relocate(link, address, prefix)).await
 }
 
-fn pod_ip(pod: &Value) -> Option<IpAddr> {
-    pod["status"]["podIP"].text().parse().ok().filter(|address| is_routable(*address))
-}
-
 /// `port` is a number, the name of a container's port, or empty for the first of those.
 fn pod_address(pod: &Value, port: &str) -> Result<SocketAddr, Status> {
     let address =
@@ -95,41 +83,6 @@ fn pod_address(pod: &Value, port: &str) -> Result<SocketAddr, Status> {
     let number = declared.and_then(|known| known["containerPort"].as_u64()?.try_into().ok());
     let number = number.or(port.parse().ok()).or(port.is_empty().then_some(80));
     Ok(SocketAddr::new(address, number.ok_or_else(|| Status::bad_request(format!("the pod has no port {port:?}")))?))
-}
-
-/// Whoever writes an EndpointSlice could otherwise send this server anywhere.
-fn is_a_pods(call: Call<'_>, slices: &[EndpointSlice], address: IpAddr) -> bool {
-    let registry = call.api.registry.load();
-    let Ok(pods) = registry.row(resource::PODS) else { return false };
-
-    let endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
-    endpoints.filter(|endpoint| endpoint.address().map(IpAddr::V4) == Some(address)).any(|endpoint| {
-        let pod =
-            endpoint.target_ref.as_ref().and_then(|pod| pods.collection.get(&Key::new(call.namespace, &pod.name)));
-        pod.and_then(|pod| pod_ip(&encoded::parse(&pod.json).ok()?)) == Some(address)
-    })
-}
-
-fn slices_of(api: &Api, namespace: &str, service: &str) -> Result<Vec<EndpointSlice>, Status> {
-    let row = api.registry.load().row(resource::ENDPOINT_SLICES)?.clone();
-    let mut slices = row.collection.list(&Scope::Namespace(namespace.into())).objects;
-    slices.retain(|slice| row.header(slice).labels.get(SERVICE_NAME_LABEL) == Some(service));
-    slices.iter().map(|slice| serde_json::from_slice(&slice.json).map_err(Status::internal)).collect()
-}
-
-/// Where the Service's first port that `is_asked` accepts can be reached. It is empty if there is no such port.
-pub(crate) fn service_endpoints(
-    api: &Api,
-    namespace: &str,
-    name: &str,
-    is_asked: impl Fn(&ServicePort) -> bool,
-) -> Result<Vec<SocketAddr>, Status> {
-    let stored = api.registry.load().row(resource::SERVICES)?.collection.get(&Key::new(namespace, name));
-    let stored = stored.ok_or_else(|| Status::not_found(resource::SERVICES, name))?;
-    let service: Service = serde_json::from_slice(&stored.json).map_err(Status::internal)?;
-    let Some(port) = service.spec.ports.iter().find(|port| is_asked(port)) else { return Ok(Vec::new()) };
-    let found = backends(slices_of(api, namespace, name)?.iter(), port, None);
-    Ok(found.into_iter().map(SocketAddr::V4).filter(|endpoint| is_routable(endpoint.ip())).collect())
 }
 
 /// A redirect or link to the pod's own paths, made to go through the proxy again.

@@ -15,8 +15,8 @@ use tokio::task::JoinSet;
 
 use super::names::{Naming, accept};
 use super::rows::Rows;
-use super::{FINALIZER, Intake, RETRY, cleanup, condition, holds_finalizer};
-use crate::fields::{has_true_condition, meta, set_condition};
+use super::{FINALIZER, Intake, RETRY, cleanup, holds_finalizer};
+use crate::fields::{condition, condition_of, has_true_condition, meta, set_condition};
 use crate::registry::Registry;
 use crate::{Api, encoded};
 
@@ -52,7 +52,7 @@ struct Follower {
 
 /// Serves the stored definitions before it returns, and later ones as they come.
 pub(crate) fn start(api: &Arc<Api>) -> Result<(), Status> {
-    let definitions = api.registry.load().row(CUSTOM_RESOURCE_DEFINITIONS)?.collection.clone();
+    let definitions = api.row(CUSTOM_RESOURCE_DEFINITIONS)?.collection.clone();
     let begin = move |api: Arc<Api>| {
         let (definitions, revision) = (definitions.clone(), api.store.revision());
         let mut follower = Follower { api, definitions, known: BTreeMap::new(), cleanups: JoinSet::new() };
@@ -152,14 +152,14 @@ impl Follower {
         let mut custom: Vec<_> = self.known.values().flat_map(|known| &known.rows.served).collect();
         custom.sort_by_cached_key(|row| (&row.resource().group, version_rank(&row.resource().version)));
         self.api.change_registry(|registry| {
-            let others = registry.rows.iter().filter(|row| row.intake.is_none());
+            let others = registry.rows.iter().filter(|row| !row.is_custom());
             Registry::new(others.chain(custom.iter().copied()).cloned().collect())
         });
     }
 
     fn choose_names(&self, definition: &Value, own: &Known) -> Naming {
         let registry = self.api.registry.load();
-        let built_in = registry.rows.iter().filter(|row| row.intake.is_none() && row.resource().group == own.group);
+        let built_in = registry.rows.iter().filter(|row| !row.is_custom() && row.resource().group == own.group);
         let built_in: Vec<Value> =
             built_in.map(|row| json!({"plural": row.resource().plural, "kind": row.resource().kind})).collect();
         let custom = self.known.values().filter(|known| known.group == own.group).map(|known| &known.accepted);
@@ -225,7 +225,7 @@ fn report(definition: &Value, known: &Known, conflict: Option<(&str, String)>) -
         false => condition("Established", false, "NotAccepted", "not all names are accepted"),
     };
     for condition in [names, established] {
-        let old = definition.at("status.conditions").find("type", condition["type"].text());
+        let old = condition_of(definition, condition["type"].text());
         if ["status", "reason", "message"].iter().any(|field| old[field] != condition[field]) {
             set_condition(&mut wanted, condition);
         }

@@ -11,18 +11,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_model::json::{Edit, Read};
-use coracle_model::{Status, Time, resource};
-use coracle_store::{Key, Revision, Scope};
-use serde_json::{Value, json};
+use coracle_model::{Status, resource};
+use coracle_store::{Revision, Scope};
+use serde_json::Value;
 use tokio::sync::{RwLock, RwLockReadGuard, watch};
 
 pub(crate) use self::follower::start;
 use crate::Api;
 use crate::call::Call;
-use crate::fields::set_condition;
+use crate::fields::{condition, set_condition};
 use crate::in_process::OWN_USER;
-use crate::served::Served;
-use crate::verbs::delete::is_marked;
+use crate::verbs::delete::is_going;
 
 const FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
 const RETRY: Duration = Duration::from_secs(5);
@@ -48,7 +47,7 @@ pub(crate) async fn wait_until_served(call: Call<'_>, revision: Revision) {
 
 /// Waits until every definition that the store shows is in force, whichever server wrote it.
 pub(crate) async fn catch_up(api: &Api) {
-    let Ok(row) = api.registry.load().row(resource::CUSTOM_RESOURCE_DEFINITIONS).cloned() else { return };
+    let Ok(row) = api.row(resource::CUSTOM_RESOURCE_DEFINITIONS) else { return };
     let in_force = *api.definitions.0.borrow();
     let pending = row.collection.watch(Scope::All, in_force).take(usize::MAX).unwrap_or_default();
     if let Some(latest) = pending.last() {
@@ -59,13 +58,10 @@ pub(crate) async fn catch_up(api: &Api) {
 /// Another server's [`Intake`] does not wait for this one's creates. If the definition is not marked once the object is
 /// stored, then whoever empties it later will see the object.
 pub(crate) fn outlives_definition(call: Call<'_>) -> bool {
-    let is_going = |row: &Arc<Served>| {
-        row.collection.get(&Key::new("", &call.resource().to_string())).is_none_or(|stored| is_marked(&stored))
-    };
-    call.served.intake.is_some()
+    call.served.is_custom()
         && call.api.store.is_shared()
         && !call.dry_run
-        && call.api.registry.load().row(resource::CUSTOM_RESOURCE_DEFINITIONS).is_ok_and(is_going)
+        && is_going(call.api, resource::CUSTOM_RESOURCE_DEFINITIONS, &call.resource().to_string())
 }
 
 /// Lets new objects in until their definition is deleted. It holds whether it is closed.
@@ -101,9 +97,4 @@ pub(crate) fn mark_terminating(definition: &mut Value) {
 
 fn holds_finalizer(definition: &Value) -> bool {
     definition.at("metadata.finalizers").texts().any(|name| name == FINALIZER)
-}
-
-fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Value {
-    let status = if holds { "True" } else { "False" };
-    json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": Time::now()})
 }

@@ -22,15 +22,19 @@ fn texts(value: &Value) -> impl Iterator<Item = &str> {
     value.as_str().into_iter().chain(value.texts())
 }
 
+fn first_taken<'a>(names: &'a Value, is_kind: bool, others: &[&Value]) -> Option<&'a str> {
+    let rivals = NAMES.iter().filter(|name| name.2 == is_kind);
+    let taken: foldhash::HashSet<&str> =
+        rivals.flat_map(|(rival, ..)| others.iter().flat_map(move |other| texts(&other[rival]))).collect();
+    texts(names).find(|name| taken.contains(*name))
+}
+
 /// A name that is taken leaves the definition with the one that it `held`.
 pub(super) fn accept(wanted: &Value, held: &Value, others: &[&Value]) -> Naming {
     let mut naming = Naming { accepted: json!({"kind": "", "plural": ""}), conflict: None };
     naming.accepted.copy_from(wanted, "categories");
     for (field, reason, is_kind) in NAMES {
-        let rivals = NAMES.iter().filter(|name| name.2 == is_kind);
-        let taken: foldhash::HashSet<&str> =
-            rivals.flat_map(|(rival, ..)| others.iter().flat_map(move |other| texts(&other[rival]))).collect();
-        let clash = texts(&wanted[field]).find(|name| wanted[field] != held[field] && taken.contains(name));
+        let clash = if wanted[field] == held[field] { None } else { first_taken(&wanted[field], is_kind, others) };
         if let Some(name) = clash {
             naming.conflict = Some((reason, format!("{name:?} is already in use")));
         }

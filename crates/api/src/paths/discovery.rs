@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::Page;
 use crate::Api;
-use crate::registry::{Registry, no_such_resource};
+use crate::refusals::no_such_resource;
+use crate::registry::Registry;
 use crate::render::accept::ranked;
 use crate::served::Served;
 
@@ -42,7 +43,8 @@ pub(super) async fn get(api: &Api, registry: &Registry, segments: &[&str], accep
             let group =
                 groups(api, registry).into_iter().find(|group| group.name == name).ok_or_else(no_such_resource)?;
             let mut group = describe_group(&group);
-            group.map_mut().extend([("kind".into(), "APIGroup".into()), ("apiVersion".into(), "v1".into())]);
+            group.put("kind", "APIGroup");
+            group.put("apiVersion", "v1");
             group
         }
         ["api", version] => resource_list(api, registry, "", version)?,
@@ -86,7 +88,7 @@ fn resource_list(api: &Api, registry: &Registry, group: &str, version: &str) -> 
 }
 
 /// The resource, and then each of its subresources.
-pub(super) fn describe_resource(row: &Arc<Served>) -> Vec<Value> {
+fn describe_resource(row: &Arc<Served>) -> Vec<Value> {
     let (kind, resource) = (&row.kind, row.resource());
     let mut main = json!({
         "name": resource.plural, "singularName": kind.singular, "namespaced": resource.namespaced,

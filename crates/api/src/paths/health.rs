@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::Page;
 use crate::Api;
 use crate::params::Params;
-use crate::registry::no_such_resource;
+use crate::refusals::no_such_resource;
 
 /// One line of `/readyz?verbose`. Anyone may read it, so a reason holds nothing private.
 #[derive(Clone)]

@@ -16,7 +16,8 @@ use tokio::sync::OnceCell;
 
 use crate::Api;
 use crate::params::Params;
-use crate::registry::{Registry, no_such_resource};
+use crate::refusals::no_such_resource;
+use crate::registry::Registry;
 use crate::render::accept::JSON;
 
 #[derive(Clone)]

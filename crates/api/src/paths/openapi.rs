@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use coracle_model::Status;
-use coracle_model::json::Read;
 use coracle_schema::openapi::{self, Endpoint};
 use serde_json::{Map, json};
 
-use super::discovery::describe_resource;
 use super::{Page, tag_of};
 use crate::Api;
-use crate::registry::{Registry, no_such_resource};
+use crate::refusals::no_such_resource;
+use crate::registry::Registry;
 use crate::render::accept::{JSON, ranked};
 use crate::served::Served;
 
@@ -78,24 +77,23 @@ async fn document(
     registry.documents.get(name, async { tokio::task::spawn_blocking(build).await.map_err(Status::internal) }).await
 }
 
+/// The resource, and then each of its subresources.
 fn endpoints(row: &Arc<Served>) -> Vec<Endpoint> {
     let resource = row.resource();
-    let endpoint = |entry: serde_json::Value| {
-        let api_version = match (entry["group"].text(), entry["version"].text()) {
-            (_, "") => row.api_version.to_string(),
-            ("", version) => version.into(),
-            (group, version) => format!("{group}/{version}"),
-        };
+    let endpoint = |(subresource, verbs): (&str, &[&str])| {
+        let (api_version, kind) = row.body_of(subresource).unwrap_or((row.api_version.clone(), resource.kind.as_str()));
+        let slash = if subresource.is_empty() { "" } else { "/" };
         Endpoint {
             group: resource.group.to_string(),
             version: resource.version.to_string(),
-            name: entry["name"].text().into(),
+            name: format!("{}{slash}{subresource}", resource.plural),
             namespaced: resource.namespaced,
             custom: row.schema.clone().filter(|schema| !schema.is_builtin() && api_version == row.api_version),
-            api_version,
-            kind: entry["kind"].text().into(),
-            verbs: entry["verbs"].items().iter().map(|verb| verb.text().into()).collect(),
+            api_version: api_version.to_string(),
+            kind: kind.into(),
+            verbs: verbs.iter().map(ToString::to_string).collect(),
         }
     };
-    describe_resource(row).into_iter().map(endpoint).collect()
+    let parts = row.kind.subresources.iter().map(|part| (part.name, part.verbs));
+    [("", row.kind.verbs)].into_iter().chain(parts).map(endpoint).collect()
 }

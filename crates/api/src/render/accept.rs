@@ -62,7 +62,7 @@ pub(crate) fn negotiate(accept: &str, served: &Served, is_watch: bool) -> Result
         return Ok((Format::Json, Shape::Whole));
     }
     // A review is never stored, and has no columns.
-    let (has_protobuf, has_table) = (served.is_builtin(), served.kind.verbs != ["create"]);
+    let (has_protobuf, has_table) = (served.is_builtin(), !served.stores_nothing());
     let offer = |media: MediaType| {
         let format = media.format().or(matches!(media.name(), "*/*" | "application/*").then_some(Format::Json))?;
         let shape = media.shape()?;

@@ -11,6 +11,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 
 use crate::call::Payload;
+use crate::refusals::unsupported_media_type;
 use crate::render::accept::{JSON, MediaType, PROTOBUF, YAML};
 use crate::verbs::save::LARGEST_OBJECT;
 
@@ -71,9 +72,4 @@ impl Upload {
         };
         Ok((verb, (!bytes.is_empty()).then_some(Payload::Bytes(format, bytes))))
     }
-}
-
-pub(crate) fn unsupported_media_type(served: &[&str]) -> Status {
-    let message = "the body of the request was in an unknown format - accepted media types include";
-    Status::new(415, "UnsupportedMediaType", format!("{message}: {}", served.join(", ")))
 }

@@ -17,7 +17,7 @@ use super::route::Route;
 use super::{Connection, LARGEST_HEADERS, Upload};
 use crate::call::{Call, verb_name};
 use crate::params::Params;
-use crate::registry::no_such_resource;
+use crate::refusals::{no_such_resource, verb_not_served};
 use crate::render::{Rendered, Renderer};
 use crate::verbs::decode::LONGEST_MANAGER;
 use crate::{connect, history, paths, verbs};
@@ -70,7 +70,7 @@ async fn answer(connection: &Connection, head: &Parts, upload: &mut Upload) -> R
     let Some(route) = Route::parse(head.uri.path()) else { return Box::pin(answer_path(&exchange)).await };
 
     let started = Instant::now();
-    let verb = route.verb(&head.method, params.is_set("watch")).ok_or_else(verbs::verb_not_served)?;
+    let verb = route.verb(&head.method, params.is_set("watch")).ok_or_else(verb_not_served)?;
     let target = route.target();
     let is_long = verb == Verb::Watch || connect::is_stream(target.subresource);
     let _seat = if is_long { None } else { api.seats.take(&user).await? };
@@ -154,7 +154,7 @@ async fn answer_path(exchange: &Exchange<'_>) -> Result<Response<Body>, Status> 
     paths::authorize(api, exchange.user, &verb, path).await?;
     let page = paths::get(api, path, exchange.params, exchange.header(header::ACCEPT)).await?;
     if !is_read {
-        return Err(verbs::verb_not_served());
+        return Err(verb_not_served());
     }
     let tag = page.tag.as_ref().map(|tag| format!("\"{tag}\""));
     let is_known = tag.as_deref() == Some(exchange.header(header::IF_NONE_MATCH));

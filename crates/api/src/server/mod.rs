@@ -25,7 +25,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
-pub(crate) use body::{Upload, unsupported_media_type};
+pub(crate) use body::Upload;
 
 use crate::Api;
 use cork::Corked;

@@ -41,7 +41,7 @@ pub(super) struct Claims {
 
 impl Claims {
     pub fn new(api: &Api) -> Result<Self, Status> {
-        let addresses = api.registry.load().row(resource::IP_ADDRESSES)?.collection.clone();
+        let addresses = api.row(resource::IP_ADDRESSES)?.collection.clone();
         Ok(Self { records: api.store.collection("service claims"), addresses })
     }
 

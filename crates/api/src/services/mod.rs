@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 pub(crate) use claims::{claims, is_taken};
 
 use crate::call::Call;
-use crate::fields::section;
 use claims::{Claim, Claims};
 
 /// Fills in the families, the address and the node ports that the Service needs and does not name. Returns the
@@ -32,9 +31,8 @@ pub(crate) fn allocate(call: Call<'_>, service: &mut Value) -> Result<Vec<Claim>
         let offset = pick(offsets, kept, |offset| claims.is_free(Claim::Address(address_at(range, offset))));
         let full = || Status::internal(format_args!("failed to allocate a serviceIP: range is full ({range})"));
         let address = address_at(range, offset.ok_or_else(full)?);
-        let spec = section(service, "spec");
-        spec.insert("clusterIP".into(), json!(address));
-        spec.insert("clusterIPs".into(), json!([address]));
+        service.put("spec.clusterIP", json!(address));
+        service.put("spec.clusterIPs", json!([address]));
     }
     set_node_ports(service, &claims, &call.api.config.options.service_node_port_range)?;
     Ok(claims::held(service).into_iter().map(|(_, claim)| claim).filter(|claim| !named.contains(claim)).collect())
@@ -73,8 +71,9 @@ fn set_families(service: &mut Value, range: IpNet) -> Result<(), FieldError> {
         let field = format!("spec.ipFamilies[{index}]");
         return Err(FieldError::invalid(field, families[index], "not configured on this cluster"));
     }
-    let settings = [("ipFamilyPolicy".into(), json!(policy)), ("ipFamilies".into(), json!(families))];
-    section(service, "spec").extend(settings);
+    let (policy, families) = (json!(policy), json!(families));
+    service.put("spec.ipFamilyPolicy", policy);
+    service.put("spec.ipFamilies", families);
     Ok(())
 }
 
@@ -93,8 +92,8 @@ fn set_node_ports(service: &mut Value, claims: &Claims, range: &RangeInclusive<u
         mine.insert(Claim::Port(port as i64));
         Ok::<_, Status>(json!(port as i64))
     };
-    let spec = section(service, "spec");
-    if let Some(ports) = spec.get_mut("ports").and_then(Value::as_array_mut).filter(|_| needs_ports) {
+    if needs_ports {
+        let ports = service.items_mut("spec.ports");
         // One port over several protocols gets one node port.
         let allocated = ports.iter().filter(|port| !port["nodePort"].is_null());
         let mut by_port: foldhash::HashMap<_, _> =
@@ -102,11 +101,11 @@ fn set_node_ports(service: &mut Value, claims: &Claims, range: &RangeInclusive<u
         for port in ports.iter_mut().filter(|port| port["nodePort"].is_null()) {
             let node_port = by_port.get(&port["port"].as_i64()).cloned().map_or_else(&mut take_free_port, Ok)?;
             by_port.insert(port["port"].as_i64(), node_port.clone());
-            port.map_mut().insert("nodePort".into(), node_port);
+            port.put("nodePort", node_port);
         }
     }
     if needs_check {
-        spec.insert("healthCheckNodePort".into(), take_free_port()?);
+        service.put("spec.healthCheckNodePort", take_free_port()?);
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use crate::fields::meta;
 use crate::verbs::save::{Live, stage};
 
 pub(super) async fn bind(call: Call<'_>, binding: &Value) -> Result<Answer, Status> {
-    let pods = call.api.registry.load().row(resource::PODS)?.clone();
+    let pods = call.api.row(resource::PODS)?;
     let call = Call { served: &pods, ..call };
     loop {
         let Live { stored, object: mut pod } = Live::get(call).await?;

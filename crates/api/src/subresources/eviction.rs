@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::call::{Answer, Call};
 use crate::encoded;
-use crate::fields::{has_true_condition, meta, section, set_condition};
+use crate::fields::{condition, has_true_condition, meta, set_condition};
 use crate::served::Served;
 use crate::verbs::delete;
 use crate::verbs::save::Live;
@@ -20,7 +20,7 @@ pub(super) async fn evict(call: Call<'_>, eviction: &Value) -> Result<Answer, St
     let options = &eviction["deleteOptions"];
     delete::check_options(options)?;
     let call = delete::with_options(call, options);
-    let budgets = call.api.registry.load().row(resource::POD_DISRUPTION_BUDGETS)?.clone();
+    let budgets = call.api.row(resource::POD_DISRUPTION_BUDGETS)?;
     loop {
         let live = Live::get(call).await?;
         let mut companions = Vec::new();
@@ -31,11 +31,9 @@ pub(super) async fn evict(call: Call<'_>, eviction: &Value) -> Result<Answer, St
         }
         let mut pod = live.object.clone();
         if !has_true_condition(&pod, "DisruptionTarget") {
-            let condition = json!({
-                "type": "DisruptionTarget", "status": "True", "lastProbeTime": null, "lastTransitionTime": Time::now(),
-                "reason": "EvictionByEvictionAPI", "message": "Eviction API: evicting",
-            });
-            set_condition(&mut pod, condition);
+            let mut target = condition("DisruptionTarget", true, "EvictionByEvictionAPI", "Eviction API: evicting");
+            target["lastProbeTime"] = Value::Null;
+            set_condition(&mut pod, target);
         }
         if let Some(answer) = delete::mark_and_save(call, &live, &mut pod, options, companions).await? {
             return Ok(Answer::done(answer.revision));
@@ -70,7 +68,7 @@ fn budget_to_charge(budgets: &Served, pod: &Value) -> Result<Option<Live>, Statu
 }
 
 fn count(budget: &Value, field: &str) -> i64 {
-    budget["status"][field].as_i64().unwrap_or(0)
+    budget["status"][field].int()
 }
 
 fn charge(budget: &mut Value, pod: &str) -> Result<(), Status> {
@@ -82,22 +80,19 @@ fn charge(budget: &mut Value, pod: &str) -> Result<(), Status> {
     };
     let observed = count(budget, "observedGeneration");
     let listed = budget["status"]["disruptedPods"].as_object().map_or(0, |pods| pods.len());
-    if observed < budget["metadata"]["generation"].as_i64().unwrap_or(0) || listed > MOST_DISRUPTED_PODS {
+    if observed < budget.at("metadata.generation").int() || listed > MOST_DISRUPTED_PODS {
         return Err(refuse(10, "is still being processed by the server.".into()));
     }
     if allowed <= 0 {
         let (healthy, desired) = (count(budget, "currentHealthy"), count(budget, "desiredHealthy"));
         return Err(refuse(0, format!("needs {desired} healthy pods and has {healthy} currently")));
     }
-    let status = section(budget, "status");
-    status.insert("disruptionsAllowed".into(), (allowed - 1).into());
-    status.entry("disruptedPods").or_insert(Value::Null).map_mut().insert(pod.into(), json!(Time::now()));
+    budget.put("status.disruptionsAllowed", allowed - 1);
+    budget.place("status.disruptedPods").map_mut().insert(pod.into(), json!(Time::now()));
     if allowed == 1 {
-        let condition = json!({
-            "type": "DisruptionAllowed", "status": "False", "reason": "InsufficientPods", "message": "",
-            "observedGeneration": observed, "lastTransitionTime": Time::now(),
-        });
-        set_condition(budget, condition);
+        let mut spent = condition("DisruptionAllowed", false, "InsufficientPods", "");
+        spent.put("observedGeneration", observed);
+        set_condition(budget, spent);
     }
     Ok(())
 }

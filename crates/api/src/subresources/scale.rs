@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::call::{Answer, Call, Content};
 use crate::encoded;
-use crate::registry::no_such_resource;
+use crate::refusals::no_such_resource;
 use crate::verbs::save::{Live, apply, save, settle, track};
 use crate::verbs::update::{Edit, check_replacement, patched, pin};
 
@@ -59,10 +59,8 @@ pub(crate) async fn update(call: Call<'_>, edit: Edit) -> Result<Answer, Status>
 
 /// What to apply to the parent for an apply to its scale.
 fn replicas_only(call: Call<'_>, paths: &ScalePaths, replicas: i64) -> Value {
-    let mut config = paths.spec_replicas.rsplit('.').fold(json!(replicas), |inner, key| json!({key: inner}));
-    let fields = config.map_mut();
-    fields.insert("apiVersion".into(), json!(call.served.api_version));
-    fields.insert("kind".into(), json!(call.resource().kind));
-    fields.insert("metadata".into(), json!({"name": call.name}));
+    let (api_version, kind) = (&call.served.api_version, &call.resource().kind);
+    let mut config = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": call.name}});
+    config.put(&paths.spec_replicas, replicas);
     config
 }

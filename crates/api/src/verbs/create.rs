@@ -1,20 +1,18 @@
 //! Create.
 
-use std::sync::Arc;
-
 use coracle_admission::{Admission, Operation};
 use coracle_client::Verb;
+use coracle_model::json::Edit;
 use coracle_model::{Status, Time, random_suffix, resource};
 use coracle_schema::managed::Applied;
 use coracle_store::Key;
 use serde_json::Value;
 
 use super::decode::{BodyType, check_options, place};
-use super::delete::{discard, is_marked};
+use super::delete::{discard, is_going, is_marked};
 use super::save::{Attempt, settle, stage, track};
 use crate::call::{Answer, Call, Payload};
-use crate::fields::{meta, set_meta, take_meta};
-use crate::served::Served;
+use crate::fields::{meta, set_meta};
 
 /// With its suffix, a generated name is still a valid label value.
 const LONGEST_NAME_BASE: usize = 58;
@@ -86,10 +84,9 @@ pub(crate) async fn create(call: Call<'_>, Applied { mut object, managed }: Appl
 /// object is stored, then whoever empties it later will see the object.
 fn outlives_namespace(call: Call<'_>) -> bool {
     let is_enforced = || call.api.admission.get().is_some_and(Admission::guards_namespaces);
-    let namespace = |row: &Arc<Served>| row.collection.get(&Key::new("", call.namespace));
     !call.namespace.is_empty()
         && !call.dry_run
-        && call.api.registry.load().row(resource::NAMESPACES).ok().and_then(namespace).is_none_or(|it| is_marked(&it))
+        && is_going(call.api, resource::NAMESPACES, call.namespace)
         && is_enforced()
 }
 
@@ -105,8 +102,9 @@ fn choose_name(call: Call<'_>, object: &Value) -> String {
 
 /// Sets the metadata that a client has no say in.
 pub(crate) fn stamp(object: &mut Value, name: &str) {
+    let metadata = object.place("metadata");
     for field in ["resourceVersion", "selfLink", "deletionTimestamp", "deletionGracePeriodSeconds"] {
-        take_meta(object, field);
+        metadata.remove(field);
     }
     if meta(object, "name") != name {
         set_meta(object, "name", name);

@@ -7,9 +7,9 @@ use coracle_schema::{Decoded, Error, FieldValidation, Finding, Schema};
 use serde_json::Value;
 
 use crate::call::{Call, Payload};
-use crate::fields::{meta, set_meta, take_meta};
+use crate::fields::{meta, set_meta};
 use crate::params::{check_dry_run, judge_options};
-use crate::registry::no_such_resource;
+use crate::refusals::no_such_resource;
 
 pub(crate) const LONGEST_MANAGER: usize = 128;
 
@@ -22,19 +22,9 @@ pub(crate) struct BodyType {
 
 impl BodyType {
     pub fn of(call: Call<'_>) -> Result<Self, Status> {
-        let Some((group, version, kind)) = call.kind().subresource(call.subresource).and_then(|known| known.body)
-        else {
-            let schema = call.served.schema()?.clone();
-            return Ok(Self {
-                api_version: call.served.api_version.clone(),
-                kind: call.resource().kind.clone(),
-                schema,
-            });
-        };
-        let api_version = match (group, version) {
-            (_, "") => call.served.api_version.clone(),
-            ("", version) => version.into(),
-            (group, version) => format!("{group}/{version}").into(),
+        let Some((api_version, kind)) = call.served.body_of(call.subresource) else {
+            let (api_version, kind) = (call.served.api_version.clone(), call.resource().kind.clone());
+            return Ok(Self { api_version, kind, schema: call.served.schema()?.clone() });
         };
         let schema = Schema::builtin(&api_version, kind).ok_or_else(no_such_resource)?;
         Ok(Self { api_version, kind: kind.into(), schema })
@@ -91,7 +81,7 @@ impl BodyType {
                 sent if sent == expected => {}
                 // Clients still send the Eviction of policy/v1beta1, which is the same.
                 sent if sent.is_empty() || (self.kind == "Eviction" && sent == "policy/v1beta1") => {
-                    object.map_mut().insert(field.into(), expected.as_str().into());
+                    object.put(field, expected.as_str());
                 }
                 sent => {
                     return Err(Status::bad_request(format!(
@@ -142,7 +132,7 @@ pub(crate) fn check_options(call: Call<'_>, verb: Verb) -> Result<(), Status> {
 /// Puts the object in the URL's namespace, unless it names another.
 pub(crate) fn place(call: Call<'_>, object: &mut Value) -> Result<(), Status> {
     match meta(object, "namespace") {
-        _ if call.namespace.is_empty() => drop(take_meta(object, "namespace")),
+        _ if call.namespace.is_empty() => drop(object.remove("metadata.namespace")),
         "" => set_meta(object, "namespace", call.namespace),
         sent if sent == call.namespace => {}
         sent => {

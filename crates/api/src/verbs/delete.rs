@@ -2,7 +2,7 @@
 
 use coracle_admission::Operation;
 use coracle_model::json::{Edit, Read};
-use coracle_model::{Details, FieldError, Status, Time, resource};
+use coracle_model::{Details, FieldError, Resource, Status, Time, resource};
 use coracle_schema::Schema;
 use coracle_store::{Object, Write};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use super::save::{Attempt, Live, remove, save};
 use super::{is_event, list};
 use crate::call::{Answer, Call, Content, Listing, Payload, success};
-use crate::encoded;
-use crate::fields::{meta, section, set_meta, take_meta};
+use crate::fields::{meta, set_meta};
 use crate::params::{Params, check_dry_run, judge_options};
+use crate::{Api, encoded};
 
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
@@ -52,7 +52,7 @@ fn options_in_query(params: &Params) -> Result<Value, Status> {
     });
     for field in ["uid", "resourceVersion"] {
         if let Some(expected) = params.all(field).next() {
-            section(&mut options, "preconditions").insert(field.into(), expected.into());
+            options.place("preconditions").put(field, expected);
         }
     }
     Ok(options)
@@ -172,7 +172,7 @@ fn set_propagation(call: Call<'_>, object: &mut Value, options: &Value) {
         finalizers.extend(wanted.map(Value::from));
     }
     if finalizers.is_empty() {
-        take_meta(object, "finalizers");
+        object.remove("metadata.finalizers");
     } else {
         set_meta(object, "finalizers", finalizers);
     }
@@ -201,7 +201,7 @@ fn mark(call: Call<'_>, object: &mut Value, requested: Option<i64>, now: Time) {
     };
     set_meta(object, "deletionTimestamp", from.plus_seconds(grace).to_string());
     if call.served.is(resource::NAMESPACES) {
-        section(object, "status").insert("phase".into(), "Terminating".into());
+        object.put("status.phase", "Terminating");
     } else {
         set_meta(object, "deletionGracePeriodSeconds", grace);
     }
@@ -212,6 +212,11 @@ pub(crate) fn is_marked(stored: &Object) -> bool {
     const MARK: &str = "deletionTimestamp";
     str::from_utf8(&stored.json).is_ok_and(|json| json.contains(MARK))
         && encoded::parse(&stored.json).is_ok_and(|object| !meta(&object, MARK).is_empty())
+}
+
+/// Whether a cluster-wide object is gone, or has been deleted.
+pub(crate) fn is_going(api: &Api, resource: &Resource, name: &str) -> bool {
+    api.stored(resource, "", name).ok().flatten().is_none_or(|stored| is_marked(&stored))
 }
 
 /// Whether the object has been deleted, and neither a grace period nor a finalizer holds it.

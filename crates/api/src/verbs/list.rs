@@ -33,7 +33,7 @@ pub(crate) async fn select(call: Call<'_>) -> Result<(Value, Vec<Arc<Object>>), 
 
     let mut metadata = json!({"resourceVersion": revision.to_string()});
     // Upstream's custom lists always have it, and scripts that page through them index it.
-    if call.served.intake.is_some() {
+    if call.served.is_custom() {
         metadata["continue"] = "".into();
     }
     let has_more = objects.len() > limit;

@@ -14,13 +14,13 @@ use coracle_kinds::Part;
 use coracle_model::{Status, resource};
 
 use crate::call::{Answer, Call, Content, Payload, verb_name};
-use crate::registry::no_such_resource;
+use crate::refusals::{no_such_resource, verb_not_served};
 use crate::{computed, subresources};
 
 /// Answers any verb but a watch. The call has been authorized.
 pub(crate) async fn answer(call: Call<'_>, verb: Verb, payload: Option<Payload>) -> Result<Answer, Status> {
     check_served(call, verb)?;
-    if verb == Verb::Get && Part::of(call.subresource).is_some() && !computed::is_computed(call.served) {
+    if verb == Verb::Get && Part::of(call.subresource).is_some() && !call.served.is_computed() {
         call.params.number("resourceVersion")?.map(|asked| list::check_reached(call.api, asked)).transpose()?;
         return Ok(Answer::ok(Content::Object(call.served.present_one(&call.stored()?).await?)));
     }
@@ -33,12 +33,11 @@ pub(crate) async fn answer(call: Call<'_>, verb: Verb, payload: Option<Payload>)
 
 async fn answer_rest(call: Call<'_>, verb: Verb, payload: Option<Payload>) -> Result<Answer, Status> {
     let required = |payload: Option<Payload>| payload.ok_or_else(|| Status::bad_request("the request has no body"));
-    let stores_nothing = call.kind().verbs == ["create"];
     match verb {
-        Verb::Get | Verb::List if computed::is_computed(call.served) => computed::read(call, verb).await,
+        Verb::Get | Verb::List if call.served.is_computed() => computed::read(call, verb).await,
         Verb::Get if call.subresource == "scale" => subresources::scale::get(call).await,
         Verb::List => list::list(call).await,
-        Verb::Create if stores_nothing || !call.subresource.is_empty() => {
+        Verb::Create if call.served.stores_nothing() || !call.subresource.is_empty() => {
             subresources::create(call, required(payload)?).await
         }
         Verb::Create => create::post(call, required(payload)?).await,
@@ -83,12 +82,6 @@ pub(crate) fn check_served(call: Call<'_>, verb: Verb) -> Result<(), Status> {
         }
         None => Ok(()),
     }
-}
-
-pub(crate) fn verb_not_served() -> Status {
-    let mut status = Status::method_not_allowed("the server does not allow this method on the requested resource");
-    status.details_mut();
-    status
 }
 
 /// Events expire and take no part in garbage collection.

@@ -14,6 +14,7 @@ use super::{delete, is_event};
 use crate::call::{Answer, Call, Content};
 use crate::encoded::{self, Encoded};
 use crate::fields::meta;
+use crate::refusals::store_failure;
 use crate::services;
 
 /// No larger than a request, so that whatever is stored can be sent back.
@@ -145,7 +146,7 @@ async fn encode(
     live: Option<&Live>,
     object: &Value,
     managed: Bytes,
-    companions: Vec<store::Write>,
+    mut companions: Vec<store::Write>,
     removes: bool,
 ) -> Result<Staged, Status> {
     let (collection, code) = (&call.served.collection, if live.is_some() { 200 } else { 201 });
@@ -159,23 +160,19 @@ async fn encode(
         return Err(Status::too_large(format_args!("an object may not be more than {limit} bytes")));
     }
     draft.time_to_live = is_event(call).then_some(call.api.config.options.event_ttl);
-    let (write, companions) = match live {
+    let write = match live {
         Some(live) if removes => {
-            let write = store::Write::delete(collection, &live.stored, Some(draft));
-            match call.served.is(resource::SERVICES) {
-                true => {
-                    let mut companions = services::claims(call, Some(&live.object), None, &[])?;
-                    companions.extend(delete_endpoints(call)?);
-                    (write, companions)
-                }
-                false => (write, companions),
+            if call.served.is(resource::SERVICES) {
+                companions = services::claims(call, Some(&live.object), None, &[])?;
+                companions.extend(delete_endpoints(call)?);
             }
+            store::Write::delete(collection, &live.stored, Some(draft))
         }
         Some(live) if companions.is_empty() && changes_nothing(&draft, &live.stored) => {
             return Ok(Staged::Answered(live.answer()));
         }
-        Some(live) => (store::Write::replace(collection, &live.stored, draft), companions),
-        None => (store::Write::create(collection, call.key(), draft), companions),
+        Some(live) => store::Write::replace(collection, &live.stored, draft),
+        None => store::Write::create(collection, call.key(), draft),
     };
     if call.dry_run {
         return Ok(Staged::Answered(Answer { code, ..Answer::ok(Content::Object(Encoded::new(object, managed))) }));
@@ -196,18 +193,17 @@ impl Staged {
                 Ok(Some(Answer { code, revision: stored.revision, content }))
             }
             Err(CommitError::Conflict { .. }) => Ok(None),
-            Err(cause) => Err(crate::shared::refusal(cause)),
+            Err(cause) => Err(store_failure(cause)),
         }
     }
 }
 
 /// A Service takes its Endpoints with it, whoever wrote them, unless a finalizer holds them.
 fn delete_endpoints(call: Call<'_>) -> Result<Option<store::Write>, Status> {
-    let registry = call.api.registry.load();
-    let collection = &registry.row(resource::ENDPOINTS)?.collection;
-    let Some(stored) = collection.get(&call.key()) else { return Ok(None) };
-    let is_held = !encoded::parse(&stored.json)?["metadata"]["finalizers"].items().is_empty();
-    Ok((!is_held).then(|| store::Write::delete(collection, &stored, None)))
+    let endpoints = call.api.row(resource::ENDPOINTS)?;
+    let Some(stored) = endpoints.collection.get(&call.key()) else { return Ok(None) };
+    let is_held = !encoded::parse(&stored.json)?.at("metadata.finalizers").is_blank();
+    Ok((!is_held).then(|| store::Write::delete(&endpoints.collection, &stored, None)))
 }
 
 /// A write that would only move the times in `managedFields` is not made.

@@ -3,7 +3,7 @@
 use coracle_admission::Operation;
 use coracle_client::{PatchKind, Verb};
 use coracle_model::json::Read;
-use coracle_model::{FieldError, Status};
+use coracle_model::{FieldError, FieldErrorKind, Status};
 use coracle_schema::managed::{self, Applied};
 use coracle_schema::patch::{self, PatchType};
 use coracle_schema::{Decoded, Error, Finding};
@@ -14,6 +14,7 @@ use super::decode::{BodyType, check_options, judge_findings, place_and_name};
 use super::save::{Attempt, Live, Staged, apply, settle, stage, track};
 use crate::call::{Answer, Call, Payload};
 use crate::fields::{meta, set_meta};
+use crate::refusals::unsupported_media_type;
 
 pub(crate) enum Edit {
     Replace(Value),
@@ -41,7 +42,7 @@ impl Edit {
             PatchKind::Strategic if body.schema.is_builtin() => Self::Patch(PatchType::Strategic, value, findings),
             PatchKind::Strategic => {
                 let served = [PatchKind::Json, PatchKind::Merge, PatchKind::Apply].map(PatchKind::content_type);
-                return Err(crate::server::unsupported_media_type(&served));
+                return Err(unsupported_media_type(&served));
             }
             PatchKind::Apply => {
                 if value["apiVersion"].text().is_empty() || value["kind"].text().is_empty() {
@@ -108,7 +109,7 @@ pub(crate) fn patched(
         .and_then(|findings| judge_findings(call, &[duplicates, &findings].concat()));
     judged.map_err(|error| match error {
         Error::Malformed(cause) => {
-            let error = FieldError::new(coracle_model::FieldErrorKind::Invalid, "patch", None, cause);
+            let error = FieldError::new(FieldErrorKind::Invalid, "patch", None, cause);
             call.kind().refusal(call.name, &[error])
         }
         other => other.into(),

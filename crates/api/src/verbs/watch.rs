@@ -107,16 +107,7 @@ impl Watch {
             self.selection.sift(&mut initial).await?;
             self.initial = initial.into_iter();
         }
-        let mut bytes = 0;
-        let matching = self.initial.by_ref().filter(|object| self.selection.matches(object));
-        let mut initial = Vec::new();
-        for object in matching {
-            bytes += object.json.len();
-            initial.push((Happening::Added, object));
-            if bytes >= BATCH_BYTES {
-                break;
-            }
-        }
+        let initial = self.next_initial();
         if !initial.is_empty() {
             return self.present(initial).await;
         }
@@ -143,6 +134,18 @@ impl Watch {
             }
             tokio::task::coop::consume_budget().await;
         }
+    }
+
+    /// One batch of the objects that existed at the start.
+    fn next_initial(&mut self) -> Vec<(Happening, Arc<Object>)> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while bytes < BATCH_BYTES
+            && let Some(object) = self.initial.find(|object| self.selection.matches(object))
+        {
+            bytes += object.json.len();
+            batch.push((Happening::Added, object));
+        }
+        batch
     }
 
     /// An object that starts or stops matching is added or deleted, as far as this watch can tell.
