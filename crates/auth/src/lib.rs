@@ -38,20 +38,15 @@ pub struct Auth {
     node_client: parking_lot::Mutex<Option<Credential>>,
 }
 
-impl std::fmt::Debug for Auth {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Auth").finish_non_exhaustive()
-    }
-}
-
 impl Auth {
     /// Reads the files that `options` names. Members of `system:masters` get in from now on, and others wait for
     /// [`Self::start`].
     pub fn new(pki: Arc<Pki>, options: &Options) -> Result<Arc<Self>> {
         let cluster = Arc::<cluster::Cluster>::default();
+        let authorizers = authz::Authorizers::new(options, &cluster)?;
         Ok(Arc::new(Self {
-            authenticators: authn::Authenticators::new(&pki, options, &cluster)?,
-            authorizers: authz::Authorizers::new(options, &cluster)?,
+            authenticators: authn::Authenticators::new(&pki, options, &cluster, authorizers.allows_anyone())?,
+            authorizers,
             node_client: Default::default(),
             options: options.clone(),
             cluster,

@@ -39,7 +39,8 @@ impl Remote {
     /// Posts a review and returns its status.
     pub async fn review(&self, api_version: &str, kind: &str, spec: Value) -> Result<Value> {
         let review = json!({"apiVersion": api_version, "kind": kind, "spec": spec});
-        let answer = self.send(Method::POST, "", review.to_string().into_bytes()).await?;
+        let mut answer = self.send(Method::POST, "", review.to_string().into_bytes()).await?;
+        drop_nulls(&mut answer);
         answer.get("status").filter(|status| status.is_object()).cloned().context("its answer has no status")
     }
 
@@ -53,5 +54,13 @@ impl Remote {
         };
         let late = |_| anyhow!("it did not answer within {:?}", self.timeout);
         tokio::time::timeout(self.timeout, exchange).await.map_err(late)?
+    }
+}
+
+/// Go reads null as absent, and writes it for a list or map that was never filled.
+fn drop_nulls(value: &mut Value) {
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
     }
 }

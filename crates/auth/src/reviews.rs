@@ -8,7 +8,7 @@ use coracle_model::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::authz::{Decision, Grant};
+use crate::authz::{Decision, Grant, Rights};
 use crate::{Access, Auth};
 
 #[derive(Default, Deserialize)]
@@ -123,10 +123,10 @@ impl Auth {
         if namespace.is_empty() {
             return Err(Status::bad_request("no namespace on request"));
         }
-        let (rules, gaps) = self.authorizers.rules_of(caller, namespace).await;
+        let Rights { rules, gaps, is_incomplete } = self.authorizers.rights_of(caller, namespace).await;
         let (on_resources, on_paths): (Vec<_>, Vec<_>) = rules.into_iter().partition(|rule| rule.paths.is_empty());
-        let incomplete = gaps.iter().any(|gap| gap.ends_with("rule resolution"));
-        let mut status = json!({"resourceRules": on_resources, "nonResourceRules": on_paths, "incomplete": incomplete});
+        let mut status =
+            json!({"resourceRules": on_resources, "nonResourceRules": on_paths, "incomplete": is_incomplete});
         if !gaps.is_empty() {
             status["evaluationError"] = json!(gaps.join(", "));
         }
@@ -151,9 +151,7 @@ impl Auth {
         let (mut status, field, text) = match self.authorizers.decide(&access).await {
             Decision::Allow(Grant::Plain) => (json!({"allowed": true}), "reason", String::new()),
             Decision::Allow(Grant::Said(reason)) => (json!({"allowed": true}), "reason", reason),
-            Decision::Allow(Grant::Bound(by)) => {
-                (json!({"allowed": true}), "reason", by.describe(access.user).to_string())
-            }
+            Decision::Allow(Grant::Bound(by)) => (json!({"allowed": true}), "reason", by.describe(access.user)),
             Decision::Deny(reason) => (json!({"allowed": false, "denied": true}), "reason", reason),
             Decision::NoOpinion(reason) => (json!({"allowed": false}), "reason", reason),
             Decision::Failed(cause) => (json!({"allowed": false}), "evaluationError", cause),

@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use coracle_client::tls;
+use coracle_files::read_text;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rcgen::ExtendedKeyUsagePurpose;
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
 use x509_parser::prelude::{X509Certificate, parse_x509_certificate};
 
-use crate::pki::read_text;
 use crate::{Credential, Options, Pki};
 
 pub(crate) fn server_config(pki: &Arc<Pki>, hosts: &[String], options: &Options) -> Result<Arc<ServerConfig>> {
@@ -31,7 +30,8 @@ pub(crate) fn server_config(pki: &Arc<Pki>, hosts: &[String], options: &Options)
             })
         }),
         None => Renewing::new(move || issue(&pki, &hosts)),
-    }?;
+    };
+    let certificate = certificate.context("loading the serving certificate")?;
     let verifier = Arc::new(AnyKeyHolder(tls::provider().signature_verification_algorithms));
     let mut config = tls::server().with_client_cert_verifier(verifier).with_cert_resolver(Arc::new(certificate));
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
@@ -48,8 +48,7 @@ fn issue(pki: &Pki, hosts: &[String]) -> Result<Credential> {
 }
 
 fn load(credential: Credential) -> Result<(Arc<CertifiedKey>, Timestamp)> {
-    let chain = tls::certificates(credential.certificate_pem.as_bytes())?;
-    let key = PrivateKeyDer::from_pem_slice(credential.key_pem.as_bytes())?;
+    let (chain, key) = credential.decode()?;
     Ok((Arc::new(CertifiedKey::from_der(chain, key, &tls::provider())?), credential.renew_at))
 }
 

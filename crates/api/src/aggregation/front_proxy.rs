@@ -2,11 +2,10 @@
 
 use std::net::SocketAddr;
 
-use coracle_auth::{Authority, Credential, Usage};
+use coracle_auth::{Authority, Credential};
 use coracle_client::{Client, PatchKind, Request, Verb};
 use coracle_model::{Status, User, resource};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -51,12 +50,8 @@ impl FrontProxy {
 
     /// The client certificate, made when it is first needed and again when it falls due.
     pub fn credential(&mut self) -> Result<&Credential, Status> {
-        let now = Timestamp::now();
-        let current = self.credential.take().filter(|kept| now < kept.renew_at);
-        let issue = || self.authority.issue(COMMON_NAME, None, &[], Usage::ClientAuth, now);
-        Ok(self
-            .credential
-            .insert(current.map_or_else(issue, Ok).map_err(|cause| Status::internal(format!("{cause:#}")))?))
+        let credential = self.authority.keep_current(&mut self.credential, COMMON_NAME, None);
+        credential.map_err(|cause| Status::internal(format_args!("{cause:#}")))
     }
 }
 

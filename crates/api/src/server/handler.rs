@@ -64,7 +64,7 @@ async fn answer(connection: &Connection, head: &Parts, upload: &mut Upload) -> R
             ..Status::too_large(format_args!("the limit for headers is {LARGEST_HEADERS}"))
         });
     }
-    let user = api.config.auth.authenticate(&connection.peer, &head.headers).await?;
+    let user = api.config.auth.authenticate(&connection.peer, &head.headers, head.uri.path()).await?;
     let params = Params::parse(head.uri.query().unwrap_or_default());
     let exchange = Exchange { connection, user: &user, head, params: &params };
     let Some(route) = Route::parse(head.uri.path()) else { return Box::pin(answer_path(&exchange)).await };

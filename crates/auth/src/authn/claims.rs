@@ -5,7 +5,7 @@ use coracle_model::{Str, User};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::CREDENTIAL_ID;
+use super::note_token_id;
 use super::oidc_config::Provider;
 use crate::expression::{Expression, OnClaims, OnUser};
 use crate::jwt::strings;
@@ -152,7 +152,7 @@ impl Provider {
             let values = values.with_context(|| format!("reading {key}"))?;
             user.extra.extend((!values.is_empty()).then(|| (key.into(), values)));
         }
-        user.extra.extend(claims["jti"].as_str().map(|id| (CREDENTIAL_ID.into(), vec![format!("JTI={id}").into()])));
+        note_token_id(&mut user, claims);
         let whole = json!({"username": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra});
         self.user_validation_rules.iter().try_for_each(|rule| require(&rule.expression, &whole, &rule.message))?;
         Ok(user)

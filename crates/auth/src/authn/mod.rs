@@ -4,9 +4,10 @@ mod certificate;
 mod claims;
 mod headers;
 mod impersonation;
+mod legacy_token;
 mod oidc;
 mod oidc_config;
-pub(crate) mod service_account;
+mod service_account;
 mod token_file;
 mod token_request;
 mod webhook;
@@ -18,6 +19,7 @@ use anyhow::Result;
 use coracle_model::{Status, User};
 use http::HeaderMap;
 use rustls::pki_types::CertificateDer;
+use serde_json::Value;
 
 pub use certificate::Peer;
 pub(crate) use certificate::user_of;
@@ -27,6 +29,8 @@ use crate::cluster::Cluster;
 use crate::jwt::TokenError;
 use crate::memo::Fingerprint;
 use crate::{Auth, Options, Pki};
+
+const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
 
 pub(crate) struct Authenticators {
     cluster: Arc<Cluster>,
@@ -42,7 +46,8 @@ pub(crate) struct Authenticators {
 }
 
 impl Authenticators {
-    pub fn new(pki: &Pki, options: &Options, cluster: &Arc<Cluster>) -> Result<Self> {
+    /// `is_unguarded` if the authorizers would let anyone do anything.
+    pub fn new(pki: &Pki, options: &Options, cluster: &Arc<Cluster>, is_unguarded: bool) -> Result<Self> {
         let config = oidc_config::Config::new(options)?;
         Ok(Self {
             cluster: cluster.clone(),
@@ -52,13 +57,9 @@ impl Authenticators {
             service_accounts: service_account::ServiceAccounts::new(pki, options, cluster)?,
             webhook: webhook::Webhook::new(options)?,
             anonymous: Arc::new(User::anonymous()),
-            anonymous_paths: config.anonymous_paths(),
+            anonymous_paths: config.anonymous_paths(options, is_unguarded),
             providers: oidc::Providers::new(config.jwt)?,
         })
-    }
-
-    pub fn admits_anonymous(&self, path: &str) -> bool {
-        self.anonymous_paths.as_ref().is_none_or(|paths| paths.iter().any(|allowed| allowed == path))
     }
 
     /// The owner of a token, and those of `wanted` that it is meant for.
@@ -89,7 +90,7 @@ impl Authenticators {
         }
     }
 
-    async fn caller(&self, peer: &Peer, headers: &HeaderMap) -> Result<Arc<User>, Status> {
+    async fn caller(&self, peer: &Peer, headers: &HeaderMap, path: &str) -> Result<Arc<User>, Status> {
         if peer.is_front_proxy()
             && let Some(user) = self.proxy_headers.read(headers).filter(|user| !user.name.is_empty())
         {
@@ -101,8 +102,13 @@ impl Authenticators {
                 Ok(self.owner_of(&token, &self.service_accounts.api_audiences).await.map_err(unauthorized)?.0)
             }
             (Some(Err(problem)), None) => Err(unauthorized(problem)),
-            (None, None) => Ok(self.anonymous.clone()),
+            (None, None) if self.admits_anonymous(path) => Ok(self.anonymous.clone()),
+            (None, None) => Err(unauthorized("the request has no client certificate and no bearer token")),
         }
+    }
+
+    fn admits_anonymous(&self, path: &str) -> bool {
+        self.anonymous_paths.as_ref().is_none_or(|paths| paths.iter().any(|allowed| allowed == path))
     }
 }
 
@@ -112,9 +118,9 @@ impl Auth {
         self.authenticators.trust.judge(chain.unwrap_or_default())
     }
 
-    /// The user that a request acts as, after any impersonation.
-    pub async fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Arc<User>, Status> {
-        let caller = self.authenticators.caller(peer, headers).await?;
+    /// The user that a request for the URL path `path` acts as, after any impersonation.
+    pub async fn authenticate(&self, peer: &Peer, headers: &HeaderMap, path: &str) -> Result<Arc<User>, Status> {
+        let caller = self.authenticators.caller(peer, headers, path).await?;
         match headers::IMPERSONATION.read(headers) {
             Some(wanted) => Box::pin(self.impersonate(&caller, wanted)).await.map(Arc::new),
             None => Ok(caller),
@@ -127,7 +133,7 @@ impl Auth {
     }
 }
 
-pub(crate) fn unauthorized(cause: impl Display) -> Status {
+fn unauthorized(cause: impl Display) -> Status {
     Status { message: format!("Unauthorized: {cause}"), ..Status::unauthorized() }
 }
 
@@ -149,4 +155,7 @@ fn shared_audiences(found: &[String], wanted: &[String]) -> Result<Vec<String>, 
     Ok(shared)
 }
 
-const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
+/// Notes on a user which token it came with, if that has an id.
+fn note_token_id(user: &mut User, claims: &Value) {
+    user.extra.extend(claims["jti"].as_str().map(|id| (CREDENTIAL_ID.into(), vec![format!("JTI={id}").into()])));
+}

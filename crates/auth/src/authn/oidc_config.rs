@@ -1,12 +1,12 @@
 //! AuthenticationConfiguration, from its file or from the flags that say the same.
 
 use anyhow::{Context, Result, ensure};
+use coracle_files::read_text;
 use serde::Deserialize;
 
 use super::claims::{ClaimMappings, ClaimRule, Mapping, UserRule};
+use crate::Options;
 use crate::jwt::ALGORITHMS;
-use crate::pki::read_text;
-use crate::{Mode, Options};
 
 /// What a caller with no credentials may see when no authorizer would stop it.
 const PUBLIC_PATHS: [&str; 5] = ["/healthz", "/livez", "/readyz", "/version", "/version/"];
@@ -58,7 +58,7 @@ pub(super) struct Issuer {
 
 impl Config {
     pub fn new(options: &Options) -> Result<Self> {
-        let mut config = match &options.authentication_config {
+        let config = match &options.authentication_config {
             Some(path) => {
                 coracle_files::read_one::<Self>(path)?.checked().with_context(|| format!("in {}", path.display()))?
             }
@@ -66,15 +66,6 @@ impl Config {
         };
         let both = options.anonymous_auth.is_some() && config.anonymous.is_some();
         ensure!(!both, "set either --anonymous-auth or `anonymous` in --authentication-config, not both");
-        let unguarded = options.authorization_mode.contains(&Mode::AlwaysAllow);
-        config.anonymous.get_or_insert_with(|| Anonymous {
-            enabled: options.anonymous_auth != Some(false),
-            conditions: PUBLIC_PATHS
-                .iter()
-                .filter(|_| unguarded)
-                .map(|path| Condition { path: path.to_string() })
-                .collect(),
-        });
         Ok(config)
     }
 
@@ -91,11 +82,17 @@ impl Config {
         Ok(self)
     }
 
-    /// `None` for all paths.
-    pub fn anonymous_paths(&self) -> Option<Vec<String>> {
-        let Anonymous { enabled, conditions } = self.anonymous.as_ref()?;
-        let paths = conditions.iter().filter(|_| *enabled).map(|condition| condition.path.clone());
-        (!enabled || !conditions.is_empty()).then(|| paths.collect())
+    /// The paths that a caller with no credentials may try, or `None` for all.
+    pub fn anonymous_paths(&self, options: &Options, is_unguarded: bool) -> Option<Vec<String>> {
+        match &self.anonymous {
+            Some(Anonymous { enabled: true, conditions }) => {
+                (!conditions.is_empty()).then(|| conditions.iter().map(|condition| condition.path.clone()).collect())
+            }
+            None if options.anonymous_auth != Some(false) => {
+                is_unguarded.then(|| PUBLIC_PATHS.map(String::from).to_vec())
+            }
+            _ => Some(Vec::new()),
+        }
     }
 }
 

@@ -1,28 +1,24 @@
-//! Checks ServiceAccount tokens. A signature is checked once, and what a token is bound to is checked each time.
+//! Checks ServiceAccount tokens, and publishes the keys for others to. A signature is checked once, and what a token is
+//! bound to is checked each time.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use coracle_client::{Client, PatchKind, View};
-use coracle_model::resource::SECRETS;
+use coracle_client::View;
+use coracle_files::read_text;
 use coracle_model::{ObjectKey, Str, Time, User};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{CREDENTIAL_ID, shared_audiences};
+use super::{legacy_token, note_token_id, shared_audiences};
 use crate::cluster::{Cluster, Lookup, Objects};
 use crate::jwt::{ALGORITHMS, Jwt, Lifetime, PublicKey, Signer, TokenError};
 use crate::memo::{Fingerprint, Memo};
-use crate::pki::read_text;
 use crate::{Auth, Options, Pki};
 
 const DEFAULT_ISSUER: &str = "https://kubernetes.default.svc";
-const LEGACY_ISSUER: &str = "kubernetes/serviceaccount";
-const LAST_USED: &str = "kubernetes.io/legacy-token-last-used";
-const INVALID_SINCE: &str = "kubernetes.io/legacy-token-invalid-since";
 const DAY: i64 = 24 * 3600;
 /// A token outlives the deletion time of what it is bound to by this many seconds.
 const GRACE: i64 = 60;
@@ -115,17 +111,17 @@ impl ServiceAccounts {
 
     fn verify(&self, token: &str) -> Result<Verified, TokenError> {
         let jwt = Jwt::parse(token).ok_or(TokenError::Unknown)?;
-        let is_legacy = jwt.issuer() == LEGACY_ISSUER;
+        let is_legacy = jwt.issuer() == legacy_token::ISSUER;
         if !is_legacy && !self.issuers.iter().any(|issuer| issuer == jwt.issuer()) {
             return Err(TokenError::Unknown);
         }
         jwt.verify(&self.keys, ALGORITHMS)?;
         let (binding, audiences) = if is_legacy {
-            (legacy_binding(&jwt.claims), self.api_audiences.clone())
+            (legacy_token::binding(&jwt.claims), self.api_audiences.clone())
         } else {
             (Binding::deserialize(&jwt.claims["kubernetes.io"]).map_err(|_| TokenError::Unknown)?, jwt.audiences())
         };
-        let user = Arc::new(user_of(&binding, jwt.claims["jti"].as_str()));
+        let user = Arc::new(user_of(&binding, &jwt.claims));
         Ok(Verified {
             user,
             audiences,
@@ -136,24 +132,10 @@ impl ServiceAccounts {
     }
 }
 
-fn legacy_claim(name: &str) -> String {
-    format!("kubernetes.io/serviceaccount/{name}")
-}
-
-fn legacy_binding(claims: &Value) -> Binding {
-    let claim = |name| Str::from(claims[legacy_claim(name)].as_str().unwrap_or_default());
-    Binding {
-        namespace: claim("namespace"),
-        serviceaccount: Reference { name: claim("service-account.name"), uid: claim("service-account.uid") },
-        secret: Some(Reference { name: claim("secret.name"), uid: Str::default() }),
-        ..Binding::default()
-    }
-}
-
-fn user_of(binding: &Binding, id: Option<&str>) -> User {
+fn user_of(binding: &Binding, claims: &Value) -> User {
     let mut user = User::service_account(&binding.namespace, &binding.serviceaccount.name);
     user.uid = binding.serviceaccount.uid.clone();
-    user.extra.extend(id.map(|id| (CREDENTIAL_ID.into(), vec![format!("JTI={id}").into()])));
+    note_token_id(&mut user, claims);
     for (kind, object) in [("pod", &binding.pod), ("node", &binding.node)] {
         let facts = object.iter().flat_map(|object| [("name", &object.name), ("uid", &object.uid)]);
         for (fact, value) in facts.filter(|(_, value)| !value.is_empty()) {
@@ -175,27 +157,8 @@ async fn check_binding(objects: &Objects, verified: &Verified, token: &str, now:
     let revision = revision_of(&objects.secrets, "Secret", namespace, secret, now).await?;
     let checked = (revision, now.unix() / DAY);
     if let Some(last) = verified.last_checked.as_ref().filter(|last| *last.lock() != checked) {
-        check_legacy_secret(&objects.client, &ObjectKey::new(namespace, &secret.name), token, now).await?;
+        legacy_token::check_secret(&objects.client, &ObjectKey::new(namespace, &secret.name), token, now).await?;
         *last.lock() = checked;
-    }
-    Ok(())
-}
-
-/// Also labels the Secret with the day of its use, by which upstream's controller manager finds the unused ones.
-async fn check_legacy_secret(client: &Client, key: &ObjectKey, token: &str, now: Time) -> Result<(), TokenError> {
-    let stored = client.get::<Value>(SECRETS, key).await.unwrap_or_default();
-    if stored["data"]["token"] != BASE64_STANDARD.encode(token) {
-        return Err(TokenError::Refused("its Secret holds another token now".into()));
-    }
-    let labels = &stored["metadata"]["labels"];
-    if labels[LAST_USED] != now.date() {
-        let patch = json!({"metadata": {"labels": {LAST_USED: now.date()}}});
-        if let Err(refusal) = client.patch(SECRETS, key, PatchKind::Merge, patch).await {
-            tracing::warn!("cannot label Secret {key} with its last use: {refusal}");
-        }
-    }
-    if labels[INVALID_SINCE].is_string() {
-        return Err(TokenError::Refused(format!("its Secret {key} has the label {INVALID_SINCE}: remove it to go on")));
     }
     Ok(())
 }
@@ -220,19 +183,6 @@ async fn revision_of<V: View>(
 }
 
 impl Auth {
-    /// A token with no expiry for the Secret `secret`, good for as long as that Secret holds it.
-    pub fn legacy_token(&self, service_account: &coracle_model::Meta, secret: &str) -> Result<String> {
-        let coracle_model::Meta { namespace, name, uid, .. } = service_account;
-        self.authenticators.service_accounts.signer.sign(&json!({
-            "iss": LEGACY_ISSUER,
-            "sub": User::service_account(namespace, name).name,
-            legacy_claim("namespace"): namespace,
-            legacy_claim("secret.name"): secret,
-            legacy_claim("service-account.name"): name,
-            legacy_claim("service-account.uid"): uid,
-        }))
-    }
-
     /// The document at `/.well-known/openid-configuration`.
     pub fn issuer_configuration(&self) -> Value {
         let accounts = &self.authenticators.service_accounts;

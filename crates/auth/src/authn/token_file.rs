@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use coracle_files::read_text;
 use coracle_model::{Str, User};
 use foldhash::HashMap;
 
 use super::authenticated;
 use crate::memo::Fingerprint;
-use crate::pki::read_text;
 
 #[derive(Default)]
 pub(super) struct TokenFile(HashMap<Fingerprint, Arc<User>>);

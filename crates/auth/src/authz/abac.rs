@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use coracle_files::read_text;
 use coracle_model::{Str, User};
 use serde::Deserialize;
 
 use super::rbac::{Rule, path_matches};
 use super::{Access, Decision, Grant};
-use crate::pki::read_text;
 
 const API_VERSION: &str = "abac.authorization.kubernetes.io/v1beta1";
 

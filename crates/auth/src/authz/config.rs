@@ -127,13 +127,12 @@ impl WebhookEntry {
         ensure!(["v1", "v1beta1"].contains(&&*version), "subjectAccessReviewVersion must be v1 or v1beta1");
         let path = self.connection_info.kube_config_file.filter(|_| self.connection_info.r#type == "KubeConfigFile");
         let path = path.context("connectionInfo needs type: KubeConfigFile and a kubeConfigFile")?;
-        let timeout = coracle_model::duration(&self.timeout).map_err(anyhow::Error::msg).context("reading timeout")?;
+        let duration = |text: &str| coracle_model::duration(text).map_err(anyhow::Error::msg);
+        let timeout = duration(&self.timeout).context("reading timeout")?;
         ensure!(!timeout.is_zero() && timeout <= Duration::from_secs(30), "timeout must be above 0s and at most 30s");
         let keep = |enabled: Option<bool>, given: Option<String>, default| match enabled {
             Some(false) => Ok(Duration::ZERO),
-            _ => given.map_or(Ok(default), |text| {
-                coracle_model::duration(&text).map_err(anyhow::Error::msg).context("reading a TTL")
-            }),
+            _ => given.map_or(Ok(default), |text| duration(&text).context("reading a TTL")),
         };
         Ok(Authorizer::Webhook(Box::new(Webhook {
             remote: Remote::webhook(&path, timeout)?,

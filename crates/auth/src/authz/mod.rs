@@ -17,7 +17,6 @@ pub use access::Access;
 pub(crate) use built_in::BUILT_IN;
 pub use built_in::{loop_user, node_user};
 
-use crate::authn::unauthorized;
 use crate::cluster::Cluster;
 use crate::{Auth, Options};
 
@@ -49,6 +48,23 @@ pub(crate) enum Grant {
     Bound(rbac::Granted),
 }
 
+/// What a user may do in a namespace.
+#[derive(Default)]
+pub(crate) struct Rights {
+    pub rules: Vec<rbac::Rule>,
+    /// Why the list may be short.
+    pub gaps: Vec<String>,
+    /// Whether an authorizer cannot list what it allows.
+    pub is_incomplete: bool,
+}
+
+impl Rights {
+    fn cannot_list(&mut self, authorizer: &str) {
+        self.gaps.push(format!("{authorizer} authorizer does not support user rule resolution"));
+        self.is_incomplete = true;
+    }
+}
+
 pub(crate) struct Authorizers {
     chain: Vec<Authorizer>,
     cluster: Arc<Cluster>,
@@ -62,6 +78,10 @@ impl Authorizers {
 
     fn uses_rbac(&self) -> bool {
         self.chain.iter().any(|authorizer| matches!(authorizer, Authorizer::Rbac))
+    }
+
+    pub fn allows_anyone(&self) -> bool {
+        self.chain.iter().any(|authorizer| matches!(authorizer, Authorizer::AlwaysAllow))
     }
 
     pub async fn start(&self) -> Result<(), Status> {
@@ -100,22 +120,22 @@ impl Authorizers {
         failure.map_or_else(|| Decision::NoOpinion(reasons.join("\n")), Decision::Failed)
     }
 
-    /// What the user may do in a namespace, and why the list may be short.
-    pub async fn rules_of(&self, user: &User, namespace: &str) -> (Vec<rbac::Rule>, Vec<String>) {
-        let (mut rules, mut gaps) = (Vec::new(), Vec::new());
+    pub async fn rights_of(&self, user: &User, namespace: &str) -> Rights {
+        let mut rights = Rights::default();
         for authorizer in &self.chain {
             match authorizer {
-                Authorizer::Node if user.as_node().is_some() => {
-                    gaps.push("node authorizer does not support user rule resolution".into());
+                Authorizer::Node if user.as_node().is_some() => rights.cannot_list("node"),
+                Authorizer::Webhook(_) => rights.cannot_list("webhook"),
+                Authorizer::Rbac => {
+                    let rules = self.rbac.policy().await.rules_of(user, namespace, &mut rights.gaps);
+                    rights.rules.extend(rules);
                 }
-                Authorizer::Webhook(_) => gaps.push("webhook authorizer does not support user rule resolution".into()),
-                Authorizer::Rbac => rules.extend(self.rbac.policy().await.rules_of(user, namespace, &mut gaps)),
-                Authorizer::Abac(policies) => rules.extend(policies.rules_of(user, namespace)),
-                Authorizer::AlwaysAllow => rules.extend(rbac::Rule::everything()),
+                Authorizer::Abac(policies) => rights.rules.extend(policies.rules_of(user, namespace)),
+                Authorizer::AlwaysAllow => rights.rules.extend(rbac::Rule::everything()),
                 Authorizer::Node | Authorizer::AlwaysDeny => {}
             }
         }
-        (rules, gaps)
+        rights
     }
 }
 
@@ -123,9 +143,6 @@ impl Auth {
     /// Refuses with upstream's Forbidden, to which it adds the rule that would allow the request.
     pub async fn authorize(&self, access: &Access<'_>) -> Result<(), Status> {
         let is_anonymous = access.user.name == "system:anonymous";
-        if is_anonymous && !self.authenticators.admits_anonymous(access.path) {
-            return Err(unauthorized("the request has no client certificate and no bearer token"));
-        }
         match self.authorizers.decide(&access.narrowed()).await {
             Decision::Allow(_) => Ok(()),
             Decision::Deny(reason) => Err(access.forbidden(&reason, "")),

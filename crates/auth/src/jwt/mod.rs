@@ -15,7 +15,7 @@ const LEEWAY: i64 = 60;
 
 /// Why a token was refused. It never quotes the token, so it is safe to show and to log.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
-pub enum TokenError {
+pub(crate) enum TokenError {
     #[error("invalid bearer token")]
     Unknown,
     #[error("invalid bearer token, the signing algorithm {0:?} is not accepted")]

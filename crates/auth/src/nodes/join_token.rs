@@ -1,7 +1,5 @@
 //! Upstream's bootstrap tokens, and our join tokens: one of those, followed by a hash of the CA's public key.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use coracle_model::resource::SECRETS;
@@ -105,7 +103,7 @@ fn split(token: &str) -> Option<(&str, &str)> {
     Some((id, secret.strip_prefix('.')?)).filter(|(id, secret)| is_word(id, 6) && is_word(secret, 16))
 }
 
-pub(crate) async fn owner_of_bootstrap_token(cluster: &Arc<Cluster>, token: &str) -> Result<User, TokenError> {
+pub(crate) async fn owner_of_bootstrap_token(cluster: &Cluster, token: &str) -> Result<User, TokenError> {
     let (id, given) = split(token).ok_or(TokenError::Unknown)?;
     let stored = cluster.objects().await.client.get_if_exists::<Value>(SECRETS, &JoinToken::secret_key(id)).await;
     let secret = stored.map_err(|status| TokenError::Refused(status.message))?.ok_or(TokenError::Unknown)?;
@@ -117,7 +115,8 @@ pub(crate) async fn owner_of_bootstrap_token(cluster: &Arc<Cluster>, token: &str
         && Fingerprint::of(&field("token-secret")) == Fingerprint::of(given);
     if !is_valid {
         return Err(TokenError::Unknown);
-    } else if JoinToken::has_expired(&secret) {
+    }
+    if JoinToken::has_expired(&secret) {
         return Err(TokenError::Expired);
     }
     let listed = field("auth-extra-groups");

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{ClientConfig, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
 use x509_parser::prelude::parse_x509_certificate;
@@ -35,15 +35,9 @@ pub fn node_server(
 impl Auth {
     /// The API's side. With no `node`, it accepts any certificate.
     pub fn node_client(&self, node: Option<&str>) -> Result<ClientConfig> {
-        let (authority, now) = (self.pki.authority(), Timestamp::now());
-        let mut kept = self.node_client.lock();
-        let credential = match kept.take().filter(|kept| now < kept.renew_at) {
-            Some(current) => current,
-            None => authority.issue(API_USER, Some(User::MASTERS), &[], Usage::ClientAuth, now)?,
-        };
-        let credential = kept.insert(credential);
-        let chain = tls::certificates(credential.certificate_pem.as_bytes())?;
-        let key = PrivateKeyDer::from_pem_slice(credential.key_pem.as_bytes())?;
+        let authority = self.pki.authority();
+        let (chain, key) =
+            authority.keep_current(&mut self.node_client.lock(), API_USER, Some(User::MASTERS))?.decode()?;
         let mut config = tls::trusting_any().with_client_auth_cert(chain, key)?;
         if let Some(node) = node {
             let name = Some(User::node(node).name.into());

@@ -9,8 +9,8 @@ use rcgen::{
     KeyUsagePurpose, PublicKeyData, SerialNumber, SubjectPublicKeyInfo,
 };
 use ring::rand::{SecureRandom, SystemRandom};
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use x509_parser::certification_request::X509CertificationRequestInfo;
 use x509_parser::prelude::{X509Certificate, parse_x509_certificate};
 
@@ -34,6 +34,13 @@ impl Credential {
         let renew_at = inspect(&certificate_pem, renewal_time).flatten().context("reading a certificate")?;
         Ok(Self { certificate_pem, key_pem, renew_at })
     }
+
+    /// Its chain and its key, as TLS takes them.
+    pub(crate) fn decode(&self) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
+        let chain =
+            coracle_client::tls::certificates(self.certificate_pem.as_bytes()).context("reading a certificate")?;
+        Ok((chain, PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes()).context("reading a private key")?))
+    }
 }
 
 pub struct Authority {
@@ -51,7 +58,7 @@ impl Authority {
             inspect(pem, |kept| certifies(kept, &key) && renewal_time(kept).is_some_and(|due| now < due))
                 .unwrap_or(false)
         };
-        let certificate_pem = match files::read_text(&path).ok().filter(is_current) {
+        let certificate_pem = match coracle_files::read_text(&path).ok().filter(is_current) {
             Some(kept) => kept,
             None => {
                 let mut params = template(now, YEAR * 10)?;
@@ -98,6 +105,21 @@ impl Authority {
         let key = super::generate_key()?;
         let signed = params.signed_by(&key, &self.issuer).with_context(|| format!("certifying {name}"))?;
         Credential::new(signed.pem(), key.serialize_pem())
+    }
+
+    /// The client certificate in `kept`, which is issued when it is first needed and again when it falls due.
+    pub fn keep_current<'a>(
+        &self,
+        kept: &'a mut Option<Credential>,
+        name: &str,
+        group: Option<&str>,
+    ) -> Result<&'a Credential> {
+        let now = Timestamp::now();
+        let current = match kept.take().filter(|kept| now < kept.renew_at) {
+            Some(current) => current,
+            None => self.issue(name, group, &[], ExtendedKeyUsagePurpose::ClientAuth, now)?,
+        };
+        Ok(kept.insert(current))
     }
 
     /// Certifies the subject and key of a signing request, with the names and usages of `wanted`. Returns PEM.

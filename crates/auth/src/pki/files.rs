@@ -1,17 +1,13 @@
-//! Reading and writing the files that hold keys, certificates and settings.
+//! Reading and writing the files that hold keys and certificates.
 
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use coracle_files::read_text;
 use rcgen::KeyPair;
 use rustls::pki_types::CertificateDer;
 use tempfile::NamedTempFile;
-
-/// A text file without its byte-order mark.
-pub(crate) fn read_text(path: &Path) -> Result<String> {
-    Ok(coracle_files::read_text(path)?)
-}
 
 /// The certificates in a PEM file, of which there must be at least one.
 pub(crate) fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {

@@ -9,11 +9,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use coracle_model::User;
 use jiff::Timestamp;
 use rcgen::{ExtendedKeyUsagePurpose, KeyPair};
 
 pub use authority::{Authority, Credential};
-pub(crate) use files::{read_certificates, read_text};
+pub(crate) use files::read_certificates;
 
 /// rcgen's default is P-384, with which each signature and handshake takes several times as long.
 pub(crate) fn generate_key() -> Result<KeyPair> {
@@ -66,7 +67,7 @@ impl Pki {
             return Ok(kept);
         }
         let usage = ExtendedKeyUsagePurpose::ClientAuth;
-        let fresh = self.authority.issue("kubernetes-admin", Some("system:masters"), &[], usage, now)?;
+        let fresh = self.authority.issue("kubernetes-admin", Some(User::MASTERS), &[], usage, now)?;
         files::replace(&path, &format!("{}{}", fresh.certificate_pem, fresh.key_pem))?;
         Ok(fresh)
     }

@@ -32,6 +32,13 @@ fn each_mode_decides_for_users_and_none_stops_the_built_in_loops() {
     assert_eq!(codes(&cluster), [200, 403, 403]);
     cluster.restart_with(&with(&["--authorization-mode=AlwaysAllow"]));
     assert_eq!(codes(&cluster), [200, 200, 401]);
+    let config = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1", "kind": "AuthorizationConfiguration",
+        "authorizers": [{"type": "AlwaysAllow", "name": "all"}],
+    });
+    cluster.write("authorization.json", config.to_string());
+    cluster.restart_with(&with(&["--authorization-config=authorization.json"]));
+    assert_eq!(codes(&cluster), [200, 200, 401]);
     cluster.restart_with(&with(&["--anonymous-auth=false"]));
     assert_eq!(curl(&cluster, "", "/version").0, 401);
 }
@@ -40,12 +47,14 @@ fn each_mode_decides_for_users_and_none_stops_the_built_in_loops() {
 fn webhook(_: &str, review: Value) -> Value {
     let spec = &review["spec"];
     let status = match (spec["token"].as_str(), spec["resourceAttributes"]["resource"].as_str()) {
-        (Some("good"), _) => json!({"authenticated": true, "user": {"username": "bo", "groups": ["dev"]}}),
+        (Some("good"), _) => {
+            json!({"authenticated": true, "user": {"username": "bo", "groups": ["dev"], "extra": null}})
+        }
         (Some("confusing"), _) | (_, Some("services")) => return json!("<html>"),
         (_, Some("nodes")) => loop {
             std::thread::park();
         },
-        (_, Some("pods")) => json!({"allowed": spec["group"][0] == "dev" || spec["user"] == "ana"}),
+        (_, Some("pods")) => json!({"allowed": spec["group"][0] == "dev" || spec["user"] == "ana", "reason": null}),
         (_, Some("secrets")) => json!({"denied": true, "reason": "not on Fridays"}),
         _ => json!({}),
     };

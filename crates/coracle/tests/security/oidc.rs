@@ -92,7 +92,7 @@ fn a_configuration_file_maps_and_checks_claims_with_cel() {
     let config = format!(
         "\u{feff}apiVersion: apiserver.config.k8s.io/v1
 kind: AuthenticationConfiguration
-anonymous: {{enabled: true, conditions: [{{path: /livez}}]}}
+anonymous: {{enabled: true, conditions: [{{path: /livez}}, {{path: {PODS}}}]}}
 jwt:
 - issuer: {{url: '{url}', certificateAuthority: {authority}, audiences: [other, coracle], audienceMatchPolicy: MatchAny}}
   claimValidationRules:
@@ -120,5 +120,6 @@ jwt:
     assert_refused(login(json!({"roles": "a", "banned": true})), "this account is banned");
     assert_refused(login(json!({"roles": "system:masters"})), "no system groups");
     assert_refused(login(json!({})), "reading the groups");
-    assert_eq!(["/livez", "/version"].map(|path| curl(&cluster, "", path).0), [200, 401]);
+    let codes = ["/livez", "/version", PODS, "/api/v1/pods"].map(|path| curl(&cluster, "", path).0);
+    assert_eq!(codes, [200, 401, 403, 401]);
 }

@@ -5,7 +5,6 @@ mod escalation;
 mod rule;
 pub(crate) mod table;
 
-use std::fmt;
 use std::sync::Arc;
 
 use compact_str::format_compact;
@@ -79,7 +78,7 @@ fn term(namespace: &str, is_group: bool, name: &str) -> Str {
 pub(crate) struct Granted(Arc<Binding>);
 
 impl Granted {
-    pub fn describe(&self, user: &User) -> impl fmt::Display {
+    pub fn describe(&self, user: &User) -> String {
         let Binding { metadata: Meta { name, namespace, .. }, role_ref, subjects } = &*self.0;
         let qualified = |name: &str, namespace: &str| format!("{name}/{namespace}").trim_end_matches('/').to_owned();
         let kind = if namespace.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" };
