@@ -1,6 +1,5 @@
 //! The calling side.
 
-use std::error::Error;
 use std::path::Path;
 use std::time::Duration;
 
@@ -25,13 +24,6 @@ pub struct Tls {
     pub authority: String,
     /// The client's certificate and its key.
     pub identity: Option<(String, String)>,
-}
-
-/// The message of a failure, and what lies at the root of it.
-pub fn cause(status: &Status) -> String {
-    let root = std::iter::successors(status.source(), |error| (*error).source()).last().map(ToString::to_string);
-    let root = root.filter(|root| !status.message().contains(root));
-    root.map_or_else(|| status.message().into(), |root| format!("{}: {root}", status.message()))
 }
 
 /// A connection that is made at the first call, and made again after it breaks.

@@ -2,12 +2,13 @@
 //! so no build step reads `.proto` files.
 
 mod channel;
+mod failure;
 mod messages;
 mod one_method;
 mod server;
 
-pub use channel::{Channel, Tls, cause};
-pub use messages::{within, wording};
+pub use channel::{Channel, Tls};
+pub use failure::{cause, within, wording};
 pub use one_method::serve_only;
 pub use server::{Call, Reply, serve};
 pub use tonic::{Code, Status, Streaming};

@@ -1,6 +1,4 @@
-//! A short way to declare messages, and the wording of a failed call.
-
-use tonic::Status;
+//! A short way to declare messages.
 
 /// Declares `prost` messages. Each field is `NUMBER name: Type [prost's attributes]`. Names are not on the wire, so one
 /// declaration serves all messages of its shape; `()` is the empty message.
@@ -11,15 +9,4 @@ macro_rules! messages {
         #[derive(Clone, PartialEq, ::prost::Message)]
         pub struct $name { $(#[prost($($kind)*, tag = $tag)] pub $field: $type,)* }
     )*};
-}
-
-/// A failed call as Go words it, which is what people search for.
-pub fn wording(status: &Status) -> String {
-    format!("rpc error: code = {:?} desc = {}", status.code(), status.message())
-}
-
-/// Fails a call that has no answer in time.
-pub async fn within<T>(limit: std::time::Duration, call: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
-    let late = |_| Status::deadline_exceeded("context deadline exceeded");
-    tokio::time::timeout(limit, call).await.map_err(late)?
 }

@@ -29,7 +29,6 @@ struct Open {
     began: SystemTime,
 }
 
-#[derive(Clone)]
 pub(crate) struct Folder {
     pub path: PathBuf,
     pub retention: Duration,

@@ -9,7 +9,7 @@ use coracle_model::Str;
 use itertools::Itertools;
 use parking_lot::RwLock;
 
-use crate::watch::Watchers;
+use crate::watch::{Cursor, Watchers};
 use crate::{Expired, Key, Object, Revision};
 
 /// The part of a collection that a list or a watch is about.
@@ -201,7 +201,7 @@ impl Collection {
     }
 
     /// Replaces the objects with those at `revision`, and forgets all that came before.
-    pub(crate) fn reset(&self, objects: BTreeMap<Key, Arc<Object>>, revision: Revision) {
+    pub(crate) fn reset(&self, objects: Objects, revision: Revision) {
         let mut state = self.0.state.write();
         state.by_node.clear();
         objects.values().for_each(|object| state.file_by_node(None, Some(object)));
@@ -210,7 +210,7 @@ impl Collection {
     }
 
     /// Shows a durable change. Changes come in the order of their revisions, over all collections.
-    pub(crate) fn apply(&self, change: Change, wake: &mut Vec<Arc<crate::watch::Cursor>>) {
+    pub(crate) fn apply(&self, change: Change, wake: &mut Vec<Arc<Cursor>>) {
         let mut state = self.0.state.write();
         let object = &change.object;
         if change.deleted {

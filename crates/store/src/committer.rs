@@ -82,7 +82,7 @@ impl Batch {
             (Action::Put(draft), _) => draft.finish(write.key.clone(), self.revision, now_ms),
         });
         if deleted {
-            self.frame.delete(write.collection.name(), &object);
+            self.frame.delete(write.collection.name(), &write.key);
         } else {
             self.frame.put(write.collection.name(), &object);
         }

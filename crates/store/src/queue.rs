@@ -22,17 +22,20 @@ struct Gathered {
 }
 
 /// Sends its group, unless another writer has, also if its writer is cancelled.
-struct Departure<'a>(&'a Queue, u64);
+struct Departure<'a> {
+    queue: &'a Queue,
+    group: u64,
+}
 
 impl Drop for Departure<'_> {
     fn drop(&mut self) {
-        let mut gathered = self.0.gathered.lock();
-        if gathered.group == self.1 {
+        let mut gathered = self.queue.gathered.lock();
+        if gathered.group == self.group {
             gathered.group += 1;
             let transactions = std::mem::take(&mut gathered.transactions);
             drop(gathered);
             // If the committer has gone, this drops the transactions, which tells their writers.
-            self.0.committer.send(Message::Commit(transactions)).ok();
+            self.queue.committer.send(Message::Commit(transactions)).ok();
         }
     }
 }
@@ -47,7 +50,7 @@ impl Queue {
         let (_departure, count) = {
             let mut gathered = self.gathered.lock();
             gathered.transactions.push(transaction);
-            (Departure(self, gathered.group), gathered.transactions.len())
+            (Departure { queue: self, group: gathered.group }, gathered.transactions.len())
         };
         if count < ENOUGH {
             tokio::task::yield_now().await;
@@ -57,7 +60,7 @@ impl Queue {
     /// Has the committer finish what was submitted, and end. False if it has gone.
     pub fn close(&self) -> bool {
         let group = self.gathered.lock().group;
-        drop(Departure(self, group));
+        drop(Departure { queue: self, group });
         self.committer.send(Message::Close).is_ok()
     }
 }

@@ -1,7 +1,7 @@
 //! Durability, snapshots and several servers, on the real binary and Debian's etcd.
 
 mod format;
-mod history;
+mod linearizable;
 mod outages;
 mod sharing;
 mod snapshots;

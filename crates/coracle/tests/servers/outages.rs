@@ -3,7 +3,7 @@
 use coracle_client::{Access, Kubeconfig};
 use coracle_testkit::{Cluster, Etcd, Registry, Signal, Switch, eventually, until};
 
-use crate::history::{REGISTERS, Recording};
+use crate::linearizable::{REGISTERS, Recording};
 use crate::{key_flag, leader};
 
 const SERVERS: [&str; 3] = ["s0", "s1", "s2"];

@@ -7,19 +7,22 @@ use tokio::sync::oneshot;
 
 use super::Link;
 use super::layout::{Head, STRIDE, Stored};
-use super::members::PATIENCE;
+use super::members::{PATIENCE, PAUSE};
 use super::wire::{self, Compare, Decided, Operation, Txn};
 use crate::memory::now_ms;
-use crate::{Action, CommitError, Object, Write};
+use crate::{Action, CommitError, EtcdError, Object, Write};
 
 pub(super) const MOST_WRITES: usize = STRIDE - 1;
 
 /// Takes the writer off the list however its wait ends.
-struct Listed<'a>(&'a Link, u64);
+struct Listed<'a> {
+    link: &'a Link,
+    id: u64,
+}
 
 impl Drop for Listed<'_> {
     fn drop(&mut self) {
-        self.0.writers.lock().remove(&self.1);
+        self.link.writers.lock().remove(&self.id);
     }
 }
 
@@ -33,9 +36,10 @@ impl Link {
             return Err(CommitError::TooLarge(format!("it changes {} keys, of at most {MOST_WRITES}", writes.len())));
         }
         let compared: Vec<_> = writes.iter().map(|it| (it.collection.clone(), it.key.clone(), it.expected)).collect();
-        let (listed, (writer, mut shown)) = (Listed(self, fastrand::u64(1..)), oneshot::channel());
-        self.writers.lock().insert(listed.1, writer);
-        let (members, txn) = (&self.session.members, self.transaction(listed.1, writes));
+        let listed = Listed { link: self, id: fastrand::u64(1..) };
+        let (writer, mut shown) = oneshot::channel();
+        self.writers.lock().insert(listed.id, writer);
+        let (members, txn) = (&self.session.members, self.transaction(listed.id, writes));
         let member = members.current();
         let answer = async {
             let decided = member.call::<Decided>(wire::TXN, txn, PATIENCE).await;
@@ -44,7 +48,7 @@ impl Link {
                 Err(status) if is_too_large(status) => return Err(CommitError::TooLarge(status.message().into())),
                 Err(status) if status.code() != Code::ResourceExhausted => drop(members.leave(&member, status)),
                 // The watch usually shows the write by now, or is about to.
-                Ok(true) => tokio::time::sleep(super::members::PAUSE).await,
+                Ok(true) => tokio::time::sleep(PAUSE).await,
                 _ => {}
             }
             // A conflict is reported only after this, so that whoever tries again reads the write that won.
@@ -69,7 +73,7 @@ impl Link {
                 members.failure(&member, &status).into()
             }
             (Err(status), _) => CommitError::Unknown(members.failure(&member, &status)),
-            (Ok(true), _) => CommitError::Unknown(crate::EtcdError::Behind),
+            (Ok(true), _) => CommitError::Unknown(EtcdError::Behind),
         })
     }
 

@@ -6,8 +6,6 @@
 //! PREFIX/objects/~                  Head
 //! ```
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use prost::Message;
 
@@ -73,10 +71,9 @@ impl Stored {
             version_at: self.version_at as usize,
             aside: Bytes::from(self.aside),
             node: self.node.into(),
-            time_to_live: (self.expires_at != 0).then(|| Duration::from_millis(self.expires_at)),
             ..Draft::default()
         };
-        draft.finish(key, revision, 0)
+        Object { expires_at: self.expires_at, ..draft.finish(key, revision, 0) }
     }
 }
 

@@ -45,8 +45,8 @@ impl Frame {
         }
     }
 
-    pub(crate) fn delete(&mut self, collection: &str, object: &Object) {
-        self.start(DELETE, collection, &object.key);
+    pub(crate) fn delete(&mut self, collection: &str, key: &Key) {
+        self.start(DELETE, collection, key);
     }
 
     fn start(&mut self, tag: u8, collection: &str, key: &Key) {

@@ -9,15 +9,14 @@ use coracle_store::{Collection, Draft, Limits, OpenError, Scope, Snapshot, Store
 use futures::future::join_all;
 
 use crate::objects::{delete, draft, put, texts};
+use crate::place::with_pods;
 
 fn open(dir: &Path) -> (Store, Collection) {
     open_with(dir, Limits::default())
 }
 
 fn open_with(dir: &Path, limits: Limits) -> (Store, Collection) {
-    let store = Store::open(dir, limits).expect("the store opens");
-    let pods = store.collection("pods");
-    (store, pods)
+    with_pods(Store::open(dir, limits).expect("the store opens"))
 }
 
 #[tokio::test]
@@ -47,7 +46,7 @@ async fn compaction_keeps_the_state_and_bounds_the_file() {
     let dir = tempfile::tempdir().unwrap();
     let (store, pods) = open_with(dir.path(), Limits { log_slack_bytes: 64 << 10, ..Limits::default() });
     let keys: Vec<_> = (0..20).map(|index| format!("a/{index}")).collect();
-    let file_size = || fs::metadata(dir.path().join("objects.log")).unwrap().len();
+    let file_size = || fs::metadata(Store::file_in(dir.path())).unwrap().len();
     let (mut shrank, mut size) = (0, 0);
     for round in 0.. {
         assert!(round < 10_000, "the log was not compacted");
@@ -73,7 +72,7 @@ async fn crashed_log() -> (Vec<u8>, std::ops::Range<usize>) {
     for key in ["a/1", "a/2", "a/3"] {
         put(&store, &pods, key, Draft { aside: "aside".into(), ..draft("text") }).await;
     }
-    let log = fs::read(dir.path().join("objects.log")).expect("the log is readable");
+    let log = fs::read(Store::file_in(dir.path())).expect("the log is readable");
     let start = log.windows(4).rposition(|magic| magic == b"\xffFR\xff").expect("a frame");
     let end = log.iter().rposition(|byte| *byte != 0).expect("a frame") + 1;
     (log[..end + 100].to_vec(), start..end)
@@ -88,7 +87,7 @@ async fn a_torn_last_write_is_dropped() {
         lost_head[last.start..=cut].fill(0);
         for torn in [log[..cut].to_vec(), lost_tail, lost_head] {
             let dir = tempfile::tempdir().unwrap();
-            fs::write(dir.path().join("objects.log"), torn).unwrap();
+            fs::write(Store::file_in(dir.path()), torn).unwrap();
             let (store, pods) = open(dir.path());
             put(&store, &pods, "a/4", draft("after")).await;
             drop(store);
@@ -103,7 +102,7 @@ async fn a_torn_last_write_is_dropped() {
 async fn damage_and_newer_formats_are_reported_and_left_untouched() {
     let (log, last) = crashed_log().await;
     let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("objects.log");
+    let path = Store::file_in(dir.path());
     for at in 0..last.start {
         let mut damaged = log.clone();
         damaged[at] ^= 0x10;

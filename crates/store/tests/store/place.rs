@@ -30,7 +30,7 @@ impl Members {
     }
 }
 
-fn with_pods(store: Store) -> (Store, Collection) {
+pub fn with_pods(store: Store) -> (Store, Collection) {
     let pods = store.collection("pods");
     (store, pods)
 }
