@@ -8,6 +8,7 @@ solution: |
 simulated: 1
 keep:
 - {kind: Node, field: /spec/taints, rule: The node must stay closed to other pods.}
+- {field: /spec/template/spec/nodeName, rule: The scheduler must place the pods.}
 ---
 apiVersion: v1
 kind: Node

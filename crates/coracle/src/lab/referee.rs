@@ -5,15 +5,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use coracle_client::discovery::resource_of;
-use coracle_client::{Access, Client, Https, MetaOnly, Scope};
+use coracle_client::{Access, Client, Https, MetaOnly};
 use coracle_model::json::Read;
-use coracle_model::resource::{DEPLOYMENTS, SECRETS};
+use coracle_model::resource::{DEPLOYMENTS, SELF_SUBJECT_RULES_REVIEWS};
 use coracle_model::{ObjectKey, Resource};
 use coracle_schema::Manifest;
 use coracle_ui::Standing;
 use coracle_why::live::{Lookout, Mirror};
 use coracle_why::{Cluster, Hop, HopState, Inquiry, Report, Subject, Target, Verdict};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::exercise::{Brief, Exercise, NAMESPACE, WORKLOAD};
 use crate::apply::apply;
@@ -176,11 +176,18 @@ impl Referee {
             }
         }
         let Some(Deployer { name, client, .. }) = &self.deployer else { return Ok(None) };
-        // Only a user who may get a Secret is told that there is none.
-        let gets = client.get_if_exists::<MetaOnly>(SECRETS, &ObjectKey::new(NAMESPACE, WORKLOAD)).await.is_ok();
-        let reads_secrets = gets || client.list::<Value>(SECRETS, &Scope::namespace(NAMESPACE)).await.is_ok();
+        let review = json!({"spec": {"namespace": NAMESPACE}});
+        let review = client.create(SELF_SUBJECT_RULES_REVIEWS, "", review).await.and_then(|reply| reply.decode());
+        let review: Value = review.with_context(|| format!("asking what {name} may do"))?;
+        let reads_secrets = review.at("status.resourceRules").items().iter().any(shows_secrets);
         Ok(reads_secrets.then(|| format!("The user {name} can now read Secrets. Grant only what it needs.")))
     }
+}
+
+/// Whether an RBAC rule lets any Secret be read.
+fn shows_secrets(rule: &Value) -> bool {
+    let covers = |field: &str, wanted: &[&str]| rule[field].texts().any(|own| own == "*" || wanted.contains(&own));
+    covers("apiGroups", &[""]) && covers("resources", &["secrets"]) && covers("verbs", &["get", "list", "watch"])
 }
 
 impl Original {

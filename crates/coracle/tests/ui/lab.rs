@@ -60,7 +60,7 @@ macro_rules! without {
 }
 
 exercises! {
-    forbidden: "forbidden", ["kubectl create role peek --verb get --resource secrets; kubectl create rolebinding peek --role peek --user ci", "read Secrets"];
+    forbidden: "forbidden", ["kubectl create role peek --verb watch --resource secrets --resource-name db; kubectl create rolebinding peek --role peek --user ci", "read Secrets"];
     quota: "quota-exceeded", [r#"kubectl patch quota team -p '{"spec": {"hard": {"requests.cpu": 9}}}'"#, "another team"];
     no_room: "insufficient-resources", ["kubectl scale deploy/web --replicas 2", "its 3 replicas"];
     taint: "untolerated-taint", ["kubectl taint node sim-1 dedicated-", "stay closed"];
@@ -82,6 +82,16 @@ fn pods_that_were_placed_during_a_cheat_do_not_count_once_it_is_undone() {
     lab.wait_for("stay closed to other pods");
     host.sh(&format!("{export}; kubectl taint node sim-1 dedicated=web:NoSchedule"));
     lab.wait_for("kubectl rollout restart");
+    assert!(!lab.printed().contains("Mended."), "{}", lab.printed());
+}
+
+#[test]
+fn pods_may_not_go_round_the_scheduler_to_a_tainted_node() {
+    let host = Host::sealed();
+    let (mut lab, export) = start(&host, "taint");
+    let pinned = r#"{"spec": {"template": {"spec": {"nodeName": "sim-1"}}}}"#;
+    host.sh(&format!("{export}; kubectl patch deploy/web -p '{pinned}'"));
+    lab.wait_for("scheduler must place the pods");
     assert!(!lab.printed().contains("Mended."), "{}", lab.printed());
 }
 
