@@ -143,9 +143,11 @@ pub fn go_duration(text: &str) -> Option<SignedDuration> {
     loop {
         let (amount, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
         let (unit, size) = UNITS.iter().find(|(unit, _)| after.starts_with(unit))?;
-        let whole = amount.parse::<i64>().ok().map(|amount| amount.checked_mul(*size as i64));
-        nanos =
-            nanos.checked_add(whole.unwrap_or_else(|| Some((amount.parse::<f64>().ok()? * size).round() as i64))?)?;
+        let part = match amount.parse::<i64>() {
+            Ok(whole) => i128::from(whole) * *size as i128,
+            Err(_) => (amount.parse::<f64>().ok()? * size).round() as i128,
+        };
+        nanos = nanos.checked_add(part.try_into().ok()?)?;
         rest = &after[unit.len()..];
         if rest.is_empty() {
             return Some(SignedDuration::from_nanos(if text.starts_with('-') { -nanos } else { nanos }));

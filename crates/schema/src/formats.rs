@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use coracle_model::go_duration;
 use coracle_model::names::{is_dns_label, is_dns_subdomain};
 use jiff::{SignedDuration, Timestamp};
 
@@ -47,32 +48,10 @@ pub(crate) fn date_time(text: &str) -> Option<Timestamp> {
     scalars::from_rfc3339(&text.to_ascii_uppercase())
 }
 
-/// As Go spells it: `1h30m`, `-1.5s`, `0`.
-pub(crate) fn duration(text: &str) -> Option<SignedDuration> {
-    const UNITS: [(&str, f64); 8] =
-        [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("μs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 6e10), ("h", 36e11)];
-    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let mut nanos: i64 = 0;
-    if rest == "0" {
-        return Some(SignedDuration::ZERO);
-    }
-    loop {
-        let (amount, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-        let (unit, size) = UNITS.iter().find(|(unit, _)| after.starts_with(unit))?;
-        let whole = amount.parse::<i64>().ok().map(|amount| amount.checked_mul(*size as i64));
-        nanos =
-            nanos.checked_add(whole.unwrap_or_else(|| Some((amount.parse::<f64>().ok()? * size).round() as i64))?)?;
-        rest = &after[unit.len()..];
-        if rest.is_empty() {
-            return Some(SignedDuration::from_nanos(if text.starts_with('-') { -nanos } else { nanos }));
-        }
-    }
-}
-
 /// A schema's `duration` may also be `2d`, `1w` or `5 minutes`.
 pub(crate) fn loose_duration(text: &str) -> Option<SignedDuration> {
     let relative = jiff::SpanRelativeTo::days_are_24_hours();
-    duration(text).or_else(|| text.parse::<jiff::Span>().ok()?.to_duration(relative).ok())
+    go_duration(text).or_else(|| text.parse::<jiff::Span>().ok()?.to_duration(relative).ok())
 }
 
 /// An absolute URL or an absolute path, split but not normalised.

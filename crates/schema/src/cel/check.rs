@@ -45,7 +45,9 @@ impl<'a> Checker<'a> {
             }
             Expr::List(items) => {
                 let (types, cost) = self.each(items.iter().map(|(item, _)| item))?;
-                let item = types.into_iter().reduce(Type::or).unwrap_or(Type::Dyn);
+                let types = types.into_iter().zip(items);
+                let types = types.map(|(given, (_, is_optional))| if *is_optional { given.item() } else { given });
+                let item = types.reduce(Type::or).unwrap_or(Type::Dyn);
                 Ok((Type::List(Box::new(item), items.len() as u64), cost))
             }
             Expr::Map(entries) => {
@@ -128,6 +130,7 @@ impl<'a> Checker<'a> {
             "maybe" => Type::Optional(Box::new(first.item())),
             name => Type::named(name),
         };
+        call.gives.get_or_init(|| result.name());
         Ok((result, cost.saturating_add(work)))
     }
 

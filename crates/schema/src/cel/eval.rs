@@ -9,7 +9,8 @@ use super::{Access, Error, Scope, library};
 
 /// Variables read variables, so a walk can go deeper than any one expression.
 const MAX_DEPTH: usize = 500;
-const MAX_VARIABLE_NESTING: usize = 64;
+/// For what is given a name, since each use of the name can nest it further.
+const MAX_NAMED_NESTING: usize = 64;
 /// As upstream, which so allows two for each expression.
 const AUTHORIZATION_COST: usize = 350_000;
 
@@ -151,7 +152,7 @@ impl<'a> Scope<'a> {
         let outcome = self.eval(&variables[at].1.expr);
         self.names = outer;
         let outcome = match outcome {
-            Ok(value) => value.check_nesting(MAX_VARIABLE_NESTING, &mut self.budget).map(|()| value),
+            Ok(value) => value.check_nesting(MAX_NAMED_NESTING, &mut self.budget).map(|()| value),
             Err(Error::Failed(cause)) => failed(format!("composited variable {name:?} fails to evaluate: {cause}")),
             Err(costly) => return Err(costly),
         };
@@ -190,6 +191,10 @@ impl<'a> Scope<'a> {
 
     fn repeat(&mut self, spec: &'a Loop) -> Outcome<'a> {
         let range = self.eval(&spec.range)?;
+        let is_test = matches!(spec.kind, LoopKind::All | LoopKind::Exists);
+        if !is_test {
+            range.check_nesting(MAX_NAMED_NESTING, &mut self.budget)?;
+        }
         let is_over_optional = matches!(spec.kind, LoopKind::OptMap | LoopKind::OptFlatMap);
         let turns: Box<dyn Iterator<Item = (Val, Val)>> = match (&range, is_over_optional) {
             (Val::Optional(None), true) => return Ok(range.clone()),
@@ -202,7 +207,7 @@ impl<'a> Scope<'a> {
             (Val::Map(map), false) => map.iter(),
             _ => return failed(format!("got '{}', expected iterable type", range.type_name())),
         };
-        if matches!(spec.kind, LoopKind::All | LoopKind::Exists) {
+        if is_test {
             let tests = turns.map(|(first, second)| {
                 self.budget.bytes(10 + first.decoded_bytes() + second.decoded_bytes())?;
                 self.with(spec, [&first, &second], |scope| scope.test(&spec.body))

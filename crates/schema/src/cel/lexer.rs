@@ -16,6 +16,9 @@ const SYMBOLS: [&str; 24] = [
     "{", "}",
 ];
 
+/// What follows a backslash for the codes from 7, the bell, to 13, the carriage return.
+pub(super) const CONTROL_LETTERS: &str = "abtnvfr";
+
 /// Each token with its offset, or the offset where no token starts.
 pub(super) fn tokens(source: &str) -> Result<Vec<(Token<'_>, usize)>, usize> {
     let (mut tokens, mut rest) = (Vec::new(), source.trim_start());
@@ -113,8 +116,7 @@ fn escape(chars: &mut std::str::Chars) -> Option<u32> {
         'U' => (0, 16, 8),
         c @ '0'..='3' => (c.to_digit(8)?, 8, 2),
         c @ ('\\' | '?' | '"' | '\'' | '`') => return Some(c.into()),
-        // Bell to carriage return, in the order of their codes.
-        c => return "abtnvfr".find(c).map(|at| at as u32 + 7),
+        c => return CONTROL_LETTERS.find(c).map(|at| at as u32 + 7),
     };
     (0..digits).try_fold(first, |code, _| Some(code * radix + chars.next()?.to_digit(radix)?))
 }

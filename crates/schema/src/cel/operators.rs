@@ -80,8 +80,9 @@ impl Val<'_> {
             (Val::Optional(Some(a)), Val::Optional(Some(b))) => a.equals(b, budget)?,
             (Val::List(a), Val::List(b)) => a.equals(b, budget)?,
             (Val::Map(a), Val::Map(b)) if a.len() == b.len() => {
-                let differs = position(a.iter(), |(key, value)| {
-                    Ok(!value.equals(&b.get(&key, budget)?.unwrap_or(Val::Null), budget)?)
+                let differs = position(a.iter(), |(key, value)| match b.get_even_null(&key, budget)? {
+                    Some(other) => Ok(!value.equals(&other, budget)?),
+                    None => Ok(true),
                 });
                 differs?.is_none()
             }

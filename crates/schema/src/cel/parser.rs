@@ -1,5 +1,7 @@
 //! Tokens to a tree.
 
+use std::sync::OnceLock;
+
 use super::lexer::{Token, tokens};
 use super::signatures;
 use super::syntax::{Call, Expr, Literal, Loop, LoopKind};
@@ -198,7 +200,7 @@ fn function(name: String, mut arguments: Vec<Expr>, is_method: bool) -> Parsed {
         }
         _ => None,
     };
-    Ok(Expr::Call(Call { name, arguments, is_method, pattern }))
+    Ok(Expr::Call(Call { name, arguments, is_method, pattern, gives: OnceLock::new() }))
 }
 
 fn method(receiver: Expr, name: String, mut arguments: Vec<Expr>) -> Parsed {

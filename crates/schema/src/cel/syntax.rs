@@ -1,5 +1,7 @@
 //! The tree of a parsed expression.
 
+use std::sync::OnceLock;
+
 use crate::pattern::Pattern;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -57,6 +59,8 @@ pub(super) struct Call {
     pub is_method: bool,
     /// Its regular expression, where that is a literal.
     pub pattern: Option<Box<Pattern>>,
+    /// The name of its result's type, once it has been checked.
+    pub gives: OnceLock<&'static str>,
 }
 
 /// A macro such as `range.map(name, filter, body)`.

@@ -26,6 +26,7 @@ pub(super) fn failed<T>(cause: impl Into<String>) -> Result<T, Error> {
 }
 
 /// Counted in tenths: a step, or making a list's item, costs one; a byte or a comparison costs a tenth.
+#[derive(Default)]
 pub(super) struct Budget(u64);
 
 impl Budget {
@@ -132,12 +133,18 @@ impl<'a> Map<'a> {
         }
     }
 
+    /// A declared field that is null counts as absent.
     pub fn get(&self, key: &Val, budget: &mut Budget) -> Result<Option<Val<'a>>, Error> {
+        Ok(match (self.get_even_null(key, budget)?, self, key) {
+            (Some(Val::Null), Self::Json(_, schema), Val::String(name)) if schema.field(name).is_some() => None,
+            (found, ..) => found,
+        })
+    }
+
+    pub fn get_even_null(&self, key: &Val, budget: &mut Budget) -> Result<Option<Val<'a>>, Error> {
         match (self, key) {
             (Self::Json(members, schema), Val::String(name)) => {
-                // A declared field that is null counts as absent.
-                let found = members.get(&**name).filter(|value| !value.is_null() || schema.field(name).is_none());
-                Ok(found.map(|value| Val::from_json(value, schema.child(name))))
+                Ok(members.get(&**name).map(|value| Val::from_json(value, schema.child(name))))
             }
             (Self::Json(..), _) => Ok(None),
             (Self::Made(entries), _) => {
@@ -249,7 +256,7 @@ impl<'a> Val<'a> {
             Self::Bool(flag) => flag.to_string(),
             Self::Int(number) => number.to_string(),
             Self::Uint(number) => number.to_string(),
-            Self::Double(number) => number.to_string(),
+            Self::Double(number) => spell_double(*number),
             Self::String(text) | Self::Url(text) => text.to_string(),
             Self::Bytes(bytes) => str::from_utf8(bytes).ok()?.to_owned(),
             Self::Timestamp(time) => time.to_string(),
@@ -294,5 +301,14 @@ impl<'a> Val<'a> {
             Self::Optional(Some(inner)) => inner.check_nesting(levels, budget),
             _ => Ok(()),
         }
+    }
+}
+
+/// As Go's `%g`: `1.5`, `1e+06`.
+fn spell_double(number: f64) -> String {
+    let scientific = format!("{number:e}");
+    match scientific.split_once('e').map(|(digits, exponent)| (digits, exponent.parse::<i32>())) {
+        Some((digits, Ok(exponent @ (..=-5 | 6..)))) => format!("{digits}e{exponent:+03}"),
+        _ => number.to_string(),
     }
 }

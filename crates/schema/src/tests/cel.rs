@@ -40,6 +40,7 @@ fn mistakes_are_named() {
         ("object.missing || false", "no such key"),
         ("[].min()", "empty list"),
         ("'é'.substring(2)", "index out of range"),
+        ("duration('9999999999999999999h')", "conversion error"),
         ("ip('::ffff:1.2.3.4')", "conversion error"),
     ] {
         let refusal = run(source).unwrap_err().to_string();
@@ -75,6 +76,8 @@ fn nesting_is_bounded() {
             let refusal = run(&(start.to_owned() + &repeated.repeat(10_000))).unwrap_err();
             assert!(refusal.to_string().contains("recursion limit"), "{repeated}");
         }
+        let wrap = format!(".map(x, {}x{})", "[".repeat(100), "]".repeat(100));
+        assert!(run(&format!("[1]{}", wrap.repeat(100))).unwrap_err().to_string().contains("nests too deeply"));
     });
 }
 

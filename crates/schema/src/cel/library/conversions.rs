@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
+use coracle_model::go_duration;
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 
 use super::{Answer, converted};
 use crate::cel::value::{Budget, Val, failed};
 use crate::codec::scalars;
-use crate::formats;
 
 pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -> Answer<'a> {
     Ok(Some(match (name, arguments) {
@@ -65,7 +65,7 @@ fn convert<'a>(value: &Val<'a>, to: &str) -> Option<Val<'a>> {
         ("bytes", Val::String(text)) => Val::Bytes(Rc::from(text.as_bytes())),
         ("double", Val::String(text)) => Val::Double(text.parse().ok()?),
         ("double", _) => Val::Double(value.as_double()?),
-        ("duration", Val::String(text)) => Val::Duration(formats::duration(text)?),
+        ("duration", Val::String(text)) => Val::Duration(go_duration(text)?),
         ("int", _) => Val::Int(whole()?.try_into().ok()?),
         ("uint", _) => Val::Uint(whole()?.try_into().ok()?),
         ("string", _) => Val::text(value.spelt()?),

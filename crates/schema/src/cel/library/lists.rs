@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use jiff::SignedDuration;
+
 use super::Answer;
 use crate::cel::Error;
 use crate::cel::operators::{arithmetic, no_overload, position};
@@ -24,6 +26,19 @@ pub(in crate::cel) fn sort<'a>(mut items: Vec<(Val<'a>, Val<'a>)>, budget: &mut 
     }
     items.sort_by(|a, b| a.1.compare(&b.1).unwrap_or(Ordering::Equal));
     Ok(Val::list(items.into_iter().map(|(item, _)| item)))
+}
+
+/// An empty list gives the zero of the type that its items were declared with.
+pub(super) fn sum<'a>(items: &List<'a>, item_type: Option<&str>, budget: &mut Budget) -> Outcome<'a> {
+    budget.steps(items.len())?;
+    match (items.get(0), item_type) {
+        (Some(first @ (Val::String(_) | Val::Bytes(_))), _) => no_overload("sum", &[first]),
+        (Some(first), _) => items.iter().skip(1).try_fold(first, |sum, item| arithmetic("+", sum, item)),
+        (None, Some("double")) => Ok(Val::Double(0.0)),
+        (None, Some("uint")) => Ok(Val::Uint(0)),
+        (None, Some("duration")) => Ok(Val::Duration(SignedDuration::ZERO)),
+        (None, _) => Ok(Val::Int(0)),
+    }
 }
 
 fn flatten<'a>(items: &List<'a>, levels: i64, flat: &mut Vec<Val<'a>>, budget: &mut Budget) -> Result<(), Error> {
@@ -71,11 +86,6 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -
             let pairs = items.iter().zip(items.iter().skip(1));
             Val::Bool(position(pairs, |(a, b)| Ok(order(&a, &b, budget)?.is_gt()))?.is_none())
         }
-        ("sum", []) => match items.get(0) {
-            Some(first @ (Val::String(_) | Val::Bytes(_))) => return no_overload(name, &[first]),
-            Some(first) => items.iter().skip(1).try_fold(first, |sum, item| arithmetic("+", sum, item))?,
-            None => Val::Int(0),
-        },
         ("min" | "max", []) => {
             let Some(first) = items.get(0) else { return failed(format!("{name} called on empty list")) };
             let better = if name == "min" { Ordering::Less } else { Ordering::Greater };

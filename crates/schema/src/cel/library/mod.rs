@@ -32,11 +32,14 @@ pub(super) fn call<'a>(call: &Call, arguments: &[Val<'a>], budget: &mut Budget) 
     if let Some(answer) = strings::search(call, arguments, budget)? {
         return Ok(answer);
     }
+    if let ("sum", [Val::List(items)]) = (name, arguments) {
+        return lists::sum(items, call.gives.get().copied(), budget);
+    }
     let answer = MODULES.into_iter().find_map(|module| module(name, arguments, budget).transpose());
     answer.unwrap_or_else(|| no_overload(name, arguments))
 }
 
-/// The result of a conversion from `text` that may have failed.
+/// The result of a conversion that may have failed.
 fn converted<'a>(result: Option<Val<'a>>, from: &Val, to: &str) -> Outcome<'a> {
     result.ok_or_else(|| {
         let spelt = from.spelt().unwrap_or_default();

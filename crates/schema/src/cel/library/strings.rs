@@ -2,6 +2,7 @@
 
 use super::{Answer, interpolation};
 use crate::cel::Error;
+use crate::cel::lexer::CONTROL_LETTERS;
 use crate::cel::syntax::Call;
 use crate::cel::value::{Budget, Val, failed};
 use crate::pattern::Pattern;
@@ -23,6 +24,18 @@ fn byte_offset(text: &str, position: i64) -> Result<usize, Error> {
 fn texts<'a, 't>(parts: impl Iterator<Item = &'t str>, budget: &mut Budget) -> Result<Val<'a>, Error> {
     let parts: Result<Vec<_>, _> = parts.map(|part| budget.steps(1).map(|()| Val::text(part))).collect();
     parts.map(Val::list)
+}
+
+fn quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => quoted.extend(['\\', c]),
+            '\x07'..='\r' => quoted.extend(['\\', char::from(CONTROL_LETTERS.as_bytes()[c as usize - 7])]),
+            _ => quoted.push(c),
+        }
+    }
+    quoted + "\""
 }
 
 /// The functions that take a regular expression.
@@ -73,7 +86,7 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>], budget: &mut Budget) -
         ("lowerAscii", []) => Val::text(text.to_ascii_lowercase()),
         ("upperAscii", []) => Val::text(text.to_ascii_uppercase()),
         ("trim", []) => Val::text(text.trim()),
-        ("strings.quote", []) => Val::text(format!("{:?}", &**text)),
+        ("strings.quote", []) => Val::text(quote(text)),
         ("replace", [Val::String(old), Val::String(new), rest @ ..]) => {
             budget.bytes(text.matches(&**old).take(most(rest)).count().saturating_mul(new.len()))?;
             Val::text(text.replacen(&**old, new, most(rest)))
