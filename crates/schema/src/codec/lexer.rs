@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
 use serde_json::{Number, Value};
 
 use crate::Error;
@@ -33,6 +34,16 @@ pub(super) fn plain_end(bytes: &[u8], mut at: usize) -> usize {
         at += 8;
     }
     at + bytes.iter().skip(at).take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
+}
+
+/// Like Go, this takes half of a surrogate pair for U+FFFD. Clients send one when they cut a text in UTF-16.
+fn unescape(quoted: &str) -> Option<String> {
+    serde_json::from_str(quoted).ok().or_else(|| {
+        // Read as bytes, each half is three that are not UTF-8, and the first is 0xED.
+        let bytes: Bytes = serde_json::from_str(quoted).ok()?;
+        let mark = |invalid: &[u8]| if invalid == [0xed] { "\u{fffd}" } else { "" };
+        Some(bytes.utf8_chunks().flat_map(|part| [part.valid(), mark(part.invalid())]).collect())
+    })
 }
 
 impl<'a> Lexer<'a> {
@@ -109,7 +120,7 @@ impl<'a> Lexer<'a> {
             }
         }
         let text = match escaped {
-            true => Cow::Owned(serde_json::from_str(&rest[..=end]).map_err(|_| self.expected("valid escapes"))?),
+            true => Cow::Owned(unescape(&rest[..=end]).ok_or_else(|| self.expected("valid escapes"))?),
             false => Cow::Borrowed(&rest[1..end]),
         };
         self.at += end + 1;

@@ -78,6 +78,12 @@ fn refuses_malformed_json() {
 }
 
 #[test]
+fn half_a_surrogate_pair_is_replaced() {
+    let read = json::parse(br#"["a\ud800b", "\udc00\ud83d\ude00\ud83d"]"#).unwrap();
+    assert_eq!(read, json!(["a\u{fffd}b", "\u{fffd}\u{1f600}\u{fffd}"]));
+}
+
+#[test]
 fn reads_yaml_as_upstream_does() {
     let text = "\u{feff}base: &base {a: 1, b: 2}\r\nmerged:\r\n  <<: *base\r\n  b: 3\r\nblock: |\r\n  x\r\n  y\r\n\
         words: [yes, 'yes', off, ~, 0644, 0x1f, 1_000, 1.5, 1e3, 089, 1.2.3, 2024-01-02, !!str 5, +inf]\r\n\
