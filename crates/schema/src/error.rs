@@ -4,6 +4,8 @@ use std::fmt;
 
 use coracle_model::{Cause, Status};
 
+const MAX_FINDINGS: usize = 100;
+
 /// A refusal. `Status::from` gives the answer to send.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -53,6 +55,13 @@ pub enum Finding {
 }
 
 impl Finding {
+    /// Adds a finding, unless enough are reported already.
+    pub(crate) fn note(findings: &mut Vec<Self>, finding: impl FnOnce() -> Self) {
+        if findings.len() < MAX_FINDINGS {
+            findings.push(finding());
+        }
+    }
+
     /// In the words that upstream uses for an apply.
     pub(crate) fn as_undeclared(&self) -> String {
         match self {
@@ -66,6 +75,11 @@ impl Finding {
 
 pub(crate) fn hint(nearest: Option<&str>) -> String {
     nearest.map(|name| format!(" (did you mean {name:?}?)")).unwrap_or_default()
+}
+
+/// The line and column, from 1, of what follows `before`.
+pub(crate) fn line_and_column(before: &str) -> (usize, usize) {
+    (before.matches('\n').count() + 1, before.chars().rev().take_while(|c| *c != '\n').count() + 1)
 }
 
 impl fmt::Display for Finding {

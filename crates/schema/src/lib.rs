@@ -10,6 +10,7 @@ pub mod cel;
 mod codec;
 pub mod custom;
 mod error;
+mod extension;
 mod formats;
 mod limits;
 pub mod managed;

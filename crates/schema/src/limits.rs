@@ -7,9 +7,6 @@ use crate::Error;
 /// How deep objects and lists may nest in a request.
 pub const MAX_DEPTH: usize = 1000;
 
-/// The most unknown and duplicate fields that are reported.
-pub(crate) const MAX_FINDINGS: usize = 100;
-
 pub(crate) fn too_deep() -> Error {
     Error::Malformed(format!("exceeded max depth: values may nest at most {MAX_DEPTH} levels deep"))
 }

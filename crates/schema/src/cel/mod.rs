@@ -106,6 +106,7 @@ pub struct Decision {
 pub type Authorizer<'a> = &'a dyn Fn(&Access) -> Decision;
 
 /// The variables that expressions read, and the budget that they share.
+#[derive(Default)]
 pub struct Scope<'a> {
     names: Vec<(&'a str, Val<'a>)>,
     /// How many of `names` are not those of a running loop.
@@ -113,31 +114,16 @@ pub struct Scope<'a> {
     variables: &'a [(String, Program)],
     computed: HashMap<usize, Result<Val<'a>, Error>>,
     authorizer: Option<(Authorizer<'a>, Access)>,
-    /// What is left for the running expression, and for all.
+    /// What is left for the running expression.
     budget: Budget,
-    unspent: u64,
+    /// What those before it have cost.
+    spent: u64,
     depth: usize,
-}
-
-impl Default for Scope<'_> {
-    fn default() -> Self {
-        Self::new()
-    }
 }
 
 impl<'a> Scope<'a> {
     pub fn new() -> Self {
-        let (names, computed) = Default::default();
-        Self {
-            names,
-            bound: 0,
-            variables: &[],
-            computed,
-            authorizer: None,
-            budget: Budget::of(0),
-            unspent: SCOPE_LIMIT,
-            depth: 0,
-        }
+        Self::default()
     }
 
     pub fn bind(&mut self, name: &'a str, value: &'a Value) {
@@ -166,10 +152,10 @@ impl<'a> Scope<'a> {
     }
 
     pub fn evaluate(&mut self, program: &'a Program) -> Result<Value, Error> {
-        let allowed = EXPRESSION_LIMIT.min(self.unspent);
+        let allowed = EXPRESSION_LIMIT.min(SCOPE_LIMIT - self.spent);
         (self.budget, self.bound) = (Budget::of(allowed), self.names.len());
         let outcome = self.eval(&program.expr).and_then(|value| value.to_json(&mut self.budget));
-        self.unspent -= allowed - self.budget.left();
+        self.spent += allowed - self.budget.left();
         match outcome {
             Err(Error::TooCostly) if allowed < EXPRESSION_LIMIT => Err(Error::OutOfBudget),
             outcome => outcome,

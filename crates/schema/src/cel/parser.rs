@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use super::lexer::{Token, tokens};
 use super::signatures;
 use super::syntax::{Call, Expr, Literal, Loop, LoopKind};
+use crate::error::line_and_column;
 use crate::pattern::Pattern;
 
 const MAX_LENGTH: usize = 100_000;
@@ -19,8 +20,8 @@ type Parsed<T = Expr> = Result<T, String>;
 /// An error reads `LINE:COLUMN: cause`.
 pub(super) fn parse(source: &str) -> Parsed {
     let place = |at: usize, cause: &str| {
-        let column = source[..at].chars().rev().take_while(|c| *c != '\n').count() + 1;
-        format!("{}:{column}: {cause}", source[..at].matches('\n').count() + 1)
+        let (line, column) = line_and_column(&source[..at]);
+        format!("{line}:{column}: {cause}")
     };
     if source.len() > MAX_LENGTH {
         return Err(place(0, &format!("the expression is longer than {MAX_LENGTH} bytes")));

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::Decoded;
 use super::lexer::{Lexer, plain_end};
-use crate::limits::{MAX_DEPTH, MAX_FINDINGS, too_deep};
+use crate::limits::{MAX_DEPTH, too_deep};
 use crate::path::Path;
 use crate::{Error, Finding};
 
@@ -58,7 +58,9 @@ impl Parser<'_> {
                 Entry::Vacant(entry) => _ = entry.insert(value),
                 Entry::Occupied(mut entry) => {
                     entry.insert(value);
-                    note(&mut self.findings, || Finding::Duplicate { path: path.key(entry.key()).to_string() });
+                    Finding::note(&mut self.findings, || Finding::Duplicate {
+                        path: path.key(entry.key()).to_string(),
+                    });
                 }
             }
         }
@@ -71,12 +73,6 @@ impl Parser<'_> {
             items.push(self.value(&path.index(items.len()), levels)?);
         }
         Ok(Value::Array(items))
-    }
-}
-
-pub(super) fn note(findings: &mut Vec<Finding>, finding: impl FnOnce() -> Finding) {
-    if findings.len() < MAX_FINDINGS {
-        findings.push(finding());
     }
 }
 

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde_json::{Number, Value};
 
 use crate::Error;
+use crate::error::line_and_column;
 
 pub(crate) struct Lexer<'a> {
     text: &'a str,
@@ -60,9 +61,7 @@ impl<'a> Lexer<'a> {
         let Some(found) = self.rest().chars().next() else {
             return Error::Malformed(format!("unexpected end of JSON input: expected {what}"));
         };
-        let before = &self.text[..self.at];
-        let line = before.matches('\n').count() + 1;
-        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+        let (line, column) = line_and_column(&self.text[..self.at]);
         Error::Malformed(format!(
             "invalid character {found:?} at line {line}, column {column} of JSON: expected {what}"
         ))

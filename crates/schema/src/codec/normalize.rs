@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::scalars;
-use crate::limits::{Growth, MAX_FINDINGS};
+use crate::limits::Growth;
 use crate::path::Path;
 use crate::schema::{Field, Object, Presence, Schema, Shape};
 use crate::{Error, Finding};
@@ -117,11 +117,10 @@ impl Walk {
             (Some(field), _) => self.field(value, field, path),
             (None, Some(others)) => self.value(value, others, path).map(|()| true),
             (None, None) => {
-                if self.findings.len() < MAX_FINDINGS {
-                    let names = object.fields.iter().map(|field| &*field.name);
-                    let nearest = coracle_model::nearest(name, names).map(str::to_owned);
-                    self.findings.push(Finding::Unknown { path: path.to_string(), nearest });
-                }
+                Finding::note(&mut self.findings, || {
+                    let nearest = coracle_model::nearest(name, object.fields.iter().map(|field| &*field.name));
+                    Finding::Unknown { path: path.to_string(), nearest: nearest.map(str::to_owned) }
+                });
                 Ok(false)
             }
         }

@@ -184,7 +184,7 @@ impl<'a> Reader<'a> {
                 continue;
             }
             if members.contains_key(&key) && !merged.remove(&key) {
-                json::note(&mut self.findings, || Finding::DuplicateInYaml { line, key: key.clone() });
+                Finding::note(&mut self.findings, || Finding::DuplicateInYaml { line, key: key.clone() });
             }
             members.insert(key, value);
         }

@@ -1,9 +1,11 @@
 //! A definition's `openAPIV3Schema` to a [`Schema`]. Patterns and rules are compiled later, when first needed.
 
+use coracle_model::json::Read;
 use serde_json::Value;
 
-use super::{Check, Custom, Limit, Rule, items, texts};
+use super::{Check, Custom, Limit, Rule};
 use crate::codec::json;
+use crate::extension::{EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVES, VALIDATIONS};
 use crate::pattern::Pattern;
 use crate::schema::{ANY, Facts, Field, Identity, List, Node, Object, Presence, Schema, Shape};
 use crate::{formats, table};
@@ -32,9 +34,9 @@ fn inner(schema: &Value) -> Schema {
 }
 
 fn node(schema: &Value, place: Place) -> Node {
-    let is_resource = place == Place::Root || schema["x-kubernetes-embedded-resource"] == true;
-    let preserves = place == Place::Preserved || schema["x-kubernetes-preserve-unknown-fields"] == true;
-    let is_int_or_string = schema["x-kubernetes-int-or-string"] == true;
+    let is_resource = place == Place::Root || schema[EMBEDDED] == true;
+    let preserves = place == Place::Preserved || schema[PRESERVES] == true;
+    let is_int_or_string = schema[INT_OR_STRING] == true;
     let declared = schema["type"].as_str();
     let shape = match declared {
         _ if is_int_or_string => Shape::IntOrString,
@@ -53,13 +55,13 @@ fn node(schema: &Value, place: Place) -> Node {
         checks.extend(schema["properties"].get("metadata").map(|metadata| Check::Metadata(inner(metadata))));
         checks.extend((place != Place::Root).then_some(Check::Embedded));
     }
-    let rules: Vec<Rule> = items(&schema["x-kubernetes-validations"]).map(Rule::new).collect();
+    let rules: Vec<Rule> = schema[VALIDATIONS].items().iter().map(Rule::new).collect();
     let has_rules = |schema: &Schema| schema.definition().is_some_and(|custom| custom.has_rules);
     let custom = Custom {
         is_typed: declared.is_some() || is_int_or_string,
         nullable: schema["nullable"] == true,
         default: schema.get("default").filter(|default| !default.is_null()).cloned(),
-        format: schema["format"].as_str().unwrap_or_default().into(),
+        format: schema["format"].text().into(),
         has_rules: !rules.is_empty()
             || checks.iter().any(|check| matches!(check, Check::Metadata(schema) if has_rules(schema)))
             || match &shape {
@@ -74,8 +76,8 @@ fn node(schema: &Value, place: Place) -> Node {
 }
 
 fn list(schema: &Value, preserves: bool) -> Shape {
-    let identity = match schema["x-kubernetes-list-type"].as_str() {
-        Some("map") => Identity::keys(texts(&schema["x-kubernetes-list-map-keys"])),
+    let identity = match schema[LIST_TYPE].as_str() {
+        Some("map") => Identity::keys(schema[LIST_KEYS].texts()),
         Some("set") => Identity::Value,
         _ => Identity::Atomic,
     };
@@ -91,8 +93,7 @@ fn object(schema: &Value, place: Place, is_resource: bool, preserves: bool) -> O
         numbers: Box::default(),
         facts: Facts::default(),
     };
-    let declared = schema["properties"].as_object().into_iter().flatten();
-    let declared = declared.filter(|(name, _)| !is_resource || *name != "metadata");
+    let declared = schema["properties"].entries().filter(|(name, _)| !is_resource || *name != "metadata");
     let mut fields: Vec<Field> =
         declared.map(|(name, schema)| field(name, inner(schema), Presence::Optional)).collect();
     if is_resource {
@@ -105,14 +106,14 @@ fn object(schema: &Value, place: Place, is_resource: bool, preserves: bool) -> O
         values @ Value::Object(_) => Some(inner(values)),
         allowed => (preserves || *allowed == true).then(|| ANY.clone()),
     };
-    Object::new(fields, others, schema["x-kubernetes-map-type"] == "atomic")
+    Object::new(fields, others, schema[MAP_TYPE] == "atomic")
 }
 
 fn checks(schema: &Value) -> Vec<Check> {
-    let check = |(keyword, value): (&String, &Value)| {
+    let check = |(keyword, value): (&str, &Value)| {
         let limit = |which| Some(Check::Limit(which, value.as_u64()?));
-        let choices = || items(value).map(inner).collect();
-        match keyword.as_str() {
+        let choices = || value.items().iter().map(inner).collect();
+        match keyword {
             "enum" => Some(Check::Enum(value.as_array()?.clone())),
             "maximum" => Some(Check::Maximum(value.as_f64()?, schema["exclusiveMaximum"] == true)),
             "minimum" => Some(Check::Minimum(value.as_f64()?, schema["exclusiveMinimum"] == true)),
@@ -125,7 +126,7 @@ fn checks(schema: &Value) -> Vec<Check> {
             "minProperties" => limit(Limit::MinProperties),
             "pattern" => Some(Check::Pattern(Pattern::new(value.as_str()?))),
             "format" => formats::test_for(value.as_str()?).map(Check::Format),
-            "required" => Some(Check::Required(texts(value).map(Box::from).collect())),
+            "required" => Some(Check::Required(value.texts().map(Box::from).collect())),
             "allOf" => Some(Check::AllOf(choices())),
             "anyOf" => Some(Check::AnyOf(choices())),
             "oneOf" => Some(Check::OneOf(choices())),
@@ -133,5 +134,5 @@ fn checks(schema: &Value) -> Vec<Check> {
             _ => None,
         }
     };
-    schema.as_object().into_iter().flatten().filter_map(check).collect()
+    schema.entries().filter_map(check).collect()
 }

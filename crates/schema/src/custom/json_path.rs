@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use coracle_model::json::Read;
 use serde_json::Value;
 
 const MAX_LENGTH: usize = 1024;
@@ -113,8 +114,8 @@ fn bracket(rest: &mut &str) -> Option<Step> {
 fn search<'a>(steps: &[Step], value: &'a Value, visits: &mut usize) -> Option<&'a Value> {
     *visits = visits.checked_sub(1)?;
     let Some((step, rest)) = steps.split_first() else { return Some(value) };
-    let items = value.as_array().map_or(&[][..], Vec::as_slice);
-    let mut children = items.iter().chain(value.as_object().into_iter().flat_map(|members| members.values()));
+    let items = value.items();
+    let mut children = items.iter().chain(value.entries().map(|(_, member)| member));
     let position =
         |at: i64| if at < 0 { items.len().checked_sub(at.unsigned_abs() as usize) } else { Some(at as usize) };
     match step {

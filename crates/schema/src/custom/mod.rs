@@ -111,11 +111,3 @@ impl Schema {
         matches!(found.shape(), Shape::String | Shape::Int64 | Shape::Bool)
     }
 }
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn texts(list: &Value) -> impl Iterator<Item = &str> {
-    items(list).filter_map(Value::as_str)
-}

@@ -1,5 +1,6 @@
 //! Checks a custom object against its schema. On an update, what did not change is not checked again.
 
+use coracle_model::json::Read;
 use coracle_model::names::{is_dns_label, is_label_value, is_qualified_name};
 use coracle_model::{FieldError, FieldErrorKind};
 use foldhash::{HashMap, HashSet};
@@ -174,7 +175,7 @@ fn check_embedded(object: &Value, path: &Path, faults: &mut Vec<FieldError>) {
     judge("apiVersion", object["apiVersion"].as_str(), is_version, "VERSION or GROUP/VERSION");
     judge("kind", object["kind"].as_str(), |text| is_dns_label(&text.to_ascii_lowercase()), "a word such as Pod");
     judge("metadata.name", metadata["name"].as_str(), |text| !text.contains(['/', '%']), "free of '/' and '%'");
-    for (key, value) in metadata["labels"].as_object().into_iter().flatten() {
+    for (key, value) in metadata["labels"].entries() {
         judge("metadata.labels", Some(key), is_qualified_name, "a valid label key");
         judge("metadata.labels", value.as_str(), is_label_value, "a valid label value");
     }
@@ -193,7 +194,8 @@ fn check_limit(limit: Limit, bound: u64, value: &Value, path: &Path) -> Option<F
         _ => return None,
     } as u64;
     let is_upper = matches!(limit, Limit::MaxLength | Limit::MaxItems | Limit::MaxProperties);
-    if if is_upper { size <= bound } else { size >= bound } {
+    let is_within = if is_upper { size <= bound } else { size >= bound };
+    if is_within {
         return None;
     }
     let plural = if bound == 1 { "" } else { "s" };

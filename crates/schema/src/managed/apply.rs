@@ -1,5 +1,6 @@
 //! Server-side apply.
 
+use coracle_model::json::Read;
 use serde_json::Value;
 
 use super::diff::Changes;
@@ -82,7 +83,7 @@ fn refused(error: Error) -> Error {
 }
 
 fn check_header(config: &Value, writer: &Writer) -> Result<(), Error> {
-    let (given, expected) = (config["apiVersion"].as_str().unwrap_or_default(), writer.api_version);
+    let (given, expected) = (config["apiVersion"].text(), writer.api_version);
     let cause = if !config.is_object() {
         "error decoding YAML: an applied configuration is an object".to_owned()
     } else if given != expected {
@@ -146,7 +147,7 @@ fn refresh_last_applied(object: &mut Value, config: &Value) {
     }
     if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
         annotations.insert(LAST_APPLIED_KEY.to_owned(), format!("{config}\n").into());
-        let size: usize = annotations.iter().map(|(key, text)| key.len() + text.as_str().map_or(0, str::len)).sum();
+        let size: usize = annotations.iter().map(|(key, value)| key.len() + value.text().len()).sum();
         if size > MAX_ANNOTATION_BYTES {
             annotations.remove(LAST_APPLIED_KEY);
         }

@@ -1,8 +1,8 @@
 //! A set of paths into an object, and its `FieldsV1` form.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 
+use coracle_model::json::Read;
 use serde_json::Value;
 
 use crate::codec::json::{self, MAX_STORED_DEPTH};
@@ -194,11 +194,8 @@ impl<'a> Step<'a> {
             Self::Value(value) => format!("[={value}]"),
             Self::Keys(keys) => {
                 let keys: Value = serde_json::from_str(keys).unwrap_or_default();
-                let mut text = String::new();
-                for (name, value) in keys.as_object().into_iter().flatten() {
-                    _ = write!(text, ",{name}={value}");
-                }
-                format!("[{}]", text.trim_start_matches(','))
+                let pairs: Vec<String> = keys.entries().map(|(name, value)| format!("{name}={value}")).collect();
+                format!("[{}]", pairs.join(","))
             }
         }
     }

@@ -5,10 +5,8 @@ use serde_json::{Map, Value, json};
 use super::definitions::Definitions;
 use super::{Dialect, Endpoint, group_version_kind};
 use crate::codec::json;
+use crate::extension::{EMBEDDED, KINDS, PRESERVES};
 use crate::{Schema, table};
-
-const KINDS: &str = "x-kubernetes-group-version-kind";
-const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// References to the kind and to its list.
 pub(super) fn define(endpoint: &Endpoint, schema: &Schema, definitions: &mut Definitions) -> [Value; 2] {
@@ -58,7 +56,7 @@ fn adapt(schema: &mut Value, is_root: bool, definitions: &mut Definitions) {
             _ => {}
         }
     }
-    let is_resource = is_root || schema["x-kubernetes-embedded-resource"] == true;
+    let is_resource = is_root || schema[EMBEDDED] == true;
     if is_resource && !(is_open && definitions.dialect == Dialect::V2) {
         add_header(schema, "ObjectMeta", definitions);
     }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde_json::{Map, Value, json};
 
 use super::{Dialect, group_version_kind};
+use crate::extension::{KINDS, LIST_KEYS, LIST_TYPE, MAP_TYPE};
 use crate::schema::{Field, Node, Object, Schema, Shape};
 use crate::table;
 
@@ -14,8 +15,8 @@ const DESCRIPTIONS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptio
 
 /// A field's facts in the table, and their names in OpenAPI.
 const EXTENSIONS: [(&str, &str); 4] = [
-    ("list", "x-kubernetes-list-type"),
-    ("map", "x-kubernetes-map-type"),
+    ("list", LIST_TYPE),
+    ("map", MAP_TYPE),
     ("patch", "x-kubernetes-patch-strategy"),
     ("by", "x-kubernetes-patch-merge-key"),
 ];
@@ -87,7 +88,7 @@ impl Definitions {
             }
             if let Some((api_version, kind)) = entry.and_then(|entry| Some((entry.api_version?, entry.kind()))) {
                 let api_version = api_version.trim_start_matches("meta.k8s.io/");
-                definition["x-kubernetes-group-version-kind"] = json!([group_version_kind(api_version, kind)]);
+                definition[KINDS] = json!([group_version_kind(api_version, kind)]);
             }
             self.done.insert(name, definition);
         }
@@ -137,7 +138,7 @@ impl Definitions {
             definition["required"] = required.into();
         }
         if object.atomic {
-            definition["x-kubernetes-map-type"] = "atomic".into();
+            definition[MAP_TYPE] = "atomic".into();
         }
         definition
     }
@@ -153,7 +154,7 @@ impl Definitions {
         let notes = [
             ("description", self.description(&format!("io.k8s.{owner}.{}", field.name)).map(Value::from)),
             ("default", default),
-            ("x-kubernetes-list-map-keys", words("keys")),
+            (LIST_KEYS, words("keys")),
         ];
         let extensions = EXTENSIONS.map(|(fact, key)| (key, field.facts.get(fact).map(Value::from)));
         let notes = notes.into_iter().chain(extensions).filter_map(|(key, note)| Some((key.to_owned(), note?)));

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::definitions::Definitions;
 use super::{Dialect, Endpoint, custom, group_version_kind};
+use crate::extension::KINDS;
 use crate::{Schema, table};
 
 const WRITING: &[&str] = &["dryRun", "fieldManager", "fieldValidation"];
@@ -147,7 +148,7 @@ fn operation(
     let mut operation = json!({
         "operationId": operation_id(verb, path),
         "x-kubernetes-action": verb.action,
-        "x-kubernetes-group-version-kind": group_version_kind(&endpoint.api_version, &endpoint.kind),
+        KINDS: group_version_kind(&endpoint.api_version, &endpoint.kind),
     });
     let (code, is_required) = (if verb.method == "post" { "201" } else { "200" }, verb.method != "delete");
     if definitions.dialect == Dialect::V2 {

@@ -1,5 +1,6 @@
 //! A version 2 document in the protobuf form that Go clients ask for. The numbers are those of `openapi.v2`.
 
+use coracle_model::json::Read;
 use serde_json::Value;
 
 use crate::codec::protobuf::wire::Message;
@@ -37,7 +38,7 @@ fn pair(out: &mut Message, number: u32, name: &str, write: impl FnOnce(&mut Mess
 
 /// A map, as repeated pairs of a name and a value.
 fn named(out: &mut Message, number: u32, map: &Value, write: fn(&mut Message, &Value)) {
-    for (name, value) in map.as_object().into_iter().flatten() {
+    for (name, value) in map.entries() {
         pair(out, number, name, |out| write(out, value));
     }
 }
@@ -48,7 +49,7 @@ fn any(out: &mut Message, value: &Value) {
 }
 
 fn extensions(out: &mut Message, number: u32, object: &Value) {
-    for (name, value) in object.as_object().into_iter().flatten().filter(|(name, _)| name.starts_with("x-")) {
+    for (name, value) in object.entries().filter(|(name, _)| name.starts_with("x-")) {
         pair(out, number, name, |out| any(out, value));
     }
 }
@@ -77,7 +78,7 @@ fn response(out: &mut Message, response: &Value) {
 }
 
 fn parameters(out: &mut Message, number: u32, owner: &Value) {
-    for described in owner["parameters"].as_array().into_iter().flatten() {
+    for described in owner["parameters"].items() {
         out.nested(number, |out| out.nested(1, |out| parameter(out, described)));
     }
 }
@@ -112,9 +113,9 @@ fn schema(out: &mut Message, described: &Value) {
         ("required", 19),
     ];
     plain(out, described, &PLAIN);
-    for (keyword, value) in described.as_object().into_iter().flatten() {
+    for (keyword, value) in described.entries() {
         let bound = value.as_f64().unwrap_or_default();
-        match (keyword.as_str(), value) {
+        match (keyword, value) {
             ("multipleOf", _) => out.double(6, bound),
             ("maximum", _) => out.double(7, bound),
             ("minimum", _) => out.double(9, bound),

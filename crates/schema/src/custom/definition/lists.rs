@@ -1,13 +1,10 @@
 //! Checks how a schema says that its lists and maps merge.
 
+use coracle_model::json::Read;
 use serde_json::Value;
 
 use super::Review;
-use crate::custom::texts;
-
-const LIST_TYPE: &str = "x-kubernetes-list-type";
-const LIST_KEYS: &str = "x-kubernetes-list-map-keys";
-const MAP_TYPE: &str = "x-kubernetes-map-type";
+use crate::extension::{LIST_KEYS, LIST_TYPE, MAP_TYPE};
 
 impl Review {
     pub(super) fn topology(&mut self, source: &Value, path: &str) {
@@ -18,7 +15,7 @@ impl Review {
                 self.refuse(source, path, "type", &format!("must be {wanted} if {keyword} is specified"));
             }
         }
-        let list_type = source[LIST_TYPE].as_str().unwrap_or_default();
+        let list_type = source[LIST_TYPE].text();
         if source.get(LIST_KEYS).is_some() && list_type != "map" {
             self.refuse(source, path, LIST_TYPE, &format!("must be map if {LIST_KEYS} is non-empty"));
         }
@@ -46,8 +43,8 @@ impl Review {
             self.require(path, LIST_KEYS, &format!("must not be empty if {LIST_TYPE} is map"));
         }
         let (item, mut seen) = (&source["items"], foldhash::HashSet::default());
-        let required: foldhash::HashSet<&str> = texts(&item["required"]).collect();
-        for key in texts(&source[LIST_KEYS]) {
+        let required: foldhash::HashSet<&str> = item["required"].texts().collect();
+        for key in source[LIST_KEYS].texts() {
             let Some(property) = item["properties"].get(key) else {
                 return self.refuse(source, path, LIST_KEYS, "entries must all be names of item properties");
             };

@@ -4,19 +4,19 @@ mod lists;
 mod rules;
 
 use coracle_model::FieldError;
+use coracle_model::json::Read;
 use serde_json::Value;
 
 use super::validate::{self, MAX_FAULTS};
-use super::{Limit, build, items};
+use super::{Limit, build};
 use crate::codec::normalize_part;
+use crate::extension::{EMBEDDED, INT_OR_STRING, PRESERVES};
 use crate::path::Path;
 use crate::pattern::Pattern;
 use crate::schema::{ANY, Identity, Schema, Shape};
 
 const TYPES: [&str; 6] = ["array", "boolean", "integer", "number", "object", "string"];
 const UNSUPPORTED: [&str; 6] = ["$ref", "additionalItems", "definitions", "dependencies", "id", "patternProperties"];
-const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";
-const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 
 /// The faults in a normalized `openAPIV3Schema`, which is at `path` in its definition.
 pub fn check_definition(open_api: &Value, path: &str) -> Vec<FieldError> {
@@ -41,10 +41,6 @@ struct Place<'a> {
     occurrences: Option<u64>,
     /// Whether each of those can be matched with an old one.
     is_correlated: bool,
-}
-
-fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    schema["properties"].as_object().into_iter().flatten()
 }
 
 impl Review {
@@ -81,9 +77,8 @@ impl Review {
             self.forbid(path, "additionalProperties", "must not be used at the root");
         }
         let metadata = &schema["properties"]["metadata"];
-        let mut keywords = metadata.as_object().into_iter().flatten();
-        if keywords.any(|(keyword, _)| !matches!(keyword.as_str(), "type" | "properties" | "default"))
-            || properties(metadata).any(|(name, _)| name != "name" && name != "generateName")
+        if metadata.entries().any(|(keyword, _)| !matches!(keyword, "type" | "properties" | "default"))
+            || metadata["properties"].entries().any(|(name, _)| name != "name" && name != "generateName")
         {
             let detail =
                 "must not specify anything other than name and generateName, but metadata is implicitly specified";
@@ -109,7 +104,7 @@ impl Review {
         self.structure(source, place);
         self.topology(source, path);
 
-        for (name, property) in properties(source) {
+        for (name, property) in source["properties"].entries() {
             let path = &format!("{path}.properties[{name}]");
             self.node(
                 property,
@@ -144,8 +139,8 @@ impl Review {
 
     /// What holds for every schema, those under `allOf` and its like included.
     fn keywords(&mut self, source: &Value, path: &str, may_name_types: bool) {
-        for (keyword, value) in source.as_object().into_iter().flatten() {
-            match (keyword.as_str(), value) {
+        for (keyword, value) in source.entries() {
+            match (keyword, value) {
                 (keyword, _) if UNSUPPORTED.contains(&keyword) => {
                     self.forbid(path, keyword, &format!("{keyword} is not supported"));
                 }
@@ -167,7 +162,7 @@ impl Review {
                     );
                 }
                 ("allOf" | "anyOf" | "oneOf", _) => {
-                    for (at, choice) in items(value).enumerate() {
+                    for (at, choice) in value.items().iter().enumerate() {
                         self.choice(choice, &format!("{path}.{keyword}[{at}]"), may_name_types);
                     }
                 }
@@ -183,14 +178,14 @@ impl Review {
             return;
         }
         self.keywords(source, path, may_name_types);
-        for keyword in source.as_object().into_iter().flatten().map(|(keyword, _)| keyword.as_str()) {
+        for (keyword, _) in source.entries() {
             let is_structure =
                 ["additionalProperties", "default", "description", "nullable", "title"].contains(&keyword);
             if is_structure || keyword.starts_with("x-kubernetes-") || keyword == "type" && !may_name_types {
                 self.forbid(path, keyword, "must be empty to be structural");
             }
         }
-        for (name, property) in properties(source) {
+        for (name, property) in source["properties"].entries() {
             self.choice(property, &format!("{path}.properties[{name}]"), false);
         }
         if let Some(item) = source.get("items") {
@@ -199,7 +194,7 @@ impl Review {
     }
 
     fn structure(&mut self, source: &Value, Place { path, role, .. }: Place) {
-        let is_embedded = source["x-kubernetes-embedded-resource"] == true;
+        let is_embedded = source[EMBEDDED] == true;
         let is_open = source[PRESERVES] == true;
         if is_embedded && source["type"] != "object" {
             self.refuse(source, path, "type", "must be object if x-kubernetes-embedded-resource is true");

@@ -1,11 +1,14 @@
 //! Checks that a schema's CEL rules compile, and that they stay affordable on the largest object that it allows.
 
+use coracle_model::FieldError;
+use coracle_model::json::Read;
 use serde_json::Value;
 
 use super::{Place, Review};
 use crate::Schema;
 use crate::custom::rules::{REASONS, Rule};
-use crate::custom::{JsonPath, MAX_REQUEST_BYTES, items};
+use crate::custom::{JsonPath, MAX_REQUEST_BYTES};
+use crate::extension::VALIDATIONS;
 use crate::schema::Shape;
 
 const RULE_LIMIT: u64 = 10_000_000;
@@ -23,10 +26,10 @@ fn over_budget(what: &str, cost: u64, limit: u64) -> String {
 impl Review {
     pub(super) fn rules(&mut self, source: &Value, schema: &Schema, place: Place) {
         let compiled = schema.definition().into_iter().flat_map(|custom| &custom.rules);
-        for (at, (given, rule)) in items(&source["x-kubernetes-validations"]).zip(compiled).enumerate() {
+        for (at, (given, rule)) in source[VALIDATIONS].items().iter().zip(compiled).enumerate() {
             let path = &format!("{}.x-kubernetes-validations[{at}]", place.path);
             self.one_of(given, path, "reason", &REASONS.map(|(name, _)| name));
-            if given["message"].as_str().is_some_and(|message| message.trim().contains('\n')) {
+            if given["message"].text().trim().contains('\n') {
                 self.refuse(given, path, "message", "message must not contain line breaks");
             }
             if given["fieldPath"].as_str().is_some_and(|inner| !leads_to_field(inner, schema)) {
@@ -72,8 +75,7 @@ impl Review {
     pub(super) fn total_cost(&mut self, path: &str) {
         if self.total_cost > SCHEMA_LIMIT {
             let what = "x-kubernetes-validations estimated rule cost total for entire OpenAPIv3 schema";
-            self.faults
-                .push(coracle_model::FieldError::forbidden(path, over_budget(what, self.total_cost, SCHEMA_LIMIT)));
+            self.faults.push(FieldError::forbidden(path, over_budget(what, self.total_cost, SCHEMA_LIMIT)));
         }
     }
 }
