@@ -2,12 +2,12 @@
 
 use std::error::Error;
 use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
 use k8s_openapi::schemars::SchemaGenerator;
-use k8s_openapi::serde_json::{self, Map, Value};
 
 macro_rules! define {
     ($generator:ident; $($($module:ident)::+: $($kind:ident)+;)+) => {$({
@@ -16,7 +16,7 @@ macro_rules! define {
     })+};
 }
 
-/// Writes `{"TYPE": text, "TYPE.FIELD": text}`.
+/// Each entry is `TYPE` or `TYPE.FIELD`, a space, its text and a NUL.
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     let mut generator = SchemaGenerator::default();
@@ -48,17 +48,17 @@ fn main() -> Result<(), Box<dyn Error>> {
         apimachinery::pkg::apis::meta::v1: DeleteOptions Patch Status;
         kube_aggregator::pkg::apis::apiregistration::v1: APIService;
     }
-    let mut descriptions = Map::new();
-    for (name, definition) in generator.definitions() {
-        descriptions.insert(name.clone(), definition["description"].clone());
-        for (field, property) in definition["properties"].as_object().into_iter().flatten() {
-            descriptions.insert(format!("{name}.{field}"), property["description"].clone());
-        }
-    }
-    descriptions.retain(|_, text| text.is_string());
     let file = File::create(Path::new(&std::env::var("OUT_DIR")?).join("descriptions.deflate"))?;
     let mut packed = DeflateEncoder::new(file, Compression::best());
-    std::io::Write::write_all(&mut packed, &serde_json::to_vec(&Value::Object(descriptions))?)?;
+    for (name, definition) in generator.definitions() {
+        let fields = definition["properties"].as_object().into_iter().flatten();
+        let fields = fields.map(|(field, property)| (format!("{name}.{field}"), property));
+        for (name, described) in fields.chain([(name.clone(), definition)]) {
+            if let Some(text) = described["description"].as_str() {
+                write!(packed, "{name} {text}\0")?;
+            }
+        }
+    }
     packed.finish()?;
     Ok(())
 }

@@ -16,7 +16,7 @@ pub(super) fn define(endpoint: &Endpoint, schema: &Schema, definitions: &mut Def
     adapt(&mut definition, true, definitions);
     definition["type"] = "object".into();
     definition[KINDS] = json!([group_version_kind(api_version, kind)]);
-    let object = definitions.define(name.clone(), definition);
+    let object = definitions.define(name.clone(), &definition);
 
     let list_kind = format!("{kind}List");
     let mut list = json!({
@@ -27,7 +27,7 @@ pub(super) fn define(endpoint: &Endpoint, schema: &Schema, definitions: &mut Def
         KINDS: [group_version_kind(api_version, &list_kind)],
     });
     add_header(&mut list, "ListMeta", definitions);
-    [object, definitions.define(name + "List", list)]
+    [object, definitions.define(name + "List", &list)]
 }
 
 fn add_header(definition: &mut Value, metadata: &str, definitions: &mut Definitions) {
@@ -36,7 +36,7 @@ fn add_header(definition: &mut Value, metadata: &str, definitions: &mut Definiti
     for (name, mention) in [("apiVersion", text.clone()), ("kind", text), ("metadata", metadata)] {
         // Every kind describes these three alike.
         let description = definitions.description(&format!("io.k8s.api.core.v1.Pod.{name}"));
-        let notes = Map::from_iter(description.map(|text| ("description".to_owned(), text.into())));
+        let notes = Vec::from_iter(description.map(|text| ("description".to_owned(), text.into())));
         definition["properties"][name] = definitions.annotate(mention, notes);
     }
 }

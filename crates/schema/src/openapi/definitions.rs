@@ -2,11 +2,12 @@
 
 use std::io::Read;
 
-use flate2::read::DeflateDecoder;
+use coracle_model::json::Edit;
+use flate2::bufread::DeflateDecoder;
 use foldhash::HashMap;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{Dialect, group_version_kind};
+use super::{Dialect, Encode, Encoded, group_version_kind};
 use crate::extension::{KINDS, LIST_KEYS, LIST_TYPE, MAP_TYPE};
 use crate::schema::{Field, Node, Object, Schema, Shape};
 use crate::table;
@@ -21,33 +22,35 @@ const EXTENSIONS: [(&str, &str); 4] = [
     ("by", "x-kubernetes-patch-merge-key"),
 ];
 
-pub(super) struct Definitions {
+pub(super) struct Definitions<'a> {
     pub dialect: Dialect,
-    done: Map<String, Value>,
+    encode: Encode,
+    done: Encoded,
     wanted: Vec<Schema>,
-    descriptions: HashMap<String, String>,
+    descriptions: HashMap<&'a str, &'a str>,
 }
 
-fn unpack_descriptions() -> Option<HashMap<String, String>> {
-    let mut text = Vec::new();
-    DeflateDecoder::new(DESCRIPTIONS).read_to_end(&mut text).ok()?;
-    serde_json::from_slice(&text).ok()
+pub(super) fn unpack_descriptions() -> String {
+    // Prose packs to about a fifth.
+    let mut text = String::with_capacity(5 * DESCRIPTIONS.len());
+    DeflateDecoder::new(DESCRIPTIONS).read_to_string(&mut text).expect("the build script packed valid descriptions");
+    text
 }
 
-impl Definitions {
-    pub fn new(dialect: Dialect) -> Self {
-        let descriptions = unpack_descriptions().expect("the build script packed valid descriptions");
-        Self { dialect, done: Map::new(), wanted: Vec::new(), descriptions }
+impl<'a> Definitions<'a> {
+    pub fn new(dialect: Dialect, encode: Encode, descriptions: &'a str) -> Self {
+        let descriptions = descriptions.split('\0').filter_map(|entry| entry.split_once(' ')).collect();
+        Self { dialect, encode, done: Encoded::new(), wanted: Vec::new(), descriptions }
     }
 
     /// Adds a definition, and gives a reference to it.
-    pub fn define(&mut self, name: String, definition: Value) -> Value {
+    pub fn define(&mut self, name: String, definition: &Value) -> Value {
         let reference = self.reference(&name);
-        self.done.insert(name, definition);
+        self.done.insert(name, (self.encode)(definition));
         reference
     }
 
-    pub fn reference(&self, name: &str) -> Value {
+    fn reference(&self, name: &str) -> Value {
         let folder = if self.dialect == Dialect::V2 { "definitions" } else { "components/schemas" };
         json!({"$ref": format!("#/{folder}/{name}")})
     }
@@ -61,19 +64,19 @@ impl Definitions {
 
     /// The text for `TYPE` or `TYPE.FIELD`.
     pub fn description(&self, name: &str) -> Option<&str> {
-        self.descriptions.get(name).map(String::as_str)
+        self.descriptions.get(name).copied()
     }
 
     /// Version 3 ignores whatever stands beside a reference, unless that is wrapped.
-    pub fn annotate(&self, mut mention: Value, notes: Map<String, Value>) -> Value {
+    pub fn annotate(&self, mut mention: Value, notes: Vec<(String, Value)>) -> Value {
         if self.dialect == Dialect::V3 && mention.get("$ref").is_some() && !notes.is_empty() {
-            mention = json!({"allOf": [mention]});
+            mention = Value::from_iter([("allOf", vec![mention])]);
         }
-        notes.into_iter().for_each(|(key, note)| mention[key] = note);
+        mention.map_mut().extend(notes);
         mention
     }
 
-    pub fn finish(mut self) -> Map<String, Value> {
+    pub fn finish(mut self) -> Encoded {
         while let Some(schema) = self.wanted.pop() {
             let short_name = schema.node().name.unwrap_or_default();
             let name = format!("io.k8s.{short_name}");
@@ -90,7 +93,7 @@ impl Definitions {
                 let api_version = api_version.trim_start_matches("meta.k8s.io/");
                 definition[KINDS] = json!([group_version_kind(api_version, kind)]);
             }
-            self.done.insert(name, definition);
+            self.done.insert(name, (self.encode)(&definition));
         }
         self.done
     }

@@ -53,27 +53,24 @@ const VERBS: [Verb; 7] = [
     Verb { name: "delete", method: "delete", action: "delete", word: "delete", parameters: [DELETING, &[]] },
 ];
 
-pub(super) fn describe(endpoints: &[Endpoint], definitions: &mut Definitions) -> Map<String, Value> {
+/// No two endpoints share a path.
+pub(super) fn describe(endpoint: &Endpoint, definitions: &mut Definitions) -> Map<String, Value> {
+    let (resource, subresource) = endpoint.name.split_once('/').unwrap_or((&endpoint.name, ""));
+    let root = match endpoint.group.as_str() {
+        "" => format!("/api/{}", endpoint.version),
+        group => format!("/apis/{group}/{}", endpoint.version),
+    };
+    let scope = if endpoint.namespaced { "/namespaces/{namespace}" } else { "" };
+    let collection = format!("{root}{scope}/{resource}");
+    let item = format!("{collection}/{{name}}/{subresource}").trim_end_matches('/').to_owned();
+    let (bodies, dialect) = (bodies(endpoint, definitions), definitions.dialect);
     let mut paths = Map::new();
-    for endpoint in endpoints {
-        let (resource, subresource) = endpoint.name.split_once('/').unwrap_or((&endpoint.name, ""));
-        let root = match endpoint.group.as_str() {
-            "" => format!("/api/{}", endpoint.version),
-            group => format!("/apis/{group}/{}", endpoint.version),
-        };
-        let scope = if endpoint.namespaced { "/namespaces/{namespace}" } else { "" };
-        let collection = format!("{root}{scope}/{resource}");
-        let item = format!("{collection}/{{name}}/{subresource}").trim_end_matches('/').to_owned();
-        let bodies = bodies(endpoint, definitions);
-        for verb in VERBS.iter().filter(|verb| endpoint.verbs.iter().any(|name| name == verb.name)) {
-            let on_collection = subresource.is_empty() && matches!(verb.name, "list" | "create" | "deletecollection");
-            let everywhere = (verb.name == "list" && endpoint.namespaced).then(|| format!("{root}/{resource}"));
-            for path in [if on_collection { &collection } else { &item }].into_iter().chain(&everywhere) {
-                let dialect = definitions.dialect;
-                let described =
-                    paths.entry(path).or_insert_with(|| json!({"parameters": path_parameters(path, dialect)}));
-                described[verb.method] = operation(endpoint, verb, path, &bodies, definitions);
-            }
+    for verb in VERBS.iter().filter(|verb| endpoint.verbs.iter().any(|name| name == verb.name)) {
+        let on_collection = subresource.is_empty() && matches!(verb.name, "list" | "create" | "deletecollection");
+        let everywhere = (verb.name == "list" && endpoint.namespaced).then(|| format!("{root}/{resource}"));
+        for path in [if on_collection { &collection } else { &item }].into_iter().chain(&everywhere) {
+            let described = paths.entry(path).or_insert_with(|| json!({"parameters": path_parameters(path, dialect)}));
+            described[verb.method] = operation(endpoint, verb, path, &bodies, definitions);
         }
     }
     paths
@@ -87,7 +84,7 @@ fn bodies(endpoint: &Endpoint, definitions: &mut Definitions) -> [Value; 2] {
         let schema = Schema::builtin(&endpoint.api_version, kind).filter(|_| is_used);
         schema.map_or_else(|| json!({"type": "string"}), |schema| definitions.mention(&schema))
     };
-    match endpoint.custom.as_ref().filter(|schema| !schema.is_builtin()) {
+    match &endpoint.custom {
         Some(schema) => custom::define(endpoint, schema, definitions),
         None => [builtin(&endpoint.kind, !is_connection), builtin(&format!("{}List", endpoint.kind), lists)],
     }
@@ -126,7 +123,7 @@ fn operation(
     definitions: &mut Definitions,
 ) -> Value {
     // A custom resource takes neither protobuf nor a strategic merge patch, which are last in their lists.
-    let left_out = usize::from(endpoint.custom.as_ref().is_some_and(|schema| !schema.is_builtin()));
+    let left_out = usize::from(endpoint.custom.is_some());
     let (body_types, patch_types) = (&BODY_TYPES[..3 - left_out], &PATCH_TYPES[..4 - left_out]);
     let request = match verb.method {
         "post" | "put" => Some((object.clone(), body_types)),
@@ -134,7 +131,7 @@ fn operation(
         "patch" => {
             let name = "io.k8s.apimachinery.pkg.apis.meta.v1.Patch";
             let patch = json!({"type": "object", "description": definitions.description(name)});
-            Some((definitions.define(name.to_owned(), patch), patch_types))
+            Some((definitions.define(name.to_owned(), &patch), patch_types))
         }
         _ => None,
     };
@@ -151,20 +148,22 @@ fn operation(
         KINDS: group_version_kind(&endpoint.api_version, &endpoint.kind),
     });
     let (code, is_required) = (if verb.method == "post" { "201" } else { "200" }, verb.method != "delete");
+    operation["responses"][code]["description"] = "OK".into();
     if definitions.dialect == Dialect::V2 {
         operation["produces"] = body_types.into();
-        operation["responses"][code] = json!({"description": "OK", "schema": response});
+        operation["responses"][code]["schema"] = response;
         if let Some((schema, types)) = request {
             operation["consumes"] = types.into();
             parameters.push(json!({"name": "body", "in": "body", "required": is_required, "schema": schema}));
         }
     } else {
         let content = |schema: &Value, types: &[&str]| {
-            Map::from_iter(types.iter().map(|media| (media.to_string(), json!({"schema": schema}))))
+            Value::from_iter(types.iter().map(|media| (*media, json!({"schema": schema}))))
         };
-        operation["responses"][code] = json!({"description": "OK", "content": content(&response, body_types)});
+        operation["responses"][code]["content"] = content(&response, body_types);
         if let Some((schema, types)) = request {
-            operation["requestBody"] = json!({"required": is_required, "content": content(&schema, types)});
+            operation["requestBody"]["required"] = is_required.into();
+            operation["requestBody"]["content"] = content(&schema, types);
         }
     }
     operation["parameters"] = parameters.into();

@@ -3,14 +3,34 @@
 use coracle_model::json::Read;
 use serde_json::Value;
 
+use super::{Document, info};
 use crate::codec::protobuf::wire::Message;
 
-pub(super) fn encode(document: &Value) -> Vec<u8> {
+pub(super) fn document(document: &Document) -> Vec<u8> {
     let mut out = Message::default();
-    plain(&mut out, document, &[("swagger", 1)]);
-    out.nested(2, |out| plain(out, &document["info"], &[("title", 1), ("version", 2)]));
-    out.nested(8, |out| named(out, 2, &document["paths"], path));
-    out.nested(9, |out| named(out, 1, &document["definitions"], schema));
+    out.bytes(1, "2.0");
+    out.nested(2, |out| plain(out, &info(), &[("title", 1), ("version", 2)]));
+    for (number, pair_number, members) in [(8, 2, &document.paths), (9, 1, &document.definitions)] {
+        out.nested(number, |out| {
+            for (name, member) in members {
+                pair(out, pair_number, name, |out| out.0.extend_from_slice(member));
+            }
+        });
+    }
+    out.0
+}
+
+pub(super) fn encode_path(described: &Value) -> Vec<u8> {
+    encoded(path, described)
+}
+
+pub(super) fn encode_schema(described: &Value) -> Vec<u8> {
+    encoded(schema, described)
+}
+
+fn encoded(write: fn(&mut Message, &Value), value: &Value) -> Vec<u8> {
+    let mut out = Message::default();
+    write(&mut out, value);
     out.0
 }
 
@@ -37,9 +57,9 @@ fn pair(out: &mut Message, number: u32, name: &str, write: impl FnOnce(&mut Mess
 }
 
 /// A map, as repeated pairs of a name and a value.
-fn named(out: &mut Message, number: u32, map: &Value, write: fn(&mut Message, &Value)) {
+fn named(out: &mut Message, map: &Value, write: fn(&mut Message, &Value)) {
     for (name, value) in map.entries() {
-        pair(out, number, name, |out| write(out, value));
+        pair(out, 1, name, |out| write(out, value));
     }
 }
 
@@ -66,7 +86,7 @@ fn path(out: &mut Message, path: &Value) {
 fn operation(out: &mut Message, operation: &Value) {
     plain(out, operation, &[("operationId", 5), ("produces", 6), ("consumes", 7)]);
     parameters(out, 8, operation);
-    out.nested(9, |out| named(out, 1, &operation["responses"], response));
+    out.nested(9, |out| named(out, &operation["responses"], response));
     extensions(out, 13, operation);
 }
 
@@ -124,7 +144,7 @@ fn schema(out: &mut Message, described: &Value) {
             ("additionalProperties", _) => out.nested(21, |out| out.nested(1, |out| schema(out, value))),
             ("type", _) => out.nested(22, |out| plain(out, described, &[("type", 1)])),
             ("items", _) => out.nested(23, |out| out.nested(1, |out| schema(out, value))),
-            ("properties", _) => out.nested(25, |out| named(out, 1, value, schema)),
+            ("properties", _) => out.nested(25, |out| named(out, value, schema)),
             _ => {}
         }
     }
