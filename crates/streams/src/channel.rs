@@ -16,9 +16,14 @@ pub type Writer = Pin<Box<dyn AsyncWrite + Send>>;
 
 /// Chunks that may wait in each direction before the sender is held back.
 pub(crate) const CHUNKS_IN_FLIGHT: usize = 8;
-const CHUNK: usize = 64 << 10;
+pub(crate) const CHUNK: usize = 64 << 10;
 /// Closing first could reset the connection while the client is still reading our last bytes.
 const LINGER: Duration = Duration::from_secs(30);
+
+pub(crate) fn halves(socket: impl AsyncRead + AsyncWrite + Send + 'static) -> (Reader, Writer) {
+    let (reader, writer) = tokio::io::split(socket);
+    (Box::pin(reader), Box::pin(writer))
+}
 
 pub(crate) enum Outgoing {
     /// Accepts a stream that the client opened.

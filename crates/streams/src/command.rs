@@ -8,7 +8,7 @@ use http::{Request, Response};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::channel::{Channel, Reader, Writer};
+use crate::channel::{Channel, Reader, Writer, halves};
 use crate::handshake::{Refusal, agree};
 use crate::{spdy, websocket};
 
@@ -62,13 +62,12 @@ pub fn accept_command<B>(
             let work = |all| async move { run(greet(all, in_use).await, version, start).await };
             return websocket::serve(socket, protocol, 5, work).await;
         }
-        let (reader, writer) = tokio::io::split(socket);
         let work = |streams| async move {
             if let Ok(channels) = tokio::time::timeout(OPENING_TIMEOUT, gather(streams, in_use)).await {
                 run(channels, version, start).await;
             }
         };
-        spdy::serve((Box::pin(reader), Box::pin(writer)), work).await
+        spdy::serve(halves(socket), work).await
     }))
 }
 

@@ -8,7 +8,7 @@ use futures::stream::FuturesUnordered;
 use http::{Request, Response};
 use tokio::sync::mpsc;
 
-use crate::channel::{Channel, Reader, Writer};
+use crate::channel::{Channel, Reader, Writer, halves};
 use crate::handshake::{Refusal, agree};
 use crate::{spdy, websocket};
 
@@ -40,13 +40,8 @@ pub fn accept_port_forward<B>(
             return websocket::serve(socket, protocol, count, |channels| forward_listed(channels, ports, &connect))
                 .await;
         }
-        let halves: (Reader, Writer) = if is_websocket {
-            websocket::tunnel(socket).await
-        } else {
-            let (reader, writer) = tokio::io::split(socket);
-            (Box::pin(reader), Box::pin(writer))
-        };
-        spdy::serve(halves, |streams| forward_opened(streams, &connect)).await
+        let connection = if is_websocket { websocket::tunnel(socket).await } else { halves(socket) };
+        spdy::serve(connection, |streams| forward_opened(streams, &connect)).await
     }))
 }
 
@@ -74,6 +69,7 @@ async fn forward_opened(mut streams: mpsc::Receiver<spdy::Stream>, connect: &Con
         let Some(stream) = stream else { return };
         let request = stream.header("requestid").to_owned();
         let Some(other) = unpaired.remove(&request) else {
+            unpaired.retain(|_, waiting| !waiting.channel.reset.is_cancelled());
             unpaired.insert(request, stream);
             continue;
         };
@@ -112,4 +108,28 @@ async fn forward(data: Channel, error: Channel, port: Result<u16, String>, conne
     }
     to_client.end().await;
     failures.end().await;
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_stream_that_is_reset_before_its_partner_comes_is_forgotten() {
+        let (output, _outgoing) = mpsc::channel(1);
+        let (opened, streams) = mpsc::channel(2);
+        let inlets = [1, 3].map(|id| {
+            let (channel, inlet) = Channel::new(id, &output);
+            let headers = HashMap::from([("requestid".to_owned(), id.to_string())]);
+            assert!(opened.try_send(spdy::Stream { headers, channel }).is_ok());
+            inlet
+        });
+        inlets[0].reset.cancel();
+        let connect: Box<Connect> = Box::new(|_| std::future::pending().boxed());
+        let mut forwarding = Box::pin(forward_opened(streams, &connect));
+        assert!(forwarding.as_mut().now_or_never().is_none());
+        assert_eq!(inlets.map(|inlet| inlet.data.unwrap().is_closed()), [true, false]);
+    }
 }

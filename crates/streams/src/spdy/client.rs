@@ -2,7 +2,7 @@
 
 use std::io;
 
-use bytes::{BufMut, Bytes};
+use bytes::{Bytes, BytesMut};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future, stream};
 use http::header::{CONNECTION, HOST, UPGRADE};
 use http::{Request, StatusCode, Uri};
@@ -13,11 +13,12 @@ use tokio::net::TcpStream;
 use tokio_util::codec::{FramedRead, FramedWrite};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use super::frame::{FrameReader, FrameWriter, Incoming, SYN_STREAM, ZLIB_START};
-use crate::channel::Outgoing;
+use super::frame::{FrameReader, FrameWriter, Incoming};
+use crate::channel::{CHUNK, Outgoing};
+use crate::handshake::{SPDY, SPDY_PROTOCOL};
+use crate::port_forward::PORT_FORWARD;
 use crate::{Command, Reader, Wanted, Writer};
 
-const BUFFER: usize = 64 << 10;
 const LONGEST_STATUS: u64 = 64 << 10;
 
 type Headers<'a> = Vec<(&'a str, &'a str)>;
@@ -54,7 +55,7 @@ pub async fn call_command(url: &str, wanted: Wanted) -> io::Result<Command> {
 pub async fn call_port(url: &str, port: u16) -> io::Result<(Reader, Writer)> {
     let port = port.to_string();
     let headers = ["error", "data"].map(|kind| vec![("streamtype", kind), ("port", &port), ("requestid", "0")]);
-    let mut streams = dial(url, "portforward.k8s.io", headers.into()).await?.into_iter();
+    let mut streams = dial(url, PORT_FORWARD, headers.into()).await?.into_iter();
     let (error, data) = (streams.next(), streams.next().ok_or(io::ErrorKind::NotConnected)?);
     let (reader, writer) = tokio::io::split(data);
     let verdict = text_of(error).map(|why| match why.as_str() {
@@ -62,7 +63,7 @@ pub async fn call_port(url: &str, port: u16) -> io::Result<(Reader, Writer)> {
         _ if why.contains("connection refused") => Err(io::Error::new(io::ErrorKind::ConnectionRefused, why)),
         _ => Err(io::Error::other(why)),
     });
-    let chunks = ReaderStream::with_capacity(reader, BUFFER).chain(verdict.into_stream());
+    let chunks = ReaderStream::with_capacity(reader, CHUNK).chain(verdict.into_stream());
     Ok((Box::pin(StreamReader::new(chunks)), Box::pin(writer)))
 }
 
@@ -89,8 +90,12 @@ fn exit_code(status: &str) -> Result<i32, String> {
 /// Opens one stream for each set of headers. The connection closes when all of them have been dropped.
 async fn dial(url: &str, protocol: &str, streams: Vec<Headers<'_>>) -> io::Result<Vec<DuplexStream>> {
     let mut socket = upgrade(url, protocol).await?;
-    socket.write_all(&openings(&streams)).await?;
-    let (near, far) = streams.iter().map(|_| tokio::io::duplex(BUFFER)).unzip();
+    let (mut writer, mut openings) = (FrameWriter::default(), BytesMut::new());
+    for (id, headers) in ids().zip(&streams) {
+        writer.open(id, headers, &mut openings);
+    }
+    socket.write_all(&openings).await?;
+    let (near, far) = streams.iter().map(|_| tokio::io::duplex(CHUNK)).unzip();
     tokio::spawn(carry(socket, far));
     Ok(near)
 }
@@ -106,8 +111,8 @@ async fn upgrade(url: &str, protocol: &str) -> io::Result<impl AsyncRead + Async
     let request = Request::post(url.path())
         .header(HOST, server.as_str())
         .header(CONNECTION, "Upgrade")
-        .header(UPGRADE, "SPDY/3.1")
-        .header("x-stream-protocol-version", protocol);
+        .header(UPGRADE, SPDY)
+        .header(SPDY_PROTOCOL, protocol);
     let request = request.body(String::new()).map_err(io::Error::other)?;
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(socket)).map_err(io::Error::other).await?;
@@ -122,25 +127,6 @@ async fn upgrade(url: &str, protocol: &str) -> io::Result<impl AsyncRead + Async
 /// A client's streams have the odd numbers.
 fn ids() -> impl Iterator<Item = u32> {
     (1..).step_by(2)
-}
-
-/// A SYN_STREAM for each stream, with its headers in a stored block of zlib and the empty one that flushes it.
-fn openings(streams: &[Headers]) -> Vec<u8> {
-    let mut frames = Vec::new();
-    for (id, headers) in ids().zip(streams) {
-        let mut block = Vec::from((headers.len() as u32).to_be_bytes());
-        for text in headers.iter().flat_map(|(name, value)| [name, value]) {
-            block.put_u32(text.len() as u32);
-            block.put_slice(text.as_bytes());
-        }
-        let (start, length) = (if id == 1 { ZLIB_START } else { &[] }, block.len() as u16);
-        let stored = [&[0][..], &length.to_le_bytes(), &(!length).to_le_bytes(), &block, &[0, 0, 0, 0xff, 0xff]];
-        let body = [&id.to_be_bytes()[..], &[0; 6], start, &stored.concat()].concat();
-        frames.put_u32(SYN_STREAM);
-        frames.put_u32(body.len() as u32);
-        frames.extend(body);
-    }
-    frames
 }
 
 async fn carry(socket: impl AsyncRead + AsyncWrite, streams: Vec<DuplexStream>) {
@@ -162,7 +148,7 @@ async fn carry(socket: impl AsyncRead + AsyncWrite, streams: Vec<DuplexStream>) 
         }
     };
     let frames = ids().zip(sources).map(|(id, source)| {
-        let data = ReaderStream::with_capacity(source, BUFFER).map_ok(move |bytes| Outgoing::Data(id, bytes));
+        let data = ReaderStream::with_capacity(source, CHUNK).map_ok(move |bytes| Outgoing::Data(id, bytes));
         data.chain(stream::iter([Ok(Outgoing::End(id))]))
     });
     let send = stream::select_all(frames).forward(FramedWrite::new(writer, FrameWriter::default()));
@@ -170,22 +156,5 @@ async fn carry(socket: impl AsyncRead + AsyncWrite, streams: Vec<DuplexStream>) 
         () = receive => {}
         // A server that takes no more may still have output on the way.
         _ = send.or_else(|_| future::pending::<io::Result<()>>()) => {}
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use tokio_util::codec::Decoder;
-
-    use super::*;
-
-    #[test]
-    fn a_server_reads_the_streams_that_we_open() {
-        let mut frames = bytes::BytesMut::from(&openings(&[vec![("port", "80")], vec![("port", "81")]])[..]);
-        let mut reader = FrameReader::default();
-        for expected in [(1, "80"), (3, "81")] {
-            let Some(Incoming::Open { id, headers, .. }) = reader.decode(&mut frames).unwrap() else { panic!() };
-            assert_eq!((id, headers["port"].as_str()), expected);
-        }
     }
 }

@@ -13,7 +13,7 @@ use crate::channel::Outgoing;
 const HEADER_LENGTH: usize = 8;
 /// The control bit and version 3, above the 16 bits of a control frame's type.
 const CONTROL: u32 = 0x8003_0000;
-pub(super) const SYN_STREAM: u32 = CONTROL | 1;
+const SYN_STREAM: u32 = CONTROL | 1;
 const SYN_REPLY: u32 = CONTROL | 2;
 const RST_STREAM: u32 = CONTROL | 3;
 const PING: u32 = CONTROL | 6;
@@ -93,35 +93,53 @@ impl Decoder for FrameReader {
     }
 }
 
-/// Our replies have no headers, so their blocks are written by hand, which saves a compressor's 256 KiB.
+/// Our header blocks are tiny, so they are stored and not compressed, which saves a compressor's 256 KiB.
 #[derive(Default)]
 pub(super) struct FrameWriter {
     has_begun_zlib: bool,
 }
 
 /// zlib's flags for a preset dictionary, and that dictionary's checksum.
-pub(super) const ZLIB_START: &[u8] = &[0x78, 0xbb, 0xe3, 0xc6, 0xa7, 0xc2];
-/// A stored block that holds a count of zero headers, and the empty one that flushes it.
-const NO_HEADERS: &[u8] = &[0, 4, 0, 0xfb, 0xff, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff];
+const ZLIB_START: &[u8] = &[0x78, 0xbb, 0xe3, 0xc6, 0xa7, 0xc2];
+/// An empty stored block.
+const ZLIB_FLUSH: &[u8] = &[0, 0, 0, 0xff, 0xff];
+
+fn put_frame(buffer: &mut BytesMut, kind: u32, flags: u8, body: &[u8]) {
+    buffer.put_u32(kind);
+    buffer.put_u8(flags);
+    buffer.put_uint(body.len() as u64, 3);
+    buffer.put_slice(body);
+}
+
+impl FrameWriter {
+    fn header_block(&mut self, headers: &[(&str, &str)]) -> Vec<u8> {
+        let mut block = Vec::from((headers.len() as u32).to_be_bytes());
+        for text in headers.iter().flat_map(|(name, value)| [name, value]) {
+            block.put_u32(text.len() as u32);
+            block.put_slice(text.as_bytes());
+        }
+        let start = if std::mem::replace(&mut self.has_begun_zlib, true) { &[] } else { ZLIB_START };
+        let length = block.len() as u16;
+        [start, &[0], &length.to_le_bytes(), &(!length).to_le_bytes(), &block, ZLIB_FLUSH].concat()
+    }
+
+    /// Opens a stream, as a client does.
+    pub fn open(&mut self, id: u32, headers: &[(&str, &str)], buffer: &mut BytesMut) {
+        put_frame(buffer, SYN_STREAM, 0, &[&id.to_be_bytes()[..], &[0; 6], &self.header_block(headers)].concat());
+    }
+}
 
 impl Encoder<Outgoing> for FrameWriter {
     type Error = io::Error;
 
     fn encode(&mut self, frame: Outgoing, buffer: &mut BytesMut) -> io::Result<()> {
-        let mut put = |kind: u32, flags: u8, body: &[u8]| {
-            buffer.put_u32(kind);
-            buffer.put_u8(flags);
-            buffer.put_uint(body.len() as u64, 3);
-            buffer.put_slice(body);
-        };
         match frame {
             Outgoing::Accept(id) => {
-                let start = if std::mem::replace(&mut self.has_begun_zlib, true) { &[] } else { ZLIB_START };
-                put(SYN_REPLY, 0, &[&id.to_be_bytes(), start, NO_HEADERS].concat());
+                put_frame(buffer, SYN_REPLY, 0, &[&id.to_be_bytes()[..], &self.header_block(&[])].concat());
             }
-            Outgoing::Data(id, bytes) => put(id, 0, &bytes),
-            Outgoing::End(id) => put(id, FIN, &[]),
-            Outgoing::Pong(id) => put(PING, 0, &id.to_be_bytes()),
+            Outgoing::Data(id, bytes) => put_frame(buffer, id, 0, &bytes),
+            Outgoing::End(id) => put_frame(buffer, id, FIN, &[]),
+            Outgoing::Pong(id) => put_frame(buffer, PING, 0, &id.to_be_bytes()),
             Outgoing::Goodbye => {}
         }
         Ok(())
@@ -147,10 +165,14 @@ mod tests {
     }
 
     #[test]
-    fn our_reply_blocks_inflate_to_no_headers() {
-        let mut reader = FrameReader::default();
-        assert!(reader.headers(&[ZLIB_START, NO_HEADERS].concat()).unwrap().is_empty());
-        assert!(reader.headers(NO_HEADERS).unwrap().is_empty());
+    fn a_server_reads_the_streams_that_we_open() {
+        let (mut writer, mut reader, mut frames) = (FrameWriter::default(), FrameReader::default(), BytesMut::new());
+        for (sent, port) in [(1, "80"), (3, "81")] {
+            writer.open(sent, &[("port", port)], &mut frames);
+            let Some(Incoming::Open { id, headers, .. }) = reader.decode(&mut frames).unwrap() else { panic!() };
+            assert_eq!((id, headers["port"].as_str()), (sent, port));
+        }
+        assert!(reader.headers(&writer.header_block(&[])).unwrap().is_empty());
     }
 
     #[test]

@@ -18,7 +18,7 @@ const MOST_OPEN_STREAMS: usize = 4096;
 
 /// A stream that the client opened.
 pub(crate) struct Stream {
-    headers: HashMap<String, String>,
+    pub headers: HashMap<String, String>,
     pub channel: Channel,
 }
 
@@ -49,7 +49,9 @@ pub(crate) async fn serve<F: Future<Output = ()>>(
                     }
                     let (channel, mut inlet) = Channel::new(id, &output);
                     inlet.data.take_if(|_| is_last);
-                    inlets.insert(id, inlet);
+                    if inlets.insert(id, inlet).is_some() {
+                        return Err(io::Error::other(format!("stream {id} is opened twice")));
+                    }
                     let _ = output.send(Outgoing::Accept(id)).await;
                     let _ = opened.send(Stream { headers, channel }).await;
                 }
