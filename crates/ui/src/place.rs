@@ -66,8 +66,13 @@ impl Place {
     }
 }
 
-#[test]
-fn any_name_survives_a_link() {
-    let place = Place { page: 3, reveals: true, ..Place::object("Pod", "a&b", "\"><é #") };
-    assert_eq!(Place::parse(&place.query()[1..]), place);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_name_survives_a_link() {
+        let place = Place { page: 3, reveals: true, ..Place::object("Pod", "a&b", "\"><é #") };
+        assert_eq!(Place::parse(&place.query()[1..]), place);
+    }
 }

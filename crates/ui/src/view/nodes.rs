@@ -23,7 +23,7 @@ pub fn nodes(scene: &Scene, fleet: &Fleet) -> Markup {
             nav.pending aria-label="Pending pods" {
                 span { "Pending pod to compare" }
                 @for pod in &fleet.pending {
-                    @let to = Place { pod: format!("{}/{}", pod.namespace, pod.name), ..place.clone() };
+                    @let to = Place { pod: pod.to_string(), ..place.clone() };
                     a.button href=[scene.link(to)] aria-current=[(fleet.chosen.as_ref() == Some(pod)).then_some("true")] { (pod) }
                 }
             }
@@ -40,7 +40,7 @@ pub fn nodes(scene: &Scene, fleet: &Fleet) -> Markup {
 }
 
 pub fn beside_a_report(scene: &Scene, fleet: &Fleet) -> Markup {
-    let pod = fleet.chosen.as_ref().map(|pod| format!("{}/{}", pod.namespace, pod.name)).unwrap_or_default();
+    let pod = fleet.chosen.as_ref().map(ToString::to_string).unwrap_or_default();
     let aside = if pod.is_empty() { String::new() } else { format!("beside the Pending pod {pod}") };
     let body = html! {
         (machines(scene, fleet))

@@ -42,7 +42,7 @@ pub fn waterfall(scene: &Scene, dossier: &Dossier) -> Markup {
                     tr data-key=(journey.pod) {
                         th scope="row" { (linked(scene.link_to("Pod", &dossier.report.namespace, &journey.pod), &journey.pod)) }
                         @for hop in COLUMNS {
-                            td.number data-label=(hop.name()) {
+                            td.number {
                                 @if let Some(leg) = journey.legs.iter().find(|leg| leg.hop == hop) {
                                     @if leg.state != HopState::Done { (mark(leg.state)) }
                                     (span_in_words(leg.milliseconds, leg.exact))
