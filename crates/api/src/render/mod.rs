@@ -82,7 +82,7 @@ impl Renderer {
                 (serde_json::to_string_pretty(&value()?).map_err(Status::internal)? + "\n").into()
             }
             Format::Json => json,
-            Format::Yaml => yaml::encode(&value()?)?.into(),
+            Format::Yaml => yaml::encode(&value()?).into(),
             Format::Protobuf => protobuf::from_json(&json, None)?.into(),
         }))
     }

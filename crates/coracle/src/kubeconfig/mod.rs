@@ -41,7 +41,7 @@ pub fn run(options: &Options) -> Result<()> {
     let folder = options.location.existing()?;
     let ours = entries(&folder, options)?;
     if !options.merge {
-        return std::io::stdout().write_all(&coracle_schema::yaml::encode(&ours)?).context("printing the kubeconfig");
+        return std::io::stdout().write_all(&coracle_schema::yaml::encode(&ours)).context("printing the kubeconfig");
     }
     let defaults = Kubeconfig::default_paths();
     // The first file to name a thing wins, so nothing can hide entries in the first that exists.

@@ -9,7 +9,7 @@ use coracle_schema::{Format, yaml};
 use serde_json::{Value, json};
 
 pub fn as_yaml(value: &Value) -> Result<String> {
-    Ok(String::from_utf8(yaml::encode(value)?)?)
+    Ok(String::from_utf8(yaml::encode(value))?)
 }
 
 fn lines_of(document: &Document) -> Range<usize> {

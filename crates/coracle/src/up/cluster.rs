@@ -134,7 +134,7 @@ impl Cluster {
         let pems = [self.auth.pki().ca_pem(), &admin.certificate_pem, &admin.key_pem].map(str::as_bytes);
         let names = Names { cluster: "coracle", user: "kubernetes-admin", context: "coracle" };
         let document = kubeconfig::document(&names, &format!("https://{}", self.server), pems);
-        write_private(&folder.kubeconfig(), &coracle_schema::yaml::encode(&document)?)
+        write_private(&folder.kubeconfig(), &coracle_schema::yaml::encode(&document))
     }
 
     /// Renews the administrator's certificate before it expires. Returns only on failure.

@@ -11,10 +11,10 @@ use crate::limits::{Growth, MAX_DEPTH, too_deep};
 use crate::path::Path;
 use crate::{Error, Finding};
 
-pub fn encode(value: &Value) -> Result<Vec<u8>, Error> {
+pub fn encode(value: &Value) -> Vec<u8> {
     let mut out = Vec::new();
     write_block(&mut out, value, 0);
-    Ok(out)
+    out
 }
 
 /// Writes `value` where the line so far is `indent` wide.

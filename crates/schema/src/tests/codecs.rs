@@ -116,7 +116,7 @@ fn bounds_nesting() {
         let nested = |depth: usize| format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
         let deepest = parse(Format::Json, nested(MAX_DEPTH).as_bytes()).unwrap().value;
         assert_eq!(json::encode(&deepest), nested(MAX_DEPTH).as_bytes());
-        assert_eq!(parse(Format::Yaml, &crate::yaml::encode(&deepest).unwrap()).unwrap().value, deepest);
+        assert_eq!(parse(Format::Yaml, &crate::yaml::encode(&deepest)).unwrap().value, deepest);
         for format in [Format::Json, Format::Yaml] {
             assert!(parse(format, nested(MAX_DEPTH + 1).as_bytes()).unwrap_err().to_string().contains("max depth"));
             assert!(parse(format, "[".repeat(100_000).as_bytes()).is_err());

@@ -87,7 +87,7 @@ fn every_format_gives_back_what_it_took() {
         let object = normalized(make(), schema);
         for (format, body) in [
             (Format::Json, json::encode(&object)),
-            (Format::Yaml, yaml::encode(&object).unwrap()),
+            (Format::Yaml, yaml::encode(&object)),
             (Format::Protobuf, protobuf::encode(&object).unwrap()),
         ] {
             assert_eq!(decode(format, &body, schema).unwrap().value, object, "{format:?}");
@@ -99,7 +99,7 @@ fn every_format_gives_back_what_it_took() {
 fn damaged_bytes_are_refused_or_give_a_normal_object() {
     for_each_kind(|schema, make, rng| {
         let object = make();
-        let bodies = [json::encode(&object), yaml::encode(&object).unwrap(), protobuf::encode(&object).unwrap()];
+        let bodies = [json::encode(&object), yaml::encode(&object), protobuf::encode(&object).unwrap()];
         for (format, mut body) in [Format::Json, Format::Yaml, Format::Protobuf].into_iter().zip(bodies) {
             for _ in 0..4 {
                 let at = rng.usize(..body.len());
