@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::json::Read;
 use crate::node::NodeSelector;
 use crate::resources::{Requirements, ResourceList};
-use crate::{Labels, Meta, ObjectRef, Quantity, Selector, Str};
+use crate::{Labels, Meta, ObjectKey, ObjectRef, Quantity, Selector, Str};
 
 /// On a claim: the node that the scheduler chose, for which a volume is to be made.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
@@ -101,11 +101,19 @@ pub struct VolumeSpec {
     pub access_modes: Box<[Str]>,
     pub capacity: ResourceList,
     pub claim_ref: Option<ObjectRef>,
+    pub csi: Option<Box<CsiSource>>,
     pub node_affinity: VolumeNodeAffinity,
     pub persistent_volume_reclaim_policy: Str,
     pub storage_class_name: Str,
     pub volume_attributes_class_name: Str,
     pub volume_mode: Str,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CsiSource {
+    pub driver: Str,
+    pub volume_handle: Str,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -128,6 +136,11 @@ impl Volume {
 
     pub fn size(&self) -> Quantity {
         self.spec.capacity.get("storage").unwrap_or_default()
+    }
+
+    /// The claim that `claimRef` names.
+    pub fn claim_key(&self) -> Option<ObjectKey> {
+        self.spec.claim_ref.as_ref().map(|claim| ObjectKey::new(&claim.namespace, &claim.name))
     }
 
     pub fn is_reachable_from(&self, node: &Meta) -> bool {

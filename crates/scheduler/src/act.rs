@@ -11,67 +11,47 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::preempt::PREEMPTED;
-use crate::{NAME, VolumeStep};
+use crate::{Decision, NAME, VolumeStep};
 
+/// For a pod that waits, the task is to say why in its status.
 #[derive(Debug)]
 pub(crate) struct Task {
     pub pod: Arc<Pod>,
-    pub action: Action,
+    pub decision: Decision,
+    /// The node on which room is kept for a pod that waits.
+    pub nominated: Option<Str>,
+    /// Whether no Event has told of the decision's refusal yet.
+    pub is_news: bool,
     /// How many tasks for this pod have failed in a row.
     pub failures: u32,
 }
 
-#[derive(Debug)]
-pub(crate) enum Action {
-    Bind {
-        node: Str,
-    },
-    Provide {
-        node: Str,
-        steps: Vec<VolumeStep>,
-    },
-    Preempt {
-        node: Str,
-        victims: Vec<Arc<Pod>>,
-        message: String,
-    },
-    /// Say in the pod's status why it waits, and with `announce`, in an Event too.
-    Report {
-        message: String,
-        nominated: Option<Str>,
-        announce: bool,
-    },
-}
-
-impl Action {
+impl Task {
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::Bind { .. } => "Binding",
-            Self::Provide { .. } => "Volume binding",
-            Self::Preempt { .. } => "Preemption",
-            Self::Report { .. } => "Status update",
+        match self.decision {
+            Decision::Bind { .. } => "Binding",
+            Decision::Provide { .. } => "Volume binding",
+            Decision::Preempt { .. } => "Preemption",
+            Decision::Wait(_) => "Status update",
         }
     }
-}
 
-impl Task {
     pub async fn carry_out(&self, context: &Context) -> Result<(), Status> {
         let pod = &*self.pod;
-        match &self.action {
-            Action::Bind { node } => bind(context, pod, node).await,
-            Action::Provide { node, steps } => {
+        if let Decision::Preempt { refusal, .. } | Decision::Wait(refusal) = &self.decision
+            && self.is_news
+        {
+            self.announce(context, &refusal.message);
+        }
+        match &self.decision {
+            Decision::Bind { node } => bind(context, pod, node).await,
+            Decision::Provide { node, steps } => {
                 try_join_all(steps.iter().map(|step| provide(context, step, node))).await.map(drop)
             }
-            Action::Preempt { node, victims, message } => {
-                self.announce(context, message);
+            Decision::Preempt { node, victims, .. } => {
                 try_join_all(victims.iter().map(|victim| evict(context, victim, pod, node))).await.map(drop)
             }
-            Action::Report { message, nominated, announce } => {
-                if *announce {
-                    self.announce(context, message);
-                }
-                report(context, pod, message, nominated.as_deref()).await
-            }
+            Decision::Wait(refusal) => report(context, pod, &refusal.message, self.nominated.as_deref()).await,
         }
     }
 
@@ -83,15 +63,10 @@ impl Task {
 async fn bind(context: &Context, pod: &Pod, node: &str) -> Result<(), Status> {
     let pod = &pod.metadata;
     let binding = json!({"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": node}});
-    context
-        .client
-        .call(Request::new(Verb::Create, PODS, &pod.namespace, &pod.name).subresource("binding").body(binding))
-        .await?;
-    context.recorder.normal(
-        pod.object_ref(PODS),
-        "Scheduled",
-        format!("Successfully assigned {} to {node}", pod.key()),
-    );
+    let request = Request::new(Verb::Create, PODS, &pod.namespace, &pod.name).subresource("binding");
+    context.client.call(request.body(binding)).await?;
+    let message = format!("Successfully assigned {} to {node}", pod.key());
+    context.recorder.normal(pod.object_ref(PODS), "Scheduled", message);
     Ok(())
 }
 
@@ -99,11 +74,8 @@ async fn provide(context: &Context, step: &VolumeStep, node: &str) -> Result<(),
     let (resource, object, mut patch) = match step {
         VolumeStep::Reserve { volume, claim } => {
             let spec = json!({"claimRef": claim.metadata.object_ref(PERSISTENT_VOLUME_CLAIMS)});
-            (
-                PERSISTENT_VOLUMES,
-                &volume.metadata,
-                json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: "yes"}}, "spec": spec}),
-            )
+            let patch = json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: "yes"}}, "spec": spec});
+            (PERSISTENT_VOLUMES, &volume.metadata, patch)
         }
         VolumeStep::Provision { claim } => {
             (PERSISTENT_VOLUME_CLAIMS, &claim.metadata, json!({"metadata": {"annotations": {SELECTED_NODE: node}}}))

@@ -99,7 +99,7 @@ impl Snapshot {
         })
     }
 
-    /// Decides, and changes nothing: follow it with [`Self::assume`] or [`Self::reserve`].
+    /// Decides, and changes nothing: follow it with [`Self::assume`].
     pub fn decide(&mut self, pod: &Pod) -> Decision {
         self.as_seen_by(pod, |snapshot| {
             let demands = snapshot.demands_of(pod);

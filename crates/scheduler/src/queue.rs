@@ -12,7 +12,7 @@ use coracle_model::resources::Resources;
 use coracle_model::{Labels, ObjectKey, Str};
 use foldhash::HashMap;
 
-use crate::act::{Action, Task};
+use crate::act::Task;
 use crate::snapshot::are_alike;
 use crate::wake::Hopes;
 use crate::{Decision, NAME, Object, Refusal, Snapshot};
@@ -112,7 +112,7 @@ impl Queue {
             return;
         };
         pending.failures = if succeeded { 0 } else { pending.failures.saturating_add(1) };
-        if matches!(task.action, Action::Report { .. }) {
+        if matches!(task.decision, Decision::Wait(_)) {
             self.unreported.insert(key);
             return;
         }
@@ -147,35 +147,31 @@ impl Queue {
             self.join(key, class, None);
             return None;
         }
-        let action = match self.snapshot.decide(&pod) {
-            Decision::Bind { node } => {
-                self.snapshot.assume(&pod, &node);
-                Action::Bind { node }
-            }
+        let decision = self.snapshot.decide(&pod);
+        match &decision {
+            Decision::Bind { node } => self.snapshot.assume(&pod, node),
             Decision::Provide { node, steps } => {
-                self.snapshot.reserve(&pod, &node);
+                self.snapshot.reserve(&pod, node);
                 if steps.is_empty() {
                     let hopes = Hopes { storage: true, ..Hopes::default() };
                     return self.wait(&pod, Refusal { message: String::new(), hopes });
                 }
-                self.snapshot.extend(steps.iter().map(|step| step.outcome(&node)));
-                Action::Provide { node, steps }
+                self.snapshot.extend(steps.iter().map(|step| step.outcome(node)));
             }
             Decision::Preempt { node, victims, refusal } => {
-                self.snapshot.reserve(&pod, &node);
+                self.snapshot.reserve(&pod, node);
                 if victims.is_empty() {
-                    return self.wait(&pod, refusal);
+                    return self.wait(&pod, refusal.clone());
                 }
-                Action::Preempt { node, victims, message: refusal.message }
             }
             Decision::Wait(refusal) => {
                 self.snapshot.forget(&key);
-                return self.wait(&pod, refusal);
+                return self.wait(&pod, refusal.clone());
             }
-        };
+        }
         self.leave_group(&key);
         self.pending.get_mut(&key)?.is_busy = true;
-        Some(Task { pod, action, failures })
+        Some(Task { pod, decision, nominated: None, is_news: true, failures })
     }
 
     fn class_of(&self, pod: &Pod, by_labels: bool) -> Class {
@@ -252,21 +248,16 @@ impl Queue {
     fn next_report(&mut self) -> Option<Task> {
         let key = self.unreported.pop_first()?;
         let pending = self.pending.get_mut(&key)?;
-        let message =
-            Some(&self.waiting.get(pending.class.as_ref()?)?.refusal.message).filter(|text| !text.is_empty())?;
+        let refusal = &self.waiting.get(pending.class.as_ref()?)?.refusal;
         let nominated = self.snapshot.placement_of(&key).map(|placed| self.snapshot.hosts[placed.host].name().clone());
         let pod = pending.pod.clone();
-        let is_told = pod.condition("PodScheduled").is_some_and(|said| said.message() == message)
+        let is_told = pod.condition("PodScheduled").is_some_and(|said| said.message() == refusal.message)
             && nominated.as_deref().unwrap_or_default() == pod.nominated_node_name;
-        if is_told {
+        if is_told || refusal.message.is_empty() {
             return None;
         }
-        let announce = !std::mem::replace(&mut pending.is_announced, true);
-        Some(Task {
-            pod,
-            action: Action::Report { message: message.clone(), nominated, announce },
-            failures: pending.failures,
-        })
+        let is_news = !std::mem::replace(&mut pending.is_announced, true);
+        Some(Task { pod, decision: Decision::Wait(refusal.clone()), nominated, is_news, failures: pending.failures })
     }
 }
 

@@ -9,9 +9,9 @@ use coracle_model::{Resource, resource};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
-use crate::act::{Action, Task};
+use crate::act::Task;
 use crate::queue::Queue;
-use crate::{Object, VolumeStep};
+use crate::{Decision, Object, VolumeStep};
 
 /// Enough for the store to commit binds in large batches.
 const WRITES_AT_ONCE: usize = 256;
@@ -105,7 +105,7 @@ fn reload(queue: &mut Queue, step: &VolumeStep, claims: &Cache<VolumeClaim>, vol
 
 async fn perform(context: Arc<Context>, task: Task, inputs: UnboundedSender<Input>) {
     let Err(failure) = task.carry_out(&context).await else {
-        if matches!(task.action, Action::Provide { .. } | Action::Preempt { .. }) {
+        if matches!(task.decision, Decision::Provide { .. } | Decision::Preempt { .. }) {
             context.caught_up().await;
             inputs.send(Input::Finished { task, succeeded: true }).ok();
         }
@@ -113,13 +113,13 @@ async fn perform(context: Arc<Context>, task: Task, inputs: UnboundedSender<Inpu
     };
     if !matches!(failure.code, 404 | 409) {
         tracing::warn!("scheduling {}: {failure}", task.pod.metadata.key());
-        task.announce(&context, &format!("{} rejected: {failure}", task.action.name()));
+        task.announce(&context, &format!("{} rejected: {failure}", task.name()));
     }
     // The pod keeps its room meanwhile, since a write that failed to answer may still have happened. The wait is
     // outside the set of writes, so that pods which keep failing hold up no others.
     tokio::spawn(async move {
         tokio::time::sleep((FIRST_BACK_OFF * (1 << task.failures.min(10))).min(LONGEST_BACK_OFF)).await;
-        if let Action::Provide { steps, .. } = &task.action {
+        if let Decision::Provide { steps, .. } = &task.decision {
             inputs.send(Input::Reload(steps.clone())).ok();
         }
         inputs.send(Input::Finished { task, succeeded: false }).ok();

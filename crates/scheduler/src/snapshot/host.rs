@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use coracle_model::Str;
 use coracle_model::node::Node;
-use coracle_model::pod::{Pod, Port, Role};
+use coracle_model::pod::{Container, Pod, Port, Role};
 use coracle_model::resources::{self, CPU, MEMORY};
 
 use super::{Mark, PodId, mark};
@@ -93,7 +93,7 @@ impl Host {
 /// CPU and memory for scoring, in which a container that asks for none counts as 100m and 200Mi.
 pub(crate) fn scored_requests(pod: &Pod) -> [i64; 2] {
     [(CPU, 100), (MEMORY, 200 << 20)].map(|(resource, guess)| {
-        let is_silent = |container: &&coracle_model::pod::Container| {
+        let is_silent = |container: &&Container| {
             container.role != Role::Init
                 && container.requests.get(resource) == 0
                 && pod.spec.pod_requests.get(resource) == 0

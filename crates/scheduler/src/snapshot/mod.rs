@@ -4,6 +4,7 @@ mod host;
 mod marks;
 mod nodes;
 mod pods;
+mod query;
 mod storage;
 mod tally;
 
@@ -23,7 +24,8 @@ use slab::Slab;
 pub(crate) use host::{Host, scored_requests};
 pub(crate) use marks::{Mark, mark};
 pub(crate) use pods::{Placed, Standing, are_alike};
-pub(crate) use tally::{Among, Counts, Force, Members, Query, Term};
+pub(crate) use query::{Among, Force, Members, Query, Term};
+pub(crate) use tally::Counts;
 
 use crate::wake::Changes;
 
@@ -101,7 +103,7 @@ impl Snapshot {
         self.change(object, true);
     }
 
-    pub fn remove(&mut self, object: Object) {
+    pub(crate) fn remove(&mut self, object: Object) {
         self.change(object, false);
     }
 
@@ -133,11 +135,6 @@ impl Snapshot {
                 self.changes.storage = true;
             }
         }
-    }
-
-    /// The pods that hold a part of a node.
-    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> {
-        self.host_ids.get(node).into_iter().flat_map(|host| &self.hosts[*host].pods).map(|id| &self.placed[*id].pod)
     }
 }
 

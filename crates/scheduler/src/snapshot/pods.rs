@@ -31,7 +31,7 @@ impl Snapshot {
     }
 
     /// Keeps room for a pod that is not bound yet, against pods of its priority and lower.
-    pub fn reserve(&mut self, pod: &Arc<Pod>, node: &str) {
+    pub(crate) fn reserve(&mut self, pod: &Arc<Pod>, node: &str) {
         self.place(pod, node, Standing::Reserved);
     }
 

@@ -17,8 +17,7 @@ pub(crate) struct Storage {
 }
 
 fn entry_of(volume: &Volume) -> (ObjectKey, Str) {
-    let claim = volume.spec.claim_ref.as_ref().map(|claim| ObjectKey::new(&claim.namespace, &claim.name));
-    (claim.unwrap_or_default(), volume.metadata.name.clone())
+    (volume.claim_key().unwrap_or_default(), volume.metadata.name.clone())
 }
 
 impl Storage {

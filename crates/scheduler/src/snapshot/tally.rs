@@ -6,133 +6,16 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use coracle_model::pod::{Pod, PodTerm, Spec};
-use coracle_model::{Labels, Selector, Str};
+use coracle_model::pod::Pod;
 use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
-use super::marks::{ANY, anchors_of, marks_of, owner_mark};
-use super::{Host, Mark, Placed, Snapshot, Standing, mark};
+use super::marks::{ANY, marks_of};
+use super::query::{Force, Namespaces, Query, Rule, Term};
+use super::{Host, Mark, Placed, Snapshot, mark};
 
 /// Past this many, the counts that pods asked for are dropped, to be made again as needed.
 const MOST_QUERIES: usize = 32_768;
-
-type Namespaces = HashMap<Str, Labels>;
-
-/// The pods that a selector picks in some namespaces.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Term {
-    /// `None` picks nothing.
-    selector: Option<Selector>,
-    namespaces: Box<[Str]>,
-    namespace_selector: Option<Selector>,
-}
-
-impl Term {
-    pub fn within(namespace: &Str, selector: Option<Selector>) -> Self {
-        Self { selector, namespaces: [namespace.clone()].into(), namespace_selector: None }
-    }
-
-    /// The term of a pod that is in `namespace`.
-    pub fn of(term: &PodTerm, namespace: &Str) -> Self {
-        let PodTerm { label_selector, namespaces, namespace_selector, .. } = term.clone();
-        if namespaces.is_empty() && namespace_selector.is_none() {
-            return Self::within(namespace, label_selector);
-        }
-        Self { selector: label_selector, namespaces, namespace_selector }
-    }
-
-    pub fn picks(&self, pod: &Pod, namespaces: &Namespaces) -> bool {
-        let labels = namespaces.get(&pod.metadata.namespace);
-        let is_selected = |selector: &Selector| selector.matches_with(|key| labels?.get(key));
-        (self.namespaces.contains(&pod.metadata.namespace) || self.namespace_selector.as_ref().is_some_and(is_selected))
-            && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
-    }
-
-    fn anchors(&self) -> impl Iterator<Item = Vec<Mark>> {
-        self.selector.iter().flat_map(anchors_of).chain(self.selector.is_none().then(Vec::new))
-    }
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Members {
-    /// For spread: the pods of a controller with this uid, but for those being deleted.
-    Owned(Str),
-    /// For spread: those that a term picks, but for those being deleted.
-    Staying(Term),
-    /// For affinity: those that all terms pick. A reservation does not count, as it may come to nothing.
-    Bound(Vec<Term>),
-    /// For anti-affinity: all that a term picks.
-    Any(Term),
-}
-
-/// The nodes that take part in a spread.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Among {
-    /// Those that are in all of these topologies,
-    pub topologies: Vec<Mark>,
-    /// that this spec selects,
-    pub spec: Box<Spec>,
-    /// and, if this is set, whose taints it tolerates.
-    pub minds_taints: bool,
-}
-
-impl Among {
-    fn includes(&self, host: &Host) -> bool {
-        self.topologies.iter().all(|topology| host.domain(*topology).is_some())
-            && self.spec.selects(&host.node.metadata)
-            && (!self.minds_taints || self.spec.untolerated(&host.node).next().is_none())
-    }
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Query {
-    pub members: Members,
-    pub topology: Mark,
-    pub among: Option<Among>,
-}
-
-impl Query {
-    fn terms(&self) -> &[Term] {
-        match &self.members {
-            Members::Owned(_) => &[],
-            Members::Staying(term) | Members::Any(term) => std::slice::from_ref(term),
-            Members::Bound(terms) => terms,
-        }
-    }
-
-    fn domain_of(&self, host: &Host) -> Option<Mark> {
-        host.domain(self.topology).filter(|_| self.among.as_ref().is_none_or(|among| among.includes(host)))
-    }
-
-    fn counts(&self, placed: &Placed, namespaces: &Namespaces) -> bool {
-        let metadata = &placed.pod.metadata;
-        let is_member = match &self.members {
-            Members::Owned(uid) => {
-                !metadata.is_deleting() && metadata.controller().is_some_and(|owner| owner.uid == *uid)
-            }
-            Members::Staying(_) => !metadata.is_deleting(),
-            Members::Bound(_) => placed.standing == Standing::Bound,
-            Members::Any(_) => true,
-        };
-        is_member && self.terms().iter().all(|term| term.picks(&placed.pod, namespaces))
-    }
-}
-
-/// What a rule of a placed pod does to a newcomer that it picks.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Force {
-    Forbids,
-    Weighs(i32),
-}
-
-/// A rule of affinity that placed pods carry. Its count is of those pods.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Rule {
-    term: Term,
-    pub topology_key: Str,
-    pub force: Force,
-}
 
 #[derive(Default)]
 pub(crate) struct Counts {
@@ -287,7 +170,7 @@ impl Tallies {
     }
 
     pub(super) fn forget_those_by_namespace_labels(&mut self) {
-        self.asked.retain(|query, _| query.terms().iter().all(|term| term.namespace_selector.is_none()));
+        self.asked.retain(|query, _| !query.minds_namespace_labels());
     }
 }
 
@@ -297,10 +180,7 @@ impl Snapshot {
         if let Some(id) = self.tallies.asked.ids.get(&query) {
             return *id;
         }
-        let mut anchors: Vec<_> = query.terms().iter().flat_map(Term::anchors).collect();
-        if let Members::Owned(uid) = &query.members {
-            anchors.push(vec![owner_mark(uid)]);
-        }
+        let anchors = query.anchors();
         let rarest =
             anchors.iter().min_by_key(|marks| marks.iter().map(|mark| self.count_marked(*mark)).sum::<usize>());
         let candidates = rarest.map_or(&[ANY][..], Vec::as_slice).iter().flat_map(|mark| self.marked(*mark));

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::*;
-use crate::act::Action;
 use crate::queue::Queue;
 
 #[derive(Default)]
@@ -68,20 +67,20 @@ impl World {
         let mut bound = 0;
         while self.queue.has_work() {
             let Some(task) = self.queue.step() else { continue };
-            match &task.action {
+            match &task.decision {
                 _ if rng.u8(..10) == 0 => self.queue.finish(&task, false),
-                Action::Bind { node } => {
+                Decision::Bind { node } => {
                     let fitting = self.afresh().fitting(&task.pod);
                     assert!(fitting.contains(node.as_str()), "{task:?} does not fit; only {fitting:?} do");
                     self.put(&task.pod.metadata.name, on(node, task.pod.clone()));
                     bound += 1;
                 }
-                Action::Preempt { victims, .. } => {
+                Decision::Preempt { victims, .. } => {
                     assert!(victims.iter().all(|victim| victim.spec.priority < task.pod.spec.priority));
                     victims.iter().for_each(|victim| self.delete(&victim.metadata.name));
                     self.queue.finish(&task, true);
                 }
-                Action::Report { .. } | Action::Provide { .. } => {}
+                Decision::Wait(_) | Decision::Provide { .. } => {}
             }
         }
         bound

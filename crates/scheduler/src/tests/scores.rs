@@ -65,7 +65,8 @@ fn samples_of_a_large_cluster_fill_it_evenly() {
     for n in 0..900 {
         snapshot.schedule(&edited(&template, |pod| pod.metadata.name = format!("web-{n}").into()));
     }
-    let counts: Vec<_> = names.iter().map(|name| snapshot.pods_on(name).count()).collect();
+    let counts: Vec<_> =
+        names.iter().map(|name| snapshot.hosts[snapshot.node_named(name).unwrap()].pods.len()).collect();
     assert!(counts.chunks(100).all(|zone| zone.iter().sum::<usize>() == 300), "{counts:?}");
     assert!(counts.iter().all(|pods| (2..=4).contains(pods)), "{counts:?}");
 }

@@ -1,7 +1,7 @@
 //! The queue: the order of pods, and what wakes those that wait.
 
 use super::*;
-use crate::act::{Action, Task};
+use crate::act::Task;
 use crate::queue::Queue;
 
 impl Queue {
@@ -9,12 +9,12 @@ impl Queue {
         objects.into_iter().for_each(|object| self.observe(object, true));
     }
 
-    pub(super) fn tasks(&mut self) -> Vec<Task> {
+    fn tasks(&mut self) -> Vec<Task> {
         std::iter::from_fn(|| self.has_work().then(|| self.step())).flatten().collect()
     }
 
     fn binds(&mut self) -> Vec<String> {
-        let binds = self.tasks().into_iter().filter(|task| matches!(task.action, Action::Bind { .. }));
+        let binds = self.tasks().into_iter().filter(|task| matches!(task.decision, Decision::Bind { .. }));
         binds.map(|task| task.pod.metadata.name.to_string()).collect()
     }
 }
@@ -37,10 +37,8 @@ fn only_a_change_that_could_help_wakes_a_group_and_only_its_first_pod() {
     let (small, large) = (on("a", pod("small", "100m", json!({}))), on("a", pod("large", "1900m", json!({}))));
     queue.take([node("a"), small.clone(), large.clone()]);
     queue.take((0..50).map(|n| Object::Pod(pod(&format!("web-{n}"), "1", json!({})))));
-    assert_eq!(
-        queue.tasks().iter().filter(|task| matches!(task.action, Action::Report { announce: true, .. })).count(),
-        50
-    );
+    let is_announced = |task: &&Task| matches!(task.decision, Decision::Wait(_)) && task.is_news;
+    assert_eq!(queue.tasks().iter().filter(is_announced).count(), 50);
 
     queue.take([node("a"), on("a", pod("tiny", "0", json!({})))]);
     queue.observe(small, false);
@@ -73,7 +71,7 @@ fn a_preemptor_waits_for_its_victim_and_keeps_the_room() {
     let victim = pod("victim", "2", json!({}));
     queue.take([node("a"), on("a", victim.clone()), Object::Pod(pod("urgent", "2", json!({"priority": 9})))]);
     let preemption = queue.tasks().remove(0);
-    assert!(matches!(&preemption.action, Action::Preempt { victims, .. } if victims.len() == 1));
+    assert!(matches!(&preemption.decision, Decision::Preempt { victims, .. } if victims.len() == 1));
     let leaving = edited(&victim, |pod| {
         pod.metadata.deletion_timestamp = Some(coracle_model::Time::now());
         pod.conditions =
@@ -83,7 +81,7 @@ fn a_preemptor_waits_for_its_victim_and_keeps_the_room() {
     queue.finish(&preemption, true);
     let tasks = queue.tasks();
     assert!(
-        matches!(&tasks[..], [Task { action: Action::Report { nominated: Some(node), .. }, .. }] if node == "a"),
+        matches!(&tasks[..], [Task { decision: Decision::Wait(_), nominated: Some(node), .. }] if node == "a"),
         "{tasks:?}"
     );
     queue.observe(on("a", victim), false);
