@@ -12,10 +12,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::deployment::Deployment;
+use crate::lookup::{Selecting, own_key};
 use crate::plan::{Plan, Write, ask_and_plan};
 use crate::replica_set::ReplicaSet;
 use crate::scale;
-use crate::selecting::Selecting;
 use crate::stateful_set::StatefulSet;
 use crate::workload::count;
 use crate::workload::family::controller_key;
@@ -69,9 +69,9 @@ struct Controllers {
 }
 
 pub async fn run(context: Context) {
-    let (budgets, pods, queue) =
-        (context.cache::<Budget>(POD_DISRUPTION_BUDGETS), context.cache::<Pod>(PODS), Queue::default());
-    queue.follow(&budgets, |budget| Some(budget.metadata.key()));
+    let (budgets, queue) = (context.cache::<Budget>(POD_DISRUPTION_BUDGETS), Queue::default());
+    let pods = context.cache::<Pod>(PODS);
+    queue.follow(&budgets, own_key);
     let selecting = Selecting::new(&budgets, |budget| budget.spec.selector.clone());
     queue.follow(&pods, move |pod| {
         selecting.keys(pod, |budget| {

@@ -11,8 +11,8 @@ mod daemon_set;
 mod deployment;
 mod endpoints;
 mod garbage;
-mod identity;
 mod job;
+mod lookup;
 mod namespace;
 mod namespace_defaults;
 mod nodes;
@@ -20,12 +20,12 @@ mod plan;
 mod quota;
 mod replica_set;
 mod scale;
-mod selecting;
 mod stateful_set;
 mod storage;
 mod table;
 #[cfg(test)]
 mod testing;
+mod views;
 mod workload;
 
 pub use table::{LOOPS, Loop, Options, Settings};

@@ -14,8 +14,8 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::identity::Identity;
 use crate::plan::{Plan, Write, carry_out};
+use crate::views::Identity;
 
 const FINALIZER: &str = "kubernetes";
 /// A worker waits for as long as its namespace is held.
@@ -32,13 +32,15 @@ struct Content {
 
 pub async fn run(context: Context) {
     let (namespaces, queue) = (context.cache::<MetaOnly>(NAMESPACES), Queue::default());
-    queue.follow(&namespaces, |MetaOnly { metadata }| {
-        metadata.is_deleting().then(|| (metadata.key(), metadata.uid.clone()))
-    });
+    queue.follow(&namespaces, |MetaOnly { metadata }| metadata.is_deleting().then(|| metadata.key()));
     let shared = context.clone();
-    let reconcile = move |(key, uid): (ObjectKey, Str)| {
+    let reconcile = move |key: ObjectKey| {
         let (context, namespaces) = (shared.clone(), namespaces.clone());
         async move {
+            let Some(doomed) = namespaces.get(&key).filter(|it| it.metadata.is_deleting()) else {
+                return Ok(Next::Idle);
+            };
+            let uid = doomed.metadata.uid.clone();
             let is_gone =
                 namespaces.wait_for(|all| all.get(&key).is_none_or(|it| it.metadata.uid != uid).then_some(()));
             tokio::select! {
@@ -78,7 +80,7 @@ async fn remove(context: &Context, key: &ObjectKey, uid: &str) -> anyhow::Result
         if !due.is_empty() && delete_failure.is_none() {
             for some in due.chunks(PAGE) {
                 let plan = Plan::of(some.iter().map(|(resource, meta)| Write::delete(resource, meta)));
-                delete_failure = carry_out(context, &subject, plan).await.err().or(delete_failure);
+                delete_failure = carry_out(context, Some(&subject), plan).await.err().or(delete_failure);
             }
             continue;
         }
@@ -86,7 +88,7 @@ async fn remove(context: &Context, key: &ObjectKey, uid: &str) -> anyhow::Result
         let old = Vec::<Condition>::deserialize(namespace.at("status.conditions")).unwrap_or_default();
         let new = conditions(old.clone(), &contents, failure.as_ref(), delete_failure.as_ref(), Time::now());
         let status = Write::status(NAMESPACES, &meta, &json!({"conditions": old}), &json!({"conditions": new}));
-        carry_out(context, &subject, Plan::of_status(status)).await?;
+        carry_out(context, Some(&subject), Plan::of_status(status)).await?;
         if let Some(failure) = delete_failure.take().or(failure) {
             return Err(failure);
         }

@@ -2,25 +2,16 @@
 
 use std::sync::Arc;
 
-use coracle_client::{Cache, Context, MetaOnly, Queue, Scope, View, view};
+use coracle_client::{Cache, Context, MetaOnly, Queue, Scope, View};
 use coracle_model::resource::{CONFIG_MAPS, NAMESPACES, SERVICE_ACCOUNTS};
-use coracle_model::{Labels, Meta, ObjectKey, Resource};
-use serde::Deserialize;
+use coracle_model::{ObjectKey, Resource};
 use serde_json::json;
 
 use crate::plan::{Plan, Write, merge_diff, plan_each};
+use crate::views::WithData;
 
 const ROOT_CA: &str = "kube-root-ca.crt";
 const DESCRIPTION: &str = "kubernetes.io/description";
-
-#[derive(Deserialize)]
-struct ConfigMap {
-    metadata: Meta,
-    #[serde(default)]
-    data: Labels,
-}
-
-view!(ConfigMap);
 
 pub async fn run_service_account(context: Context) {
     keep(&context, SERVICE_ACCOUNTS, "default", |namespace, present: Option<&MetaOnly>| {
@@ -51,7 +42,7 @@ async fn keep<V: View>(
     plan_each(context, &namespaces, &queue, plan).await;
 }
 
-fn publish(namespace: &str, present: Option<&ConfigMap>, certificate: &str) -> Option<Write> {
+fn publish(namespace: &str, present: Option<&WithData>, certificate: &str) -> Option<Write> {
     let data = json!({"ca.crt": certificate});
     let annotations = json!({DESCRIPTION: "The CA certificate that pods use to verify the cluster's API server."});
     let Some(present) = present else {

@@ -15,6 +15,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::lookup::own_key;
+
 /// A claim this old belongs to an object that was stored, or never will be.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 const WORKERS: usize = 4;
@@ -47,7 +49,7 @@ struct Ledger {
 
 pub async fn run(context: Context) {
     let (quotas, queue) = (context.cache::<Whole>(RESOURCE_QUOTAS), Queue::default());
-    queue.follow(&quotas, |quota| Some(quota.metadata.key()));
+    queue.follow(&quotas, own_key);
     let ledgers = Arc::new(Mutex::new(HashMap::<ObjectKey, Ledger>::new()));
     let shared = (context.clone(), queue.clone());
     let reconcile = move |key: ObjectKey| {
@@ -79,13 +81,8 @@ impl Ledger {
     async fn reconcile(&mut self, context: &Context, queue: &Queue<ObjectKey>, quota: &Whole) -> anyhow::Result<Next> {
         let (key, hard, now) = (quota.metadata.key(), quota.value.at("spec.hard"), Time::now());
         let all_served = self.watch_consumers(context, queue, quota).await?;
-        let (revision, since) = self
-            .seen
-            .filter(|(seen, _)| *seen == quota.metadata.resource_version)
-            .unwrap_or((quota.metadata.resource_version, Instant::now()));
-        self.seen = Some((revision, since));
-        let (is_settled, claimed) =
-            (since.elapsed() >= SETTLING_TIME, ResourceList::from_value(quota.value.at("status.used")));
+        let is_settled = self.is_settled(quota.metadata.resource_version);
+        let claimed = ResourceList::from_value(quota.value.at("status.used"));
 
         let (mut counted, mut used, mut expiries) = (ResourceList::default(), ResourceList::default(), Vec::new());
         for (name, _) in hard.entries() {
@@ -99,19 +96,20 @@ impl Ledger {
         if used != claimed || hard != quota.value.at("status.hard") {
             let mut updated = quota.value.clone();
             updated.put("status", json!({"hard": hard, "used": used}));
-            context
-                .client
-                .call(
-                    Request::new(Verb::Update, RESOURCE_QUOTAS, &key.namespace, &key.name)
-                        .subresource("status")
-                        .body(updated),
-                )
-                .await?;
+            let request = Request::new(Verb::Update, RESOURCE_QUOTAS, &key.namespace, &key.name).subresource("status");
+            context.client.call(request.body(updated)).await?;
         }
         let settling = (used != counted).then_some(SETTLING_TIME);
         self.counted = counted;
         anyhow::ensure!(all_served, "it counts a resource that is not served");
         Ok(expiries.iter().map(|end| end.plus_seconds(1).from_now()).chain(settling).min().into())
+    }
+
+    /// Whether the quota has had this revision for the settling time.
+    fn is_settled(&mut self, revision: u64) -> bool {
+        self.seen.take_if(|(seen, _)| *seen != revision);
+        let (_, since) = self.seen.get_or_insert_with(|| (revision, Instant::now()));
+        since.elapsed() >= SETTLING_TIME
     }
 
     /// False if the quota counts a resource that does not exist yet.
@@ -125,30 +123,24 @@ impl Ledger {
             quota.value.at("spec.hard").entries().map(|(name, _)| owned(consumer_of(name))).collect();
         self.consumers.retain(|name, _| wanted.contains(name));
         wanted.retain(|name| !self.consumers.contains_key(name));
-        if !wanted.is_empty() {
-            for resource in
-                discover(&context.client).await?.with_verbs(&["list", "watch"]).filter(|resource| resource.namespaced)
-            {
-                let name = owned((&resource.plural, &resource.group));
-                if wanted.contains(&name) {
-                    let (cache, key) = (
-                        Cache::<Consumer>::start(
-                            &context.client,
-                            resource,
-                            Scope::namespace(&quota.metadata.namespace),
-                        ),
-                        quota.metadata.key(),
-                    );
-                    cache.try_synced().await?;
-                    let queue = queue.clone();
-                    cache.subscribe(move |old, new| {
-                        if old.map(|old| &old.usage) != new.map(|new| &new.usage) {
-                            queue.add(key.clone());
-                        }
-                    });
-                    self.consumers.insert(name, cache);
-                }
+        if wanted.is_empty() {
+            return Ok(true);
+        }
+        let served = discover(&context.client).await?;
+        for resource in served.with_verbs(&["list", "watch"]).filter(|resource| resource.namespaced) {
+            let name = owned((&resource.plural, &resource.group));
+            if !wanted.contains(&name) {
+                continue;
             }
+            let (key, queue) = (quota.metadata.key(), queue.clone());
+            let cache = Cache::<Consumer>::start(&context.client, resource, Scope::namespace(&key.namespace));
+            cache.try_synced().await?;
+            cache.subscribe(move |old, new| {
+                if old.map(|old| &old.usage) != new.map(|new| &new.usage) {
+                    queue.add(key.clone());
+                }
+            });
+            self.consumers.insert(name, cache);
         }
         Ok(wanted.iter().all(|name| self.consumers.contains_key(name)))
     }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use coracle_client::{Context, Queue, view};
 use coracle_model::resource::CLUSTER_ROLES;
-use coracle_model::{Meta, Selector, Str};
+use coracle_model::{Meta, Selector};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::lookup::Filtered;
 use crate::plan::{Plan, Write, plan_each};
 
 #[derive(Deserialize)]
@@ -41,11 +42,11 @@ impl ClusterRole {
 
 pub async fn run(context: Context) {
     let (roles, queue) = (context.cache::<ClusterRole>(CLUSTER_ROLES), Queue::default());
-    let gatherers = roles.index(|role| role.aggregation_rule.iter().map(|_| Str::default()).collect());
+    let gatherers = Filtered::new(&roles, |role| role.aggregation_rule.is_some());
     queue.follow(&roles, move |role| {
         let selects =
             |gatherer: &Arc<ClusterRole>| gatherer.selectors().iter().any(|each| each.matches(&role.metadata.labels));
-        gatherers.get("").into_iter().filter(selects).map(|gatherer| gatherer.metadata.key()).collect::<Vec<_>>()
+        gatherers.all().into_iter().filter(selects).map(|gatherer| gatherer.metadata.key()).collect::<Vec<_>>()
     });
     let all = roles.clone();
     let plan = move |role: &Arc<ClusterRole>, _| {

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use coracle_auth::nodes::JOINERS;
 use coracle_auth::{Auth, Authority, csr};
-use coracle_client::{Context, MetaOnly, Next, Queue, view};
+use coracle_client::{Client, Context, MetaOnly, Queue, view};
 use coracle_model::resource::{CERTIFICATE_SIGNING_REQUESTS as REQUESTS, NODES, SUBJECT_ACCESS_REVIEWS};
 use coracle_model::{Condition, Meta, ObjectKey, Time, User};
+use futures::FutureExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::plan::{Plan, WORKERS, Write, plan_each};
+use crate::lookup::own_key;
+use crate::plan::{Plan, Write, ask_and_plan, plan_each};
 
 const HOUR: i64 = 3600;
 /// On a Node: the hash of the key with which its machine joined.
@@ -80,52 +82,59 @@ fn sign(request: &SigningRequest, authority: &Authority, now: Time) -> Option<Wr
 }
 
 pub async fn run_approver(context: Context) {
-    let shared = context.clone();
-    let reconcile = move |request: Arc<SigningRequest>| {
-        let context = shared.clone();
-        async move { approve(&context, &request).await.map(|()| Next::Idle) }
-    };
-    context.reconcile_each(&context.cache(REQUESTS), &Queue::default(), WORKERS, reconcile).await;
+    let (requests, queue) = (context.cache::<SigningRequest>(REQUESTS), Queue::default());
+    queue.follow(&requests, own_key);
+    ask_and_plan(&context, &requests, &queue, |context, request| {
+        async move {
+            let verdict = judge(&context.client, &request).await?;
+            Ok(Plan::of(verdict.map(|verdict| request.adding(verdict).on("approval"))))
+        }
+        .boxed()
+    })
+    .await;
 }
 
 /// Approves a node's client certificate, if its requester may renew its own or may ask for any node's.
-async fn approve(context: &Context, pending: &SigningRequest) -> anyhow::Result<()> {
+async fn judge(client: &Client, pending: &SigningRequest) -> anyhow::Result<Option<Condition>> {
     let Spec { request, requester } = &pending.spec;
     if request.signer_name != csr::KUBELET_CLIENT || pending.condition("Approved").or(pending.outcome()).is_some() {
-        return Ok(());
+        return Ok(None);
     }
-    let Ok(name) = request.checked_name() else { return Ok(()) };
-    let own = (name == requester.name).then_some(("selfnodeclient", "self kubelet"));
-    for (subresource, whose) in own.into_iter().chain([("nodeclient", "kubelet")]) {
-        let review = json!({"spec": {
-            "user": requester.name, "uid": requester.uid, "groups": requester.groups, "extra": requester.extra,
-            "resourceAttributes": {"verb": "create", "group": REQUESTS.group, "resource": REQUESTS.plural, "subresource": subresource},
-        }});
-        if context.client.create(SUBJECT_ACCESS_REVIEWS, "", review).await?.decode::<Value>()?["status"]["allowed"]
-            == true
-        {
-            let node = name.trim_start_matches("system:node:");
-            let refusal = if requester.in_group(JOINERS) { reserve(context, node, request).await? } else { None };
-            let message = format!("Auto approving {whose} client certificate after SubjectAccessReview.");
-            let verdict = match refusal {
-                Some(refusal) => Condition::new("Denied", true, "NodeNameRefused", refusal, Time::now()),
-                None => Condition::new("Approved", true, "AutoApproved", message, Time::now()),
-            };
-            context.client.call(pending.adding(verdict).on("approval").request).await?;
-            break;
-        }
+    let Ok(name) = request.checked_name() else { return Ok(None) };
+    let whose = if name == requester.name && may_create(client, requester, "selfnodeclient").await? {
+        "self kubelet"
+    } else if may_create(client, requester, "nodeclient").await? {
+        "kubelet"
+    } else {
+        return Ok(None);
+    };
+    if requester.in_group(JOINERS)
+        && let Some(refusal) = reserve(client, name.trim_start_matches("system:node:"), request).await?
+    {
+        return Ok(Some(Condition::new("Denied", true, "NodeNameRefused", refusal, Time::now())));
     }
-    Ok(())
+    let message = format!("Auto approving {whose} client certificate after SubjectAccessReview.");
+    Ok(Some(Condition::new("Approved", true, "AutoApproved", message, Time::now())))
+}
+
+async fn may_create(client: &Client, user: &User, subresource: &str) -> anyhow::Result<bool> {
+    let access =
+        json!({"verb": "create", "group": REQUESTS.group, "resource": REQUESTS.plural, "subresource": subresource});
+    let review = json!({"spec": {
+        "user": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": access,
+    }});
+    let answer: Value = client.create(SUBJECT_ACCESS_REVIEWS, "", review).await?.decode()?;
+    Ok(answer["status"]["allowed"] == true)
 }
 
 /// A join token is good for a new name only. Making the Node settles who has it. Returns the reason to refuse.
-async fn reserve(context: &Context, node: &str, request: &csr::Request) -> anyhow::Result<Option<String>> {
+async fn reserve(client: &Client, node: &str, request: &csr::Request) -> anyhow::Result<Option<String>> {
     let key = request.key_hash()?;
     let reserved = json!({"metadata": {"name": node, "annotations": {JOINED_WITH: key}}});
-    match context.client.create(NODES, "", reserved).await {
+    match client.create(NODES, "", reserved).await {
         Ok(_) => Ok(None),
         Err(taken) if taken.is_already_exists() => {
-            let holder: MetaOnly = context.client.get(NODES, &ObjectKey::cluster(node)).await?;
+            let holder: MetaOnly = client.get(NODES, &ObjectKey::cluster(node)).await?;
             Ok((holder.metadata.annotations.get(JOINED_WITH) != Some(&key)).then(|| {
                 format!("the Node {node} exists: choose another --node-name, or first run `kubectl delete node {node}`")
             }))
@@ -136,10 +145,8 @@ async fn reserve(context: &Context, node: &str, request: &csr::Request) -> anyho
 }
 
 pub async fn run_cleaner(context: Context) {
-    plan_each(&context, &context.cache(REQUESTS), &Queue::default(), |request: &Arc<SigningRequest>, now| {
-        clean(request, now)
-    })
-    .await;
+    let requests = context.cache::<SigningRequest>(REQUESTS);
+    plan_each(&context, &requests, &Queue::default(), |request, now| clean(request, now)).await;
 }
 
 fn clean(request: &SigningRequest, now: Time) -> Plan {

@@ -4,55 +4,43 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use coracle_auth::Auth;
-use coracle_client::{Cache, Context, MetaOnly, Next, Queue, Scope, view};
+use coracle_client::{Cache, Context, MetaOnly, Queue, Scope};
 use coracle_model::resource::{SECRETS, SERVICE_ACCOUNTS};
 use coracle_model::{Labels, Meta, ObjectKey};
-use serde::Deserialize;
+use futures::FutureExt;
 use serde_json::json;
 
-use crate::plan::{WORKERS, Write};
+use crate::lookup::{Referrers, own_key};
+use crate::plan::{Plan, Write, ask_and_plan};
+use crate::views::WithData;
 
 const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
 const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
 
-#[derive(Deserialize)]
-struct Secret {
-    metadata: Meta,
-    #[serde(default)]
-    data: Labels,
-}
-
-view!(Secret);
-
-impl Secret {
-    fn account(&self) -> ObjectKey {
-        ObjectKey::new(&self.metadata.namespace, self.metadata.annotations.get(ACCOUNT_NAME).unwrap_or_default())
-    }
+fn account_of(secret: &Meta) -> ObjectKey {
+    ObjectKey::new(&secret.namespace, secret.annotations.get(ACCOUNT_NAME).unwrap_or_default())
 }
 
 pub async fn run(context: Context, auth: Option<Arc<Auth>>) {
     let of_type = Scope::default().fields("type=kubernetes.io/service-account-token");
-    let (secrets, queue) = (Cache::<Secret>::start(context.caches.client(), SECRETS, of_type), Queue::default());
-    let by_account = secrets.index(|secret| vec![secret.account().to_string().into()]);
-    queue.follow(&context.cache::<MetaOnly>(SERVICE_ACCOUNTS), move |account| {
-        by_account.get(&account.metadata.key().to_string()).into_iter().map(|secret| secret.metadata.key())
-    });
-    let client = context.client.clone();
-    let reconcile = move |secret: Arc<Secret>| {
-        let (client, auth) = (client.clone(), auth.clone());
+    let (secrets, queue) = (Cache::<WithData>::start(context.caches.client(), SECRETS, of_type), Queue::default());
+    queue.follow(&secrets, own_key);
+    let by_account = Referrers::new(&secrets, |secret| Some(account_of(&secret.metadata)));
+    by_account.follow(&context.cache::<MetaOnly>(SERVICE_ACCOUNTS), &queue);
+    ask_and_plan(&context, &secrets, &queue, move |context, secret| {
+        let auth = auth.clone();
         async move {
+            let Some(auth) = auth else { return Ok(Plan::default()) };
             // Not from the cache, since an account and its Secret are often made together.
-            let account = client.get_if_exists::<MetaOnly>(SERVICE_ACCOUNTS, &secret.account()).await?;
-            if let Some(write) = auth.map(|auth| plan(&secret, account, &auth)).transpose()?.flatten() {
-                client.call(write.request).await?;
-            }
-            Ok(Next::Idle)
+            let account = context.client.get_if_exists(SERVICE_ACCOUNTS, &account_of(&secret.metadata)).await?;
+            plan(&secret, account, &auth).map(Plan::of)
         }
-    };
-    context.reconcile_each(&secrets, &queue, WORKERS, reconcile).await;
+        .boxed()
+    })
+    .await;
 }
 
-fn plan(secret: &Secret, account: Option<MetaOnly>, auth: &Auth) -> anyhow::Result<Option<Write>> {
+fn plan(secret: &WithData, account: Option<MetaOnly>, auth: &Auth) -> anyhow::Result<Option<Write>> {
     let is_its_own = |account: &Meta| {
         secret.metadata.annotations.get(ACCOUNT_UID).is_none_or(|uid| uid.is_empty() || account.uid == uid)
     };

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::plan::ask_and_plan;
+use crate::plan::{Plan, ask_and_plan};
 use crate::{Options, scale};
 use plan::{Observed, Target};
 
@@ -61,12 +61,16 @@ pub async fn run(context: Context, options: Options) {
     let (autoscalers, pods) = (context.cache::<Autoscaler>(HORIZONTAL_POD_AUTOSCALERS), context.cache::<Pod>(PODS));
     let by_target = autoscalers.index(|autoscaler| vec![target_term(autoscaler)]);
     let (queue, memories) = (Queue::default(), Arc::new(Mutex::new(HashMap::<Str, pace::Memory>::new())));
-    let (edited, forgetting) = (queue.clone(), memories.clone());
+    let (edited, known) = (queue.clone(), memories.clone());
     autoscalers.subscribe(move |old, new| match (old, new) {
-        (Some(old), None) => drop(forgetting.lock().remove(&old.metadata.uid)),
+        (None, Some(new)) => {
+            known.lock().insert(new.metadata.uid.clone(), pace::Memory::default());
+            edited.add(new.metadata.key());
+        }
         // Its own status is no reason to read the metrics again.
-        (Some(old), Some(new)) if old.status != new.status => {}
-        (_, new) => new.into_iter().for_each(|new| edited.add(new.metadata.key())),
+        (Some(old), Some(new)) if old.status == new.status => edited.add(new.metadata.key()),
+        (Some(old), None) => drop(known.lock().remove(&old.metadata.uid)),
+        _ => {}
     });
 
     let again = queue.clone();
@@ -74,12 +78,13 @@ pub async fn run(context: Context, options: Options) {
         // Metrics cannot be watched.
         again.add_after(autoscaler.metadata.key(), options.horizontal_pod_autoscaler_sync_period);
         let down_window = options.horizontal_pod_autoscaler_downscale_stabilization;
-        let (pods, memories, has_rival) =
-            (pods.clone(), memories.clone(), by_target.count(&target_term(&autoscaler)) > 1);
+        let has_rival = by_target.count(&target_term(&autoscaler)) > 1;
+        let (pods, memories) = (pods.clone(), memories.clone());
         async move {
             let target = observe(&context.client, &autoscaler, &pods).await;
             let mut memories = memories.lock();
-            let memory = memories.entry(autoscaler.metadata.uid.clone()).or_default();
+            // It may have been deleted meanwhile.
+            let Some(memory) = memories.get_mut(&autoscaler.metadata.uid) else { return Ok(Plan::default()) };
             Ok(plan::plan(&Observed { autoscaler: &autoscaler, target, has_rival, down_window }, memory, Time::now()))
         }
         .boxed()

@@ -1,5 +1,7 @@
 //! One look by an autoscaler: the size to ask for, and the conditions that explain it.
 
+use std::cmp::Ordering;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -75,20 +77,12 @@ impl Look<'_> {
         memory.note_size(current, self.now);
         self.set(ABLE, true, "SucceededGetScale", "the HPA controller was able to get the target's current scale");
         if current == 0 {
-            self.set(
-                ACTIVE,
-                false,
-                "ScalingDisabled",
-                "scaling is disabled since the replica count of the target is zero",
-            );
+            let message = "scaling is disabled since the replica count of the target is zero";
+            self.set(ACTIVE, false, "ScalingDisabled", message);
             return Some((0, String::new()));
         } else if self.observed.has_rival {
-            self.fail(
-                ACTIVE,
-                "AmbiguousSelector",
-                "the pods are controlled by multiple HPAs",
-                "another HPA has the same target",
-            );
+            let failure = "the pods are controlled by multiple HPAs";
+            self.fail(ACTIVE, "AmbiguousSelector", failure, "another HPA has the same target");
             return None;
         } else if current > most {
             return Some((most, "Current number of replicas above Spec.MaxReplicas".into()));
@@ -97,53 +91,26 @@ impl Look<'_> {
         }
 
         let demand = self.highest_demand(target)?;
-        let (behavior, down_window) =
-            (spec.behavior.as_ref(), self.observed.down_window.as_secs().try_into().unwrap_or(i64::MAX));
+        let behavior = spec.behavior.as_ref();
+        let down_window = self.observed.down_window.as_secs().try_into().unwrap_or(i64::MAX);
         let stable = memory.stabilize(demand.replicas, current, behavior, down_window, self.now);
-        let (reason, message) = match stable.cmp(&demand.replicas) {
-            std::cmp::Ordering::Equal => ("ReadyForNewScale", "recommended size matches current size"),
-            std::cmp::Ordering::Less => (
-                "ScaleUpStabilized",
-                "recent recommendations were lower than current one, applying the lowest recent recommendation",
-            ),
-            std::cmp::Ordering::Greater => (
-                "ScaleDownStabilized",
-                "recent recommendations were higher than current one, applying the highest recent recommendation",
-            ),
-        };
+        let (reason, message) = explain_window(stable, demand.replicas);
         self.set(ABLE, true, reason, message);
 
         let (lowest, highest) = memory.reach(current, behavior, self.now);
         let size = stable.min(most).min(highest).max(fewest).max(lowest);
-        let (reason, message) = match size {
-            _ if size == stable => ("DesiredWithinRange", "the desired count is within the acceptable range"),
-            _ if size < stable && size == most => {
-                ("TooManyReplicas", "the desired replica count is more than the maximum replica count")
-            }
-            _ if size < stable => {
-                ("ScaleUpLimit", "the desired replica count is increasing faster than the maximum scale rate")
-            }
-            _ if size == fewest => {
-                ("TooFewReplicas", "the desired replica count is less than the minimum replica count")
-            }
-            _ => ("ScaleDownLimit", "the desired replica count is decreasing faster than the maximum scale rate"),
-        };
+        let (reason, message) = explain_limit(size, stable, fewest..=most);
         self.set("ScalingLimited", size != stable, reason, message);
-        Some((
-            size,
-            if size > current { format!("{} above target", demand.name) } else { "All metrics below target".into() },
-        ))
+        let why =
+            if size > current { format!("{} above target", demand.name) } else { "All metrics below target".into() };
+        Some((size, why))
     }
 
     /// A metric that cannot be read allows growth by the others, but no shrinking.
     fn highest_demand(&mut self, target: &Target) -> Option<Demand> {
         let Some(pods) = &target.pods else {
-            self.fail(
-                ACTIVE,
-                "InvalidSelector",
-                "the HPA target's scale is missing a selector",
-                "selector is required",
-            );
+            let failure = "the HPA target's scale is missing a selector";
+            self.fail(ACTIVE, "InvalidSelector", failure, "selector is required");
             return None;
         };
         let (metrics, current) = (&self.observed.autoscaler.spec.metrics, target.scale.spec.replicas);
@@ -155,12 +122,8 @@ impl Look<'_> {
         let (demands, failures): (Vec<_>, Vec<_>) = named.partition_result();
         let highest = demands.into_iter().max_by_key(|demand| demand.replicas);
         if let Some((kind, cause)) = failures.first() {
-            self.fail(
-                ACTIVE,
-                &format!("FailedGet{kind}Metric"),
-                "the HPA was unable to compute the replica count",
-                cause,
-            );
+            let failure = "the HPA was unable to compute the replica count";
+            self.fail(ACTIVE, &format!("FailedGet{kind}Metric"), failure, cause);
         }
         let Some(highest) = highest.filter(|highest| failures.is_empty() || highest.replicas >= current) else {
             let (invalid, all, (_, first)) = (failures.len(), metrics.len(), failures.first()?);
@@ -191,11 +154,41 @@ impl Look<'_> {
             Write::status(HORIZONTAL_POD_AUTOSCALERS, &autoscaler.metadata, &autoscaler.status, &refused)
         }));
         self.status.last_scale_time = Some(now);
-        self.set(
-            ABLE,
-            true,
-            "SucceededRescale",
-            format!("the HPA controller was able to update the target scale to {size}"),
-        );
+        let message = format!("the HPA controller was able to update the target scale to {size}");
+        self.set(ABLE, true, "SucceededRescale", message);
+    }
+}
+
+/// The reason and message for what the stabilization window made of the size that the metrics call for.
+fn explain_window(stable: i32, wanted: i32) -> (&'static str, &'static str) {
+    match stable.cmp(&wanted) {
+        Ordering::Equal => ("ReadyForNewScale", "recommended size matches current size"),
+        Ordering::Less => (
+            "ScaleUpStabilized",
+            "recent recommendations were lower than current one, applying the lowest recent recommendation",
+        ),
+        Ordering::Greater => (
+            "ScaleDownStabilized",
+            "recent recommendations were higher than current one, applying the highest recent recommendation",
+        ),
+    }
+}
+
+/// The reason and message for what the bounds and the rate limits made of the stable size.
+fn explain_limit(size: i32, stable: i32, bounds: RangeInclusive<i32>) -> (&'static str, &'static str) {
+    match size.cmp(&stable) {
+        Ordering::Equal => ("DesiredWithinRange", "the desired count is within the acceptable range"),
+        Ordering::Less if size == *bounds.end() => {
+            ("TooManyReplicas", "the desired replica count is more than the maximum replica count")
+        }
+        Ordering::Less => {
+            ("ScaleUpLimit", "the desired replica count is increasing faster than the maximum scale rate")
+        }
+        Ordering::Greater if size == *bounds.start() => {
+            ("TooFewReplicas", "the desired replica count is less than the minimum replica count")
+        }
+        Ordering::Greater => {
+            ("ScaleDownLimit", "the desired replica count is decreasing faster than the maximum scale rate")
+        }
     }
 }

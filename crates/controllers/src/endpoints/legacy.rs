@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{families, follow_pods, inherited_labels, members, pods_of, selector};
+use crate::lookup::own_key;
 use crate::plan::{Plan, Write, merge_diff, plan_each};
 
 const MANAGED_BY: &str = "endpoints.kubernetes.io/managed-by";
@@ -51,9 +52,9 @@ pub async fn run(context: Context) {
     let (services, queue) = (context.cache::<Service>(SERVICES), Queue::default());
     let (pods, endpoints) = (context.cache::<Pod>(PODS), context.cache::<Endpoints>(ENDPOINTS));
     follow_pods(&pods, &services, &queue);
-    queue.follow(&endpoints, |endpoints| Some(endpoints.metadata.key()));
+    queue.follow(&endpoints, own_key);
     let left_over = Queue::default();
-    left_over.follow(&services, |service| Some(service.metadata.key()));
+    left_over.follow(&services, own_key);
     let (listed, present) = (endpoints.clone(), services.clone());
     tokio::join!(
         plan_each(&context, &services, &queue, move |service, _| {

@@ -12,6 +12,7 @@ use itertools::Itertools;
 use super::family;
 use super::legacy::{Address, Endpoints, MOST_ADDRESSES};
 use super::packing::{self, Shape, Wanted};
+use crate::lookup::own_key;
 use crate::plan::{Plan, plan_each};
 
 const MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
@@ -23,10 +24,10 @@ pub async fn run(context: Context) {
     let (endpoints, queue) = (context.cache::<Endpoints>(ENDPOINTS), Queue::default());
     let services = context.cache::<Service>(SERVICES);
     let slices = packing::managed_slices(&context, MANAGER, &queue);
-    queue.follow(&services, |service| Some(service.metadata.key()));
+    queue.follow(&services, own_key);
     plan_each(&context, &endpoints, &queue, move |endpoints, _| {
         let key = endpoints.metadata.key();
-        plan(endpoints, services.get(&key).as_deref(), &slices.get(&key.to_string()))
+        plan(endpoints, services.get(&key).as_deref(), &slices.of(&key))
     })
     .await;
 }

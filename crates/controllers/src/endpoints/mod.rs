@@ -14,7 +14,7 @@ use coracle_model::resource::PODS;
 use coracle_model::service::{EndpointPort, Service, ServicePort};
 use coracle_model::{IntOrString, Labels, ObjectKey, ObjectRef, Selector, Str};
 
-use crate::selecting::Selecting;
+use crate::lookup::Selecting;
 
 const HEADLESS_LABEL: &str = "service.kubernetes.io/headless";
 

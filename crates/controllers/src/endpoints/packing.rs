@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use coracle_client::{Context, Index, Queue};
+use coracle_client::{Context, Queue};
 use coracle_model::resource::ENDPOINT_SLICES;
 use coracle_model::service::{Endpoint, EndpointPort, EndpointSlice, SERVICE_NAME_LABEL};
 use coracle_model::{Labels, Meta, ObjectKey, Resource, Str};
 use itertools::Itertools;
 use serde_json::json;
 
+use crate::lookup::Referrers;
 use crate::plan::{Plan, Write, merge_diff};
 
 const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
@@ -28,13 +29,13 @@ pub struct Wanted<'a> {
     pub endpoints: BTreeMap<Shape, Vec<Endpoint>>,
 }
 
-/// The slices of `manager` by the key of their Service as text. That key is added to `queue` when they change.
-pub fn managed_slices(context: &Context, manager: &'static str, queue: &Queue<ObjectKey>) -> Index<EndpointSlice> {
+/// The slices of `manager` by their Service, whose key is added to `queue` when they change.
+pub fn managed_slices(context: &Context, manager: &'static str, queue: &Queue<ObjectKey>) -> Referrers<EndpointSlice> {
     let service =
         move |slice: &EndpointSlice| slice.service().filter(|_| slice.metadata.labels.get(MANAGED_BY) == Some(manager));
     let slices = context.cache::<EndpointSlice>(ENDPOINT_SLICES);
     queue.follow(&slices, service);
-    slices.index(move |slice| service(slice).map(|key| key.to_string().into()).into_iter().collect())
+    Referrers::new(&slices, service)
 }
 
 struct Draft<'a> {

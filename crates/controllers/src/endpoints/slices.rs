@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::packing::{self, Wanted};
 use super::{Member, families, follow_pods, inherited_labels, members, pods_of, selector};
+use crate::garbage::waits_for_collector;
 use crate::plan::{Plan, plan_each};
 
 const MANAGER: &str = "endpointslice-controller.k8s.io";
@@ -30,7 +31,7 @@ pub async fn run(context: Context) {
     });
     plan_each(&context, &services, &queue, move |service, _| {
         let zone_of = |node: &str| nodes.named("", node)?.zone().map(Str::from);
-        plan(service, &pods_of(service, &pods), &slices.get(&service.metadata.key().to_string()), &zone_of)
+        plan(service, &pods_of(service, &pods), &slices.of(&service.metadata.key()), &zone_of)
     })
     .await;
 }
@@ -41,6 +42,11 @@ fn plan(
     slices: &[Arc<EndpointSlice>],
     zone_of: &dyn Fn(&str) -> Option<Str>,
 ) -> Plan {
+    let owner = &service.metadata;
+    // A Service that is being deleted in the foreground would never be rid of its slices.
+    if owner.is_deleting() && (slices.is_empty() || waits_for_collector(owner)) {
+        return Plan::default();
+    }
     let mut endpoints = BTreeMap::<_, Vec<_>>::new();
     for family in families(service).into_iter().filter(|_| selector(service).is_some()) {
         let shapes_before = endpoints.len();
@@ -52,17 +58,8 @@ fn plan(
             endpoints.insert((family.into(), Vec::new()), Vec::new());
         }
     }
-    let (owner, labels, annotations) = (&service.metadata, inherited_labels(service), Labels::default());
-    let plan = packing::plan(
-        &Wanted { owner, owner_resource: SERVICES, manager: MANAGER, labels, annotations, endpoints },
-        slices,
-    );
-    // A Service that is being deleted in the foreground would never be rid of its slices.
-    if owner.is_deleting() && (slices.is_empty() || crate::garbage::waits_for_collector(owner)) {
-        Plan::default()
-    } else {
-        plan
-    }
+    let (labels, annotations) = (inherited_labels(service), Labels::default());
+    packing::plan(&Wanted { owner, owner_resource: SERVICES, manager: MANAGER, labels, annotations, endpoints }, slices)
 }
 
 fn endpoint(service: &Service, member: &Member, zone: Option<Str>) -> Endpoint {

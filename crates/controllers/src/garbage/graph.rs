@@ -15,8 +15,8 @@ use parking_lot::RwLock;
 
 use super::plan::{Dependent, waits_for_collector};
 use super::{Definition, Owner};
-use crate::identity::Identity;
 use crate::replica_set::ReplicaSet;
+use crate::views::Identity;
 
 /// A cache, whatever its view.
 trait Tracked: Send + Sync {

@@ -10,11 +10,11 @@ use anyhow::{Context as _, bail};
 use coracle_client::discovery::{discover, group_of};
 use coracle_client::{Context, Next, Queue, view};
 use coracle_model::resource::CUSTOM_RESOURCE_DEFINITIONS;
-use coracle_model::{Meta, ObjectKey, ObjectRef, OwnerReference, Status, Str};
+use coracle_model::{Meta, ObjectKey, OwnerReference, Status, Str};
 use serde::Deserialize;
 
-use crate::identity::Identity;
 use crate::plan::{Plan, WORKERS, carry_out};
+use crate::views::Identity;
 use graph::Graph;
 pub use plan::waits_for_collector;
 
@@ -70,10 +70,10 @@ pub async fn run(context: Context) {
             graph.kind_deleted(definition);
         }
     });
-    let (tracking, collecting, writing) = (graph.clone(), graph, context.clone());
+    let tracking = graph.clone();
     tokio::join!(
         kinds_changed.run(&context, 1, move |()| track_served(tracking.clone())),
-        owners.run(&context, WORKERS, move |owner| collect(writing.clone(), collecting.clone(), owner)),
+        owners.run(&context, WORKERS, move |owner| collect(graph.clone(), owner)),
     );
 }
 
@@ -86,17 +86,14 @@ async fn track_served(graph: Arc<Graph>) -> anyhow::Result<Next> {
     }
 }
 
-async fn collect(context: Context, graph: Arc<Graph>, owner: Owner) -> anyhow::Result<Next> {
+async fn collect(graph: Arc<Graph>, owner: Owner) -> anyhow::Result<Next> {
+    let context = &graph.context;
     let resource = graph.resource_of(&owner.group, &owner.kind);
     let is_namespaced = resource.as_ref().is_none_or(|resource| resource.namespaced);
     let live = match &resource {
         Some(_) if is_namespaced && owner.namespace.is_empty() => {
-            return carry_out(
-                &context,
-                &ObjectRef::default(),
-                plan::misplaced(&owner, &graph.dependents(&owner, true)),
-            )
-            .await;
+            let plan = plan::misplaced(&owner, &graph.dependents(&owner, true));
+            return carry_out(context, None, plan).await;
         }
         Some(resource) => {
             let key = ObjectKey::new(if is_namespaced { &owner.namespace } else { "" }, &owner.name);
@@ -116,7 +113,7 @@ async fn collect(context: Context, graph: Arc<Graph>, owner: Owner) -> anyhow::R
     let plan =
         Plan { weight: dependents.len(), ..plan::plan(&owner.uid, subject, &dependents, &|uid| graph.owned_by(uid)) };
     let about = subject.or(dependents.first().map(|first| (&first.meta, &first.resource)));
-    carry_out(&context, &about.map(|(meta, resource)| meta.object_ref(resource)).unwrap_or_default(), plan).await
+    carry_out(context, about.map(|(meta, resource)| meta.object_ref(resource)).as_ref(), plan).await
 }
 
 fn existence(answer: Result<Identity, Status>, owner: &Owner) -> anyhow::Result<Option<Meta>> {

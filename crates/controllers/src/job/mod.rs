@@ -23,6 +23,8 @@ use crate::workload::{PodSelector, pods, workload};
 
 /// Keeps a pod until its Job has counted it.
 const TRACKING: &str = "batch.kubernetes.io/job-tracking";
+const SUCCESS: &str = "SuccessCriteriaMet";
+const FAILURE: &str = "FailureTarget";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -86,6 +88,11 @@ impl Job {
     /// The Complete or Failed condition.
     pub fn ending(&self) -> Option<&Condition> {
         self.holds(["Complete", "Failed"])
+    }
+
+    /// How the Job will end, once its pods have.
+    fn verdict(&self) -> Option<&Condition> {
+        self.holds([SUCCESS, FAILURE])
     }
 
     fn is_indexed(&self) -> bool {

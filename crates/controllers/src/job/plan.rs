@@ -10,20 +10,10 @@ use serde_json::json;
 
 use super::launch::start_and_stop;
 use super::tally::{Tally, tally};
-use super::{Job, JobStatus, TRACKING, Uncounted};
+use super::{FAILURE, Job, JobStatus, SUCCESS, TRACKING, Uncounted};
 use crate::plan::{Plan, Write};
 use crate::workload::count;
 use crate::workload::pods::{self, BURST};
-
-const SUCCESS: &str = "SuccessCriteriaMet";
-const FAILURE: &str = "FailureTarget";
-
-impl Job {
-    /// How the Job will end, once its pods have.
-    pub(super) fn verdict(&self) -> Option<&Condition> {
-        self.holds([SUCCESS, FAILURE])
-    }
-}
 
 fn condition(kind: &str, holds: bool, reason: &str, message: impl Into<String>, now: Time) -> Condition {
     Condition { last_probe_time: Some(now), ..Condition::new(kind, holds, reason, message, now) }

@@ -10,7 +10,7 @@ use coracle_model::pod::{Phase, Pod};
 
 use super::indexes::Indexes;
 use super::policy::Action;
-use super::{Job, JobStatus, TRACKING};
+use super::{Job, JobStatus, SUCCESS, TRACKING};
 use crate::workload::count;
 
 pub const INDEX: &str = "batch.kubernetes.io/job-completion-index";
@@ -93,9 +93,9 @@ pub fn tally<'a>(job: &Job, pods: &'a [Arc<Pod>]) -> Tally<'a> {
     let mut held = 0;
     for pod in new.into_iter().filter(|pod| job.has_failed(pod)) {
         match tally.judge_failure(job, pod) {
-            (counts, true) => held += i32::from(counts),
-            (true, false) => uncounted.failed.push(pod.metadata.uid.clone()),
-            (false, false) => tally.counted.push(pod),
+            Failure::Held { counts } => held += i32::from(counts),
+            Failure::Counts => uncounted.failed.push(pod.metadata.uid.clone()),
+            Failure::Ignored => tally.counted.push(pod),
         }
     }
 
@@ -112,29 +112,37 @@ pub fn tally<'a>(job: &Job, pods: &'a [Arc<Pod>]) -> Tally<'a> {
     tally
 }
 
+enum Failure {
+    Counts,
+    Ignored,
+    /// The pod must stay, as the only record of its index's failures.
+    Held {
+        counts: bool,
+    },
+}
+
 impl Tally<'_> {
-    /// Whether the failure counts, and whether the pod must stay as the only record of its index's failures.
-    fn judge_failure(&mut self, job: &Job, pod: &Pod) -> (bool, bool) {
+    fn judge_failure(&mut self, job: &Job, pod: &Pod) -> Failure {
         let verdict = job.verdict();
         let index = job.index_of(pod);
-        if verdict.is_some_and(|verdict| verdict.kind == "SuccessCriteriaMet") || (job.is_indexed() && index.is_none())
-        {
-            return (false, false);
+        if verdict.is_some_and(|verdict| verdict.kind == SUCCESS) || (job.is_indexed() && index.is_none()) {
+            return Failure::Ignored;
         }
         let (action, why) = job.spec.pod_failure_policy.judge(pod);
         if action == Action::FailJob {
             self.fatal.get_or_insert(why);
         }
         let counts = action != Action::Ignore;
-        let Some((index, limit)) = index.zip(job.spec.backoff_limit_per_index) else { return (counts, false) };
+        let plain = if counts { Failure::Counts } else { Failure::Ignored };
+        let Some((index, limit)) = index.zip(job.spec.backoff_limit_per_index) else { return plain };
         if self.completed.contains(index) || self.failed_indexes.contains(index) || verdict.is_some() {
-            return (counts, false);
+            return plain;
         }
         if action == Action::FailIndex || (counts && number(pod, FAILURES).unwrap_or(0) >= limit) {
             self.failed_indexes.add(index);
-            return (true, false);
+            return Failure::Counts;
         }
         let is_latest = self.latest.get(&index).is_some_and(|latest| std::ptr::eq(*latest, pod));
-        (counts, is_latest && !job.metadata.is_deleting())
+        if is_latest && !job.metadata.is_deleting() { Failure::Held { counts } } else { plain }
     }
 }

@@ -13,8 +13,9 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::PodsByNode;
-use crate::identity::Identity;
+use crate::lookup::Filtered;
 use crate::plan::{Event, Plan, Write, plan_each};
+use crate::views::Identity;
 use crate::workload::pods::set_conditions;
 
 /// A condition, the status that is trouble, and the taint for it.
@@ -26,7 +27,6 @@ const TROUBLES: [(&str, &str, &str); 6] = [
     ("PIDPressure", "True", "node.kubernetes.io/pid-pressure"),
     ("NetworkUnavailable", "True", "node.kubernetes.io/network-unavailable"),
 ];
-const READY: &str = "ready";
 
 struct Observed<'a> {
     node: &'a Node,
@@ -40,14 +40,14 @@ fn is_down(node: &Node) -> bool {
     node.condition("Ready").is_some_and(|ready| !ready.is_true())
 }
 
-pub async fn run(context: Context, grace: Duration) {
-    let (nodes, pods, queue) = (context.cache::<Node>(NODES), context.cache::<Pod>(PODS), Queue::default());
-    let by_readiness = nodes.index(|node| vec![if node.is_ready() { READY } else { "" }.into()]);
-    // By our own clock, so that neither a node's clock nor our own downtime or sleep counts against it.
-    let heard = Arc::new(Mutex::new(HashMap::<Str, Instant>::new()));
+/// When each node last gave a sign of life. By our own clock, so that neither a node's clock nor our own downtime or
+/// sleep counts against it.
+type Heard = Arc<Mutex<HashMap<Str, Instant>>>;
 
-    let (hearing, readiness, others, recorder) =
-        (heard.clone(), by_readiness.clone(), queue.clone(), context.recorder.clone());
+/// A sign of life is a new heartbeat in the node's status, its becoming ready, or the renewal of its Lease.
+fn listen(nodes: &Cache<Node>, leases: &Cache<Identity>) -> Heard {
+    let heard = Heard::default();
+    let hearing = heard.clone();
     nodes.subscribe(move |old, new| {
         let heartbeat = |node: &Arc<Node>| node.condition("Ready").and_then(|ready| ready.last_heartbeat_time);
         match (old, new) {
@@ -55,24 +55,33 @@ pub async fn run(context: Context, grace: Duration) {
             (Some(old), Some(new)) if heartbeat(old) == heartbeat(new) && (old.is_ready() || !new.is_ready()) => {}
             (_, new) => hearing.lock().extend(new.map(|new| (new.metadata.name.clone(), Instant::now()))),
         }
-        let [was_ready, is_ready] = [old, new].map(|node| node.is_some_and(|node| node.is_ready()));
-        if was_ready != is_ready && readiness.count(READY) == usize::from(is_ready) {
-            readiness.get("").iter().for_each(|other| others.add(other.metadata.key()));
-        }
-        if let Some(new) = new.filter(|new| old.is_none() && Time::now() - new.metadata.creation_timestamp < grace) {
-            let name = &new.metadata.name;
-            recorder.normal(
-                new.metadata.object_ref(NODES),
-                "RegisteredNode",
-                format!("Node {name} event: Registered Node {name} in Controller"),
-            );
-        }
     });
-    let leases = Cache::<Identity>::start(context.caches.client(), LEASES, Scope::namespace("kube-node-lease"));
     let hearing = heard.clone();
     leases.subscribe(move |_, lease| {
         if let Some(lease) = lease {
             hearing.lock().entry(lease.metadata.name.clone()).and_modify(|heard| *heard = Instant::now());
+        }
+    });
+    heard
+}
+
+pub async fn run(context: Context, grace: Duration) {
+    let (nodes, pods, queue) = (context.cache::<Node>(NODES), context.cache::<Pod>(PODS), Queue::default());
+    let leases = Cache::<Identity>::start(context.caches.client(), LEASES, Scope::namespace("kube-node-lease"));
+    let heard = listen(&nodes, &leases);
+
+    let (ready, unready) = (Filtered::new(&nodes, Node::is_ready), Filtered::new(&nodes, |node| !node.is_ready()));
+    let (counted, others, recorder) = (ready.clone(), queue.clone(), context.recorder.clone());
+    nodes.subscribe(move |old, new| {
+        // The first node to be ready and the last to fail decide whether the others lose their pods.
+        let [was_ready, is_ready] = [old, new].map(|node| node.is_some_and(|node| node.is_ready()));
+        if was_ready != is_ready && counted.count() == usize::from(is_ready) {
+            unready.keys().into_iter().for_each(|key| others.add(key));
+        }
+        if let Some(new) = new.filter(|new| old.is_none() && Time::now() - new.metadata.creation_timestamp < grace) {
+            let name = &new.metadata.name;
+            let message = format!("Node {name} event: Registered Node {name} in Controller");
+            recorder.normal(new.metadata.object_ref(NODES), "RegisteredNode", message);
         }
     });
     leases.synced().await;
@@ -85,7 +94,7 @@ pub async fn run(context: Context, grace: Duration) {
     let by_node = PodsByNode::new(&pods);
     plan_each(&context, &nodes, &queue, move |node, now| {
         let silence = heard.lock().get(&node.metadata.name).map(Instant::elapsed).unwrap_or_default();
-        let (patience, any_node_is_ready) = (grace.saturating_sub(silence), by_readiness.count(READY) > 0);
+        let (patience, any_node_is_ready) = (grace.saturating_sub(silence), ready.count() > 0);
         plan(&Observed { node, patience, any_node_is_ready, pods: &|| by_node.on(&node.metadata.name) }, now)
     })
     .await;

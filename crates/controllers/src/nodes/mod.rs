@@ -10,6 +10,9 @@ use coracle_client::{Cache, Index};
 use coracle_model::pod::Pod;
 use coracle_model::{Condition, Time};
 
+/// The taint by which an operator says that a node is shut down, so that nothing need wait for it.
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+
 /// The pods of each node. The index is made when a node first fails, so a healthy cluster does not pay for it.
 #[derive(Clone)]
 struct PodsByNode {

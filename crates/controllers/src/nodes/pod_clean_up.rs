@@ -4,16 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use coracle_client::{Cache, Context, Next, Queue};
+use coracle_client::{Cache, Context, Queue};
 use coracle_model::node::Node;
 use coracle_model::pod::Pod;
 use coracle_model::resource::{NODES, PODS};
-use coracle_model::{ObjectKey, ObjectRef, Str, Time};
+use coracle_model::{ObjectKey, Str, Time};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{PodsByNode, disruption};
-use crate::plan::{Plan, Write, carry_out, plan_queued};
+use super::{OUT_OF_SERVICE, PodsByNode, disruption};
+use crate::lookup::Filtered;
+use crate::plan::{Plan, Write, plan_for_cluster, plan_queued};
 use crate::workload::pods::set_conditions;
 
 /// A node that is deleted may register again.
@@ -22,7 +23,7 @@ const RETURN_SECONDS: i64 = 40;
 const GATHERING: Duration = Duration::from_secs(5);
 
 fn is_out_of_service(node: &Node) -> bool {
-    !node.is_ready() && node.spec.taints.iter().any(|taint| taint.key == "node.kubernetes.io/out-of-service")
+    !node.is_ready() && node.spec.taints.iter().any(|taint| taint.key == OUT_OF_SERVICE)
 }
 
 pub async fn run(context: Context, threshold: usize) {
@@ -83,20 +84,15 @@ async fn remove_finished(context: &Context, pods: &Cache<Pod>, threshold: usize)
     if threshold == 0 {
         return;
     }
-    let finished =
-        pods.index(|pod| (pod.is_finished() && !pod.metadata.is_deleting()).then(Str::default).into_iter().collect());
+    let finished = Filtered::new(pods, |pod| pod.is_finished() && !pod.metadata.is_deleting());
     let queue = Queue::default();
-    let (counted, due, shared) = (finished.clone(), queue.clone(), context.clone());
+    let (counted, due) = (finished.clone(), queue.clone());
     pods.subscribe(move |_, new| {
-        if new.is_some_and(|pod| pod.is_finished()) && counted.count("") > threshold {
+        if new.is_some_and(|pod| pod.is_finished()) && counted.count() > threshold {
             due.add_after((), GATHERING);
         }
     });
-    let sweep = move |()| {
-        let (context, plan) = (shared.clone(), past_threshold(&finished.get(""), threshold));
-        async move { carry_out(&context, &ObjectRef::default(), plan).await.map(|_| Next::Idle) }
-    };
-    queue.run(context, 1, sweep).await;
+    plan_for_cluster(context, &queue, move || past_threshold(&finished.all(), threshold)).await;
 }
 
 /// Evicted pods go first, then the oldest.
@@ -124,7 +120,7 @@ mod tests {
     fn a_deletion_is_forced_only_on_a_node_that_is_out_of_service() {
         let on =
             |node: Object| plan(&pod("web").on("a").deleting().build(), Some(&node.view()), *NOW, *NOW).has_writes();
-        let taints = json!([{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]);
+        let taints = json!([{"key": OUT_OF_SERVICE, "effect": "NoExecute"}]);
         assert_eq!((on(object("a")), on(object("a").with("spec.taints", taints))), (false, true));
     }
 

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::brake::Brake;
 use super::{Event, Plan, Write};
+use crate::lookup::own_key;
 
 /// Enough that objects which wait on a slow webhook leave room for the others.
 pub const WORKERS: usize = 128;
@@ -24,48 +25,51 @@ const HEAVY: usize = 50;
 const REST_PER_OBJECT: Duration = Duration::from_micros(100);
 const LONGEST_REST: Duration = Duration::from_secs(1);
 
-/// Plans for each object of `cache` when it changes or `queue` names it, for ever.
-pub async fn plan_each<V: View>(
+/// A loop, which never ends. It is boxed so that its code is compiled once, and not once for each view.
+type Forever = BoxFuture<'static, ()>;
+
+/// Plans for each object of `cache` when it changes or `queue` names it.
+pub fn plan_each<V: View>(
     context: &Context,
     cache: &Cache<V>,
     queue: &Queue<ObjectKey>,
     plan: impl Fn(&Arc<V>, Time) -> Plan + Send + Sync + 'static,
-) {
-    queue.follow(cache, |object| Some(object.meta().key()));
-    plan_queued(context, cache, queue, plan).await;
+) -> Forever {
+    queue.follow(cache, own_key);
+    plan_queued(context, cache, queue, plan)
 }
 
 /// As [`plan_each`], for a loop that most changes do not concern: it plans only for what `queue` names.
-pub async fn plan_queued<V: View>(
+pub fn plan_queued<V: View>(
     context: &Context,
     cache: &Cache<V>,
     queue: &Queue<ObjectKey>,
     plan: impl Fn(&Arc<V>, Time) -> Plan + Send + Sync + 'static,
-) {
+) -> Forever {
     let at_once = move |_, object| future::ok(plan(&object, Time::now())).boxed();
-    ask_and_plan(context, cache, queue, at_once).await;
+    ask_and_plan(context, cache, queue, at_once)
 }
 
 type Planning = BoxFuture<'static, anyhow::Result<Plan>>;
 
 /// As [`plan_queued`], for a loop that must first ask the API what no cache holds.
-pub async fn ask_and_plan<V: View>(
+pub fn ask_and_plan<V: View>(
     context: &Context,
     cache: &Cache<V>,
     queue: &Queue<ObjectKey>,
     plan: impl Fn(Arc<Context>, Arc<V>) -> Planning + Send + Sync + 'static,
-) {
+) -> Forever {
     let cache = cache.clone();
     let decide = move |context: &Arc<Context>, key: &ObjectKey| {
         let object = cache.get(key)?;
         Some((object.meta().object_ref(cache.resource()), plan(context.clone(), object)))
     };
-    plan_keys(context, queue, Box::new(decide)).await;
+    plan_keys(context, queue, Box::new(decide))
 }
 
 type Decide = Box<dyn Fn(&Arc<Context>, &ObjectKey) -> Option<(ObjectRef, Planning)> + Send + Sync>;
 
-async fn plan_keys(context: &Context, queue: &Queue<ObjectKey>, decide: Decide) {
+fn plan_keys(context: &Context, queue: &Queue<ObjectKey>, decide: Decide) -> Forever {
     let (shared, brake) = (Arc::new(context.clone()), Arc::new(Mutex::new(Brake::default())));
     let reconcile = move |key| {
         let (context, brake, decided) = (shared.clone(), brake.clone(), decide(&shared, &key));
@@ -77,14 +81,25 @@ async fn plan_keys(context: &Context, queue: &Queue<ObjectKey>, decide: Decide) 
             if plan.stages.iter().flatten().any(|write| write.request.verb == Verb::Create) {
                 plan.pause = plan.pause.max(brake.lock().charge(&key, plan.progress, Instant::now()));
             }
-            carry_out(&context, &subject, plan).await
+            carry_out(&context, Some(&subject), plan).await
         }
     };
-    queue.run(context, WORKERS, reconcile).await;
+    let (context, queue) = (context.clone(), queue.clone());
+    async move { queue.run(&context, WORKERS, reconcile).await }.boxed()
+}
+
+/// For a loop whose plan is about no one object.
+pub async fn plan_for_cluster(context: &Context, queue: &Queue<()>, plan: impl Fn() -> Plan + Send + Sync + 'static) {
+    let shared = context.clone();
+    let reconcile = move |()| {
+        let (context, plan) = (shared.clone(), plan());
+        async move { carry_out(&context, None, plan).await }
+    };
+    queue.run(context, 1, reconcile).await;
 }
 
 /// `subject` is the object that the plan is about, which gets its Events.
-pub async fn carry_out(context: &Context, subject: &ObjectRef, plan: Plan) -> anyhow::Result<Next> {
+pub async fn carry_out(context: &Context, subject: Option<&ObjectRef>, plan: Plan) -> anyhow::Result<Next> {
     let writer = Writer { context, subject };
     let pause = plan.pause.max(rest(&plan));
     for stage in plan.stages {
@@ -112,13 +127,13 @@ fn rest(plan: &Plan) -> Duration {
 }
 
 /// Whether the plan was made on a cache that was out of date.
-fn is_race(refusal: &Status) -> bool {
+pub fn is_race(refusal: &Status) -> bool {
     refusal.is_conflict() || refusal.is_not_found()
 }
 
 struct Writer<'a> {
     context: &'a Context,
-    subject: &'a ObjectRef,
+    subject: Option<&'a ObjectRef>,
 }
 
 impl Writer<'_> {
@@ -180,7 +195,7 @@ impl Writer<'_> {
     }
 
     fn record(&self, event: &Event, ending: &str) {
-        let about = event.about.as_ref().unwrap_or(self.subject).clone();
+        let Some(about) = event.about.as_ref().or(self.subject).cloned() else { return };
         let message = format!("{}{ending}", event.message);
         if event.is_warning {
             self.context.recorder.warning(about, &event.reason, message);

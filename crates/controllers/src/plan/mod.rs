@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use coracle_model::{ObjectRef, Status, Str, Time};
 
-pub use carry_out::{WORKERS, ask_and_plan, carry_out, plan_each, plan_queued};
+pub use carry_out::{WORKERS, ask_and_plan, carry_out, is_race, plan_each, plan_for_cluster, plan_queued};
 pub use write::{Write, merge_diff};
 
 type StatusAfterRefusal = Box<dyn FnOnce(&Status) -> Option<Write> + Send>;

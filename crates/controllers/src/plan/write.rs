@@ -104,15 +104,16 @@ impl Write {
 /// The JSON merge patch that turns `old` into `new`.
 pub fn merge_diff(old: &Value, new: Value) -> Value {
     match (old, new) {
-        (Value::Object(old), Value::Object(new)) => {
-            let removed: Vec<_> =
-                old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null)).collect();
-            let changed = new.into_iter().filter_map(|(key, value)| match old.get(&key) {
-                Some(before) if *before == value => None,
-                Some(before) => Some((key, merge_diff(before, value))),
-                None => Some((key, value)),
-            });
-            changed.chain(removed).collect()
+        (Value::Object(old), Value::Object(mut patch)) => {
+            for (key, before) in old {
+                let change = match patch.remove(key) {
+                    Some(after) if after == *before => continue,
+                    Some(after) => merge_diff(before, after),
+                    None => Value::Null,
+                };
+                patch.insert(key.clone(), change);
+            }
+            Value::Object(patch)
         }
         (_, new) => new,
     }

@@ -62,8 +62,9 @@ pub fn find_volume(claim: &VolumeClaim, candidates: &[Arc<Volume>], classes: &[A
 /// For a claim that names `volume`, which may not exist.
 pub fn with_volume(claim: &VolumeClaim, volume: Option<&Volume>) -> Plan {
     let lost = |reason, message| {
-        let status = json!({"status": {"phase": "Lost", "accessModes": null, "capacity": null}});
-        let write = || patch(claim, status).on("status").announcing(Event::warning(reason, message));
+        let status =
+            json!({"phase": "Lost", "accessModes": null, "capacity": null, "currentVolumeAttributesClassName": null});
+        let write = || patch(claim, json!({"status": status})).on("status").announcing(Event::warning(reason, message));
         Plan::of_status((claim.status.phase != "Lost").then(write))
     };
     let name = &claim.spec.volume_name;
@@ -120,8 +121,12 @@ fn bind(claim: &VolumeClaim, volume: &Volume) -> Plan {
             json!({"metadata": {"annotations": annotations}, "spec": {"volumeName": volume.metadata.name}}),
         ));
     } else if claim.status.phase != "Bound" {
-        let status =
+        let mut status =
             json!({"phase": "Bound", "accessModes": volume.spec.access_modes, "capacity": volume.spec.capacity});
+        // After the first binding, this field is the resizer's to keep.
+        if claim.status.phase != "Lost" && !volume.spec.volume_attributes_class_name.is_empty() {
+            status["currentVolumeAttributesClassName"] = json!(volume.spec.volume_attributes_class_name);
+        }
         plan.status = Some(patch(claim, json!({"status": status})).on("status"));
     }
     plan
@@ -165,6 +170,14 @@ mod tests {
         let classes = [object("standard").annotated(DEFAULT_CLASS, "true")];
         assert_eq!(found(claim("1Gi"), &[], &classes).body(0)["spec"]["storageClassName"], "standard");
         assert!(!found(claim("1Gi").with("spec.storageClassName", ""), &[], &classes).has_writes());
+    }
+
+    #[test]
+    fn a_bound_claim_shows_the_attributes_class_of_its_volume() {
+        let bound = claim("1Gi").with("spec.volumeName", "a").annotated(BIND_COMPLETED, "yes");
+        let gold = reserved(volume("a", "1Gi")).with("spec.volumeAttributesClassName", "gold");
+        let status = with_volume(&bound.view(), Some(&gold.view())).status_patch();
+        assert_eq!(status["currentVolumeAttributesClassName"], "gold");
     }
 
     #[test]

@@ -11,6 +11,7 @@ use coracle_model::{ObjectKey, Str};
 use futures::FutureExt;
 use serde_json::{Value, json};
 
+use crate::lookup::Referrers;
 use crate::plan::{Plan, Write, ask_and_plan};
 
 /// The name of each ephemeral volume, and the key of its claim.
@@ -24,13 +25,10 @@ fn ephemeral(pod: &Pod) -> impl Iterator<Item = (&Str, ObjectKey)> {
 }
 
 pub async fn run(context: Context) {
-    let (pods, claims, queue) =
-        (context.cache::<Pod>(PODS), context.cache::<VolumeClaim>(PERSISTENT_VOLUME_CLAIMS), Queue::default());
-    let by_claim = pods.index(|pod| ephemeral(pod).map(|(_, claim)| claim.to_string().into()).collect());
+    let (pods, queue) = (context.cache::<Pod>(PODS), Queue::default());
+    let claims = context.cache::<VolumeClaim>(PERSISTENT_VOLUME_CLAIMS);
     queue.follow(&pods, |pod| ephemeral(pod).next().map(|_| pod.metadata.key()));
-    queue.follow(&claims, move |claim| {
-        by_claim.get(&claim.metadata.key().to_string()).into_iter().map(|pod| pod.metadata.key())
-    });
+    Referrers::new(&pods, |pod| ephemeral(pod).map(|(_, claim)| claim).collect::<Vec<_>>()).follow(&claims, &queue);
     ask_and_plan(&context, &pods, &queue, move |context, pod| {
         let present: Vec<_> = ephemeral(&pod).map(|(_, claim)| claims.get(&claim)).collect();
         async move {

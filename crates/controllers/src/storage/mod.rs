@@ -8,11 +8,13 @@ pub mod protection;
 mod volumes;
 
 use coracle_client::{Cache, Context, Queue};
+use coracle_model::pod::Pod;
 use coracle_model::resource::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES};
 use coracle_model::storage::{StorageClass, Volume, VolumeClaim};
 use coracle_model::{ObjectKey, Str};
 use futures::FutureExt;
 
+use crate::lookup::{Referrers, own_key};
 use crate::plan::{ask_and_plan, plan_each};
 
 /// On a claim: who is to make its volume.
@@ -20,13 +22,13 @@ const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 /// On a volume: who made it, and so who deletes it.
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
-fn claim_key(volume: &Volume) -> Option<ObjectKey> {
-    volume.spec.claim_ref.as_ref().map(|claim| ObjectKey::new(&claim.namespace, &claim.name))
+fn claim_keys(pod: &Pod) -> Vec<ObjectKey> {
+    pod.claim_names().map(|name| ObjectKey::new(&pod.metadata.namespace, &name)).collect()
 }
 
 /// Reserved volumes are filed under their claim's key, and free ones under their class.
 fn volume_term(volume: &Volume) -> Str {
-    claim_key(volume).map_or_else(|| volume.class().into(), |claim| claim.to_string().into())
+    volume.claim_key().map_or_else(|| volume.class().into(), |claim| claim.to_string().into())
 }
 
 pub async fn run_binder(context: Context) {
@@ -46,7 +48,7 @@ async fn bind_claims(context: &Context, claims: &Cache<VolumeClaim>, volumes: &C
         let waiting = if is_free { by_volume.get("") } else { Vec::new() };
         let concerned =
             waiting.into_iter().filter(|claim| volume.suits(claim)).chain(by_volume.get(&volume.metadata.name));
-        concerned.map(|claim| claim.metadata.key()).chain(claim_key(volume)).collect::<Vec<_>>()
+        concerned.map(|claim| claim.metadata.key()).chain(volume.claim_key()).collect::<Vec<_>>()
     });
     let volumes = volumes.clone();
     plan_each(context, claims, &queue, move |claim, _| match claim.spec.volume_name.as_str() {
@@ -65,19 +67,15 @@ async fn bind_claims(context: &Context, claims: &Cache<VolumeClaim>, volumes: &C
 
 async fn track_volumes(context: &Context, claims: &Cache<VolumeClaim>, volumes: &Cache<Volume>) {
     let queue = Queue::default();
-    let by_claim =
-        volumes.index(|volume| claim_key(volume).map(|claim| claim.to_string().into()).into_iter().collect());
-    queue.follow(volumes, |volume| Some(volume.metadata.key()));
-    queue.follow(claims, move |claim| {
-        by_claim.get(&claim.metadata.key().to_string()).into_iter().map(|it| it.metadata.key())
-    });
+    queue.follow(volumes, own_key);
+    Referrers::new(volumes, Volume::claim_key).follow(claims, &queue);
     let claims = claims.clone();
     ask_and_plan(context, volumes, &queue, move |context, volume| {
         let is_its_own = |claim: &VolumeClaim| volume.is_reserved_for(&claim.metadata);
-        let cached = claim_key(&volume).and_then(|key| claims.get(&key)).filter(|claim| is_its_own(claim));
+        let cached = volume.claim_key().and_then(|key| claims.get(&key)).filter(|claim| is_its_own(claim));
         async move {
             // Releasing a volume may delete its data, so a cache's word that the claim is gone is not enough.
-            let claim = match claim_key(&volume).filter(|_| cached.is_none() && volumes::is_taken(&volume)) {
+            let claim = match volume.claim_key().filter(|_| cached.is_none() && volumes::is_taken(&volume)) {
                 Some(key) => context.client.get_if_exists(PERSISTENT_VOLUME_CLAIMS, &key).await?,
                 None => cached,
             };

@@ -8,20 +8,18 @@ use coracle_model::resource::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS
 use coracle_model::storage::{Volume, VolumeClaim};
 use coracle_model::{Meta, ObjectKey, Resource, Str};
 
+use super::claim_keys;
 use super::volumes::is_taken;
+use crate::lookup::Referrers;
 use crate::plan::{Plan, Write, plan_each};
 
-fn claim_keys(pod: &Pod) -> Vec<ObjectKey> {
-    pod.claim_names().map(|name| ObjectKey::new(&pod.metadata.namespace, &name)).collect()
-}
-
 pub async fn run_claims(context: Context) {
-    let (claims, pods, queue) =
-        (context.cache::<VolumeClaim>(PERSISTENT_VOLUME_CLAIMS), context.cache::<Pod>(PODS), Queue::default());
-    let users = pods.index(|pod| claim_keys(pod).iter().map(|key| key.to_string().into()).collect());
+    let (claims, queue) = (context.cache::<VolumeClaim>(PERSISTENT_VOLUME_CLAIMS), Queue::default());
+    let pods = context.cache::<Pod>(PODS);
+    let users = Referrers::new(&pods, claim_keys);
     queue.follow(&pods, claim_keys);
     plan_each(&context, &claims, &queue, move |claim, _| {
-        let is_in_use = || is_used(&claim.metadata, &users.get(&claim.metadata.key().to_string()));
+        let is_in_use = || is_used(&claim.metadata, &users.of(&claim.metadata.key()));
         plan(PERSISTENT_VOLUME_CLAIMS, &claim.metadata, "kubernetes.io/pvc-protection", is_in_use)
     })
     .await;

@@ -7,8 +7,8 @@ use coracle_model::{Meta, ObjectKey, Resource, Selector};
 use serde_json::json;
 
 use super::Workload;
+use crate::lookup::Selecting;
 use crate::plan::{Plan, Write};
-use crate::selecting::Selecting;
 
 pub struct Family<M> {
     pub members: Cache<M>,

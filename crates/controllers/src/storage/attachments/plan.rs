@@ -6,21 +6,22 @@ use std::sync::Arc;
 use coracle_model::node::SIMULATED;
 use coracle_model::pod::Pod;
 use coracle_model::resource::{NODES, PODS, VOLUME_ATTACHMENTS};
+use coracle_model::storage::{CsiSource, Volume};
 use coracle_model::{Condition, Time};
 use ring::digest::{SHA256, digest};
 use serde_json::json;
 
-use super::views::{Attached, Attachment, Csi, Node, Volume};
+use super::views::{Attached, Attachment, Node};
+use crate::nodes::OUT_OF_SERVICE;
 use crate::plan::{Event, Plan, Write};
 
 const ATTACH_SECONDS: i64 = 120;
 /// How long a node that is not ready may keep a volume that it says is mounted.
 const UNMOUNT_SECONDS: i64 = 360;
-const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 pub struct Observed<'a> {
     pub volume: &'a Volume,
-    pub csi: &'a Csi,
+    pub csi: &'a CsiSource,
     /// The pods that need it attached.
     pub users: Vec<Arc<Pod>>,
     pub attachments: Vec<Arc<Attachment>>,
@@ -65,7 +66,7 @@ impl Observed<'_> {
     }
 
     fn attach(&self, node: &str) -> Write {
-        let Csi { driver, volume_handle } = self.csi;
+        let CsiSource { driver, volume_handle } = self.csi;
         let name = hex::encode(digest(&SHA256, format!("{volume_handle}{driver}{node}").as_bytes()));
         let source = json!({"persistentVolumeName": self.volume.metadata.name});
         let spec = json!({"attacher": driver, "nodeName": node, "source": source});
@@ -99,7 +100,7 @@ impl Observed<'_> {
             }),
             Some(failure) => Some(failed(&failure.message)),
             None if deadline <= now => {
-                let Csi { driver, volume_handle } = self.csi;
+                let CsiSource { driver, volume_handle } = self.csi;
                 Some(failed(&format!(
                     "timed out waiting for external-attacher of {driver} CSI driver to attach volume {volume_handle}"
                 )))
@@ -153,7 +154,7 @@ mod tests {
         let attachment = object("va").with("spec.nodeName", "a").with("status.attached", true);
         let node = |name: &str| Some(object(name).with("status", status.clone()).view());
         let users = users.iter().map(|node| pod(node).on(node).build()).collect();
-        let (csi, attachments) = (volume.spec.csi.as_ref().unwrap(), vec![attachment.view()]);
+        let (csi, attachments) = (volume.spec.csi.as_deref().unwrap(), vec![attachment.view()]);
         plan(&Observed { volume: &volume, csi, users, attachments, node: &node }, ago(0))
     }
 

@@ -2,30 +2,8 @@
 
 use coracle_client::view;
 use coracle_model::node::NodeSpec;
-use coracle_model::{Condition, Meta, ObjectRef, Str};
+use coracle_model::{Condition, Meta, ObjectKey, Str};
 use serde::{Deserialize, Serialize};
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Volume {
-    pub metadata: Meta,
-    pub spec: VolumeSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct VolumeSpec {
-    pub access_modes: Box<[Str]>,
-    pub claim_ref: Option<Box<ObjectRef>>,
-    pub csi: Option<Csi>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Csi {
-    pub driver: Str,
-    pub volume_handle: Str,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -75,8 +53,8 @@ pub struct Failure {
 }
 
 impl Attachment {
-    pub fn volume(&self) -> Str {
-        self.spec.source.persistent_volume_name.clone()
+    pub fn volume(&self) -> ObjectKey {
+        ObjectKey::cluster(&self.spec.source.persistent_volume_name)
     }
 }
 
@@ -103,7 +81,4 @@ pub struct Attached {
     pub device_path: Str,
 }
 
-view!(Volume);
-view!(Driver);
-view!(Attachment);
-view!(Node);
+view!(Driver, Attachment, Node);

@@ -1,16 +1,24 @@
-//! The smallest view of an object, for the loops that see objects of every kind.
+//! The views that serve for more than one kind.
 
-use coracle_model::{Meta, OwnerReference, Str, Time};
+use coracle_model::{Labels, Meta, OwnerReference, Str, Time};
 use serde::Deserialize;
 
-/// Metadata with no labels or annotations.
+/// A ConfigMap or a Secret.
+#[derive(Deserialize)]
+pub struct WithData {
+    pub metadata: Meta,
+    #[serde(default)]
+    pub data: Labels,
+}
+
+/// Metadata with no labels or annotations, for the loops that see objects of every kind.
 #[derive(Deserialize)]
 #[serde(from = "Wire")]
 pub struct Identity {
     pub metadata: Meta,
 }
 
-coracle_client::view!(Identity);
+coracle_client::view!(WithData, Identity);
 
 #[derive(Deserialize)]
 struct Wire {
