@@ -29,23 +29,6 @@ pub async fn sleep_until(moment: SystemTime) {
     tokio::time::sleep(between(SystemTime::now(), moment)).await;
 }
 
-/// A delay that doubles with each failure.
-#[derive(Clone, Copy, Debug)]
-pub struct BackOff {
-    pub first: Duration,
-    pub longest: Duration,
-}
-
-impl BackOff {
-    pub const fn millis(first: u64, longest: u64) -> Self {
-        Self { first: Duration::from_millis(first), longest: Duration::from_millis(longest) }
-    }
-
-    pub fn after(self, earlier_failures: u8) -> Duration {
-        self.first.saturating_mul(2u32.saturating_pow(earlier_failures.into())).min(self.longest)
-    }
-}
-
 /// A duration as Go prints it, such as `202ms`, `40s` or `1m20s`, since people search for the kubelet's messages.
 pub fn go_duration(duration: Duration) -> String {
     let millis = duration.as_millis();
@@ -61,12 +44,6 @@ pub fn go_duration(duration: Duration) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn back_off_doubles_up_to_its_limit() {
-        let delays = [0, 1, 3, 5, 255].map(|failures| go_duration(BackOff::millis(10_000, 300_000).after(failures)));
-        assert_eq!(delays, ["10s", "20s", "1m20s", "5m0s", "5m0s"]);
-    }
 
     #[test]
     fn any_period_can_be_added_to_a_moment() {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use coracle_model::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, ResourceList};
 use coracle_model::{Quantity, names, positive_duration};
 
-use crate::clock::BackOff;
 use crate::pressure::Thresholds;
+use crate::retry::BackOff;
 
 const MOST_SIMULATED_NODES: i64 = 10_000;
 const LONGEST_PERIOD: Duration = Duration::from_secs(24 * 3600);

@@ -5,6 +5,7 @@
 
 mod clock;
 mod container;
+mod digest;
 mod flags;
 mod gateway;
 mod life;
@@ -14,6 +15,7 @@ mod plugins;
 mod pod;
 mod pressure;
 mod probe;
+mod retry;
 mod sources;
 mod spec;
 mod static_pods;

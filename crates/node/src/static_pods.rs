@@ -66,7 +66,7 @@ fn is_mirror(pod: &PodView) -> bool {
 
 fn report(node: &Node, error: &anyhow::Error) {
     tracing::warn!("static pods: {error:#}");
-    node.note(true, "InvalidStaticPod", format!("{error:#}"));
+    node.warn("InvalidStaticPod", format!("{error:#}"));
 }
 
 /// Returns whether the API took every pod.

@@ -16,7 +16,8 @@ pub use expand::expand_with_plain_values;
 
 use crate::life::{Launch, News, Outcome, Refusal};
 use crate::plugins::devices;
-use crate::pod::{Handle, persist};
+use crate::pod::Handle;
+use crate::retry::persist;
 use crate::spec::{Member, Pod, Requirements, RestartPolicy, Role};
 
 pub struct Start {
@@ -38,7 +39,7 @@ pub async fn start(start: Start) -> News {
     };
     let (handle, path, name) = (&start.handle, member.field_path(), &member.spec.name);
     let refuse = |reason: &str, error: anyhow::Error| {
-        handle.note(&path, true, "Failed", format!("Error: {error:#}"));
+        handle.warn(&path, "Failed", format!("Error: {error:#}"));
         News::Refused(Refusal::new(reason, format!("{error:#}")))
     };
     // The handles keep each subPath pinned until the container has mounted it.
@@ -54,7 +55,7 @@ pub async fn start(start: Start) -> News {
     let container = match created.await {
         Ok(container) => container,
         Err(error) if matches!(error.downcast_ref(), Some(Error::SandboxLost)) => {
-            handle.note("", false, "SandboxChanged", "Pod sandbox changed, it will be killed and re-created.");
+            handle.note("", "SandboxChanged", "Pod sandbox changed, it will be killed and re-created.");
             Box::pin(persist("removing a lost sandbox", || handle.node.runtime.remove_sandbox(&start.sandbox))).await;
             handle.send(Outcome::SandboxLost);
             return News::Refused(Refusal::new("ContainerCreating", ""));
@@ -62,11 +63,11 @@ pub async fn start(start: Start) -> News {
         Err(error) => return refuse("CreateContainerError", error),
     };
 
-    handle.note(&path, false, "Created", format!("Created container: {name}"));
+    handle.note(&path, "Created", format!("Created container: {name}"));
     let failure = container.exit.filter(|exit| exit.start_error.is_some());
     match failure.as_ref().and_then(|exit| exit.start_error.as_ref()) {
-        Some(error) => handle.note(&path, true, "Failed", format!("Error: {error}")),
-        None => handle.note(&path, false, "Started", format!("Started container {name}")),
+        Some(error) => handle.warn(&path, "Failed", format!("Error: {error}")),
+        None => handle.note(&path, "Started", format!("Started container {name}")),
     }
     let launch = Launch {
         id: container.id,

@@ -5,13 +5,14 @@ use std::path::{Component, Path};
 use anyhow::{anyhow, bail, ensure};
 use coracle_runtime::{Capabilities, Seccomp, Security};
 
+use crate::node::support;
 use crate::spec::{Container, Pod};
 
 /// `profiles` is the folder of `Localhost` seccomp profiles.
 pub fn of(pod: &Pod, container: &Container, image_user: &str, profiles: &Path) -> anyhow::Result<Security> {
     let (shared, own) = (&pod.spec.security_context, &container.security_context);
     // Admission has seen the others, but an ephemeral container comes later.
-    own.check_enforceable().map_err(|why| anyhow!(why.message))?;
+    support::check_context(own).map_err(|why| anyhow!(why.message))?;
     let run_as_user = own.run_as_user.or(shared.run_as_user);
     if own.run_as_non_root.or(shared.run_as_non_root) == Some(true) {
         let who = format!("(pod: {:?}, container: {})", pod.describe(), container.name);

@@ -89,8 +89,8 @@ async fn read(node: &Node) -> Result<Reading, Status> {
     }
     let whole = match node.host {
         Some(_) => {
-            let (cpu_nanos, memory) =
-                (machine::busy_nanos().map_err(Status::internal)?, machine::memory().map_err(Status::internal)?);
+            let failed = |error: anyhow::Error| Status::internal(format_args!("{error:#}"));
+            let (cpu_nanos, memory) = (machine::busy_nanos().map_err(failed)?, machine::memory().map_err(failed)?);
             Usage { cpu_nanos, nano_cores: 0, working_set_bytes: memory.used() }
         }
         None => Usage::sum(pods.iter().flat_map(|(_, containers)| containers)),

@@ -8,7 +8,8 @@ use coracle_runtime::Exit;
 
 use super::stop::SHORTEST_GRACE;
 use super::{Action, End, Ended, Launch, Life, News, Outcome, Plan, Progress, Refusal, Run, Step, Tended, Track, Wait};
-use crate::clock::{BackOff, between, go_duration, seconds};
+use crate::clock::{between, go_duration, seconds};
+use crate::retry::BackOff;
 use crate::spec::{Member, Pod, ProbeKind};
 
 const PREPARE_BACK_OFF: BackOff = BackOff::millis(500, 120_000);

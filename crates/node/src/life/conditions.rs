@@ -12,7 +12,7 @@ const CONTAINERS_READY: &str = "ContainersReady";
 const SCHEDULED: &str = "PodScheduled";
 const RESIZE_PENDING: &str = "PodResizePending";
 const RESIZE_IN_PROGRESS: &str = "PodResizeInProgress";
-const DISRUPTION_TARGET: &str = "DisruptionTarget";
+pub const DISRUPTION_TARGET: &str = "DisruptionTarget";
 
 /// In the order that they are stored.
 pub const OWN_CONDITIONS: [&str; 8] = [

@@ -20,7 +20,7 @@ use coracle_model::Str;
 use coracle_model::ending::EndedBy;
 use coracle_runtime::{ContainerId, Exit, Sandbox, SandboxId};
 
-pub use conditions::{OWN_CONDITIONS, READY};
+pub use conditions::{DISRUPTION_TARGET, OWN_CONDITIONS, READY};
 pub use plan::{Action, News, Outcome, Plan, Refusal, Scope, Task, Tended};
 pub use restore::Found;
 pub use status::Surroundings;

@@ -1,6 +1,5 @@
 //! Deciding what a pod needs in order to run: its ground, then each container in its turn.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -8,6 +7,7 @@ use coracle_model::ending::EndedBy;
 
 use super::{Action, Life, Plan, Progress, Run, Step, Task, Track, Wait};
 use crate::clock::{between, seconds};
+use crate::digest::fingerprint;
 use crate::spec::{CPU, MEMORY, Member, Pod, ProbeKind, Requirements, Role};
 
 /// How long a container with no readiness probe must stay up to be ready. Otherwise one that crashes at once would
@@ -102,9 +102,7 @@ impl Life {
 }
 
 pub(super) fn inputs_of(pod: &Pod) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (&pod.metadata.labels, &pod.metadata.annotations, pod.metadata.generation).hash(&mut hasher);
-    hasher.finish()
+    fingerprint((&pod.metadata.labels, &pod.metadata.annotations, pod.metadata.generation))
 }
 
 impl Track {

@@ -6,7 +6,7 @@ use coracle_runtime::Container;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::clock::BackOff;
+use crate::retry::BackOff;
 use crate::spec::{Phase, PodStatus, ProbeKind};
 
 struct World {

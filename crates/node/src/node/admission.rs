@@ -1,38 +1,22 @@
-//! Whether a node takes a pod that is bound to it.
+//! Whether a node has a place for a pod that is bound to it.
 
 use coracle_model::Str;
-use coracle_model::node::Effect;
+use coracle_model::node::{Effect, Taint};
 use coracle_model::resources::{PODS, Resources};
 use foldhash::HashMap;
 
 use super::{Node, PodView, Tenant};
 use crate::life::Refusal;
 use crate::pressure::Shortage;
-use crate::spec::{self, Pod};
+use crate::spec::CRITICAL_PRIORITY;
 
-const SAFE_SYSCTLS: [&str; 12] = [
-    "kernel.shm_rmid_forced",
-    "net.ipv4.ip_local_port_range",
-    "net.ipv4.ip_local_reserved_ports",
-    "net.ipv4.ip_unprivileged_port_start",
-    "net.ipv4.ping_group_range",
-    "net.ipv4.tcp_fin_timeout",
-    "net.ipv4.tcp_keepalive_intvl",
-    "net.ipv4.tcp_keepalive_probes",
-    "net.ipv4.tcp_keepalive_time",
-    "net.ipv4.tcp_rmem",
-    "net.ipv4.tcp_syncookies",
-    "net.ipv4.tcp_wmem",
-];
-
-/// Whether there is a place for the pod beside those that the node has.
 pub fn admit(node: &Node, pod: &PodView, tenants: &HashMap<Str, Tenant>) -> Result<(), Refusal> {
-    let is_static = pod.metadata.annotations.contains_key(spec::MIRROR_ANNOTATION);
-    if !is_static && pod.spec.priority < spec::CRITICAL_PRIORITY {
-        let shortages = node.host.as_ref().map(|host| host.shortages()).unwrap_or_default();
-        if let Some(shortage) = shortages.into_iter().find(|shortage| turns_away(*shortage, pod)) {
-            return Err(Refusal::new("Evicted", format!("The node had condition: [{}]. ", shortage.condition())));
-        }
+    let is_static = pod.is_mirror();
+    if !is_static
+        && pod.spec.priority < CRITICAL_PRIORITY
+        && let Some(shortage) = node.shortages().into_iter().find(|shortage| turns_away(*shortage, pod))
+    {
+        return Err(Refusal::new("Evicted", format!("The node had condition: [{}]. ", shortage.condition())));
     }
 
     let shares: Vec<_> = tenants.values().filter_map(|tenant| tenant.share.as_ref()).collect();
@@ -61,8 +45,7 @@ pub fn admit(node: &Node, pod: &PodView, tenants: &HashMap<Str, Tenant>) -> Resu
 
 /// Short of memory, a node still takes pods that say what they need.
 fn turns_away(shortage: Shortage, pod: &PodView) -> bool {
-    let tolerates =
-        pod.spec.tolerates(&coracle_model::node::Taint::new("node.kubernetes.io/memory-pressure", Effect::NoSchedule));
+    let tolerates = pod.spec.tolerates(&Taint::new("node.kubernetes.io/memory-pressure", Effect::NoSchedule));
     shortage != Shortage::Memory || (pod.requests.cpu == 0 && pod.requests.memory == 0 && !tolerates)
 }
 
@@ -101,67 +84,9 @@ fn lack_of<'a>(wanted: &'a Resources, others: &[&Resources], allocatable: &Resou
     wanted.iter().map(lack).find(Lack::is_real)
 }
 
-/// Whether the node can do all that the pod asks. A security setting is enforced or refused, never ignored.
-pub fn supports(pod: &Pod, allowed_unsafe_sysctls: &[String]) -> Result<(), Refusal> {
-    let refuse = |reason: &str, message: &str| Err(Refusal::new(reason, message));
-    if pod.spec.os.as_ref().is_some_and(|os| os.name != "linux") {
-        return refuse("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS");
-    }
-    if pod.spec.host_users == Some(false) {
-        return refuse(
-            "UserNamespacesNotSupported",
-            "Cannot enforce hostUsers: false: this node has no user namespaces for pods",
-        );
-    }
-    if !pod.spec.resource_claims.is_empty() {
-        return refuse("ResourceClaimsNotSupported", "This node has no drivers for resourceClaims");
-    }
-    for context in pod.members().map(|member| &member.spec.security_context).chain([&pod.spec.security_context]) {
-        context.check_enforceable()?;
-    }
-    let is_profile = |key: &str| key.starts_with("container.apparmor.security.beta.kubernetes.io/");
-    if pod
-        .metadata
-        .annotations
-        .iter()
-        .any(|(key, profile)| is_profile(key) && !matches!(profile.as_str(), "" | "unconfined"))
-    {
-        return Err(spec::unenforceable("AppArmor"));
-    }
-    for sysctl in &pod.spec.security_context.sysctls {
-        let name = dotted(&sysctl.name);
-        let matches = |pattern: &String| match dotted(pattern).strip_suffix('*') {
-            Some(prefix) => name.starts_with(prefix),
-            None => name == dotted(pattern),
-        };
-        let objection = if !SAFE_SYSCTLS.contains(&name.as_str()) && !allowed_unsafe_sysctls.iter().any(matches) {
-            "not allowlisted"
-        } else if name.starts_with("net.") && pod.spec.host_network {
-            "not allowed with host net enabled"
-        } else if !name.starts_with("net.") && pod.spec.host_ipc {
-            "not allowed with host ipc enabled"
-        } else {
-            continue;
-        };
-        return refuse("SysctlForbidden", &format!("forbidden sysctl: {name:?} {objection}"));
-    }
-    Ok(())
-}
-
-/// In a name whose first separator is a slash, slashes and dots have swapped meanings.
-fn dotted(name: &str) -> String {
-    let uses_slashes = name.chars().find(|c| matches!(c, '.' | '/')) == Some('/');
-    let swap = |c| match c {
-        '.' if uses_slashes => '/',
-        '/' if uses_slashes => '.',
-        _ => c,
-    };
-    name.chars().map(swap).collect()
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, from_value, json};
+    use serde_json::{from_value, json};
 
     use super::*;
 
@@ -170,23 +95,5 @@ mod tests {
         let cpu = |amount: &str| from_value::<Resources>(json!({"cpu": amount})).unwrap();
         let reason = |asked| fits_resized(&cpu(asked), &[&cpu("1")], &cpu("2")).err().map(|why| why.reason);
         assert_eq!([reason("1"), reason("2"), reason("3")], [None, Some("Deferred".into()), Some("Infeasible".into())]);
-    }
-
-    #[test]
-    fn what_cannot_be_enforced_is_refused() {
-        let reason = |spec: Value| {
-            let verdict = supports(&from_value(json!({"spec": spec})).unwrap(), &["kernel/msg*".into()]);
-            verdict.err().map(|why| why.reason).unwrap_or_default()
-        };
-        let sysctl = |name: &str| json!({"securityContext": {"sysctls": [{"name": name, "value": "1"}]}});
-        assert_eq!(reason(sysctl("net/ipv4/tcp_syncookies")), "");
-        assert_eq!(reason(sysctl("kernel.msgmax")), "");
-        assert_eq!(reason(sysctl("kernel.sem")), "SysctlForbidden");
-        assert_eq!(reason(json!({"hostUsers": false})), "UserNamespacesNotSupported");
-        let confined = |context: Value| json!({"containers": [{"securityContext": context}]});
-        assert_eq!(reason(confined(json!({"appArmorProfile": {"type": "Unconfined"}, "seLinuxOptions": {}}))), "");
-        assert_eq!(reason(confined(json!({"appArmorProfile": {"type": "RuntimeDefault"}}))), "AppArmor");
-        assert_eq!(reason(confined(json!({"seLinuxOptions": {"level": "s0:c1"}}))), "SELinux");
-        assert_eq!(reason(confined(json!({"seLinuxOptions": {"level": "s0", "type": "spc_t"}}))), "");
     }
 }

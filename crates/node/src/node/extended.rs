@@ -11,7 +11,7 @@ pub(super) fn allocatable_changes(node: &Node, view: &NodeView) -> Map<String, V
     let names = capacity.others().chain(allocatable.others()).map(|(name, _)| name);
     let differing = names.filter(|name| name.contains('/') && capacity.get(name) != allocatable.get(name));
     // Of a device plug-in's resource, only the healthy devices are.
-    let differing = differing.filter(|name| !node.host.as_ref().is_some_and(|host| host.plugins.counts(name)));
+    let differing = differing.filter(|name| !node.host.as_ref().is_some_and(|host| host.plugins.has_offered(name)));
     let wanted = |name: &str| Some(capacity.get(name)).filter(|amount| *amount > 0);
     let text = |name: &str| wanted(name).map(|amount| Resources::quantity(name, amount).to_string());
     differing.map(|name| (name.into(), text(name).into())).collect()

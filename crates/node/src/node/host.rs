@@ -1,8 +1,5 @@
 //! What only a real node has: folders for its pods, threads for file work, and the machine's state.
 
-use std::fs;
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -58,10 +55,8 @@ impl Host {
             slow: Lane(Semaphore::new(2)),
         };
         let PodFolders { disk, memory } = host.folders("");
-        for folder in [&disk, &memory] {
-            let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-            made.with_context(|| format!("creating {}", folder.display()))?;
-        }
+        disk::create_folder(&disk, 0o700)?;
+        disk::create_folder(&memory, 0o700)?;
         disk::mount_memory(&memory, "mode=700").with_context(|| format!("mounting a tmpfs on {}", memory.display()))?;
         Ok(host)
     }
@@ -69,10 +64,6 @@ impl Host {
     pub fn folders(&self, uid: &str) -> PodFolders {
         let pods = self.data_dir.join("node");
         PodFolders { disk: pods.join("disk").join(uid), memory: pods.join("memory").join(uid) }
-    }
-
-    pub fn shortages(&self) -> Vec<Shortage> {
-        self.pressure.borrow().clone()
     }
 }
 
@@ -106,12 +97,7 @@ impl PodFolders {
         if self.empty_dirs().exists() {
             disk::unmount_under(&self.empty_dirs()).context("unmounting the pod's volumes")?;
         }
-        for folder in [&self.memory, &self.disk] {
-            match fs::remove_dir_all(folder) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                removed => removed.with_context(|| format!("removing {}", folder.display()))?,
-            }
-        }
-        Ok(())
+        disk::remove_tree(&self.memory)?;
+        disk::remove_tree(&self.disk)
     }
 }

@@ -3,8 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::Context;
-pub use coracle_model::node::SIMULATED;
-use coracle_model::node::{Effect, HOSTNAME_LABEL, Taint};
+use coracle_model::node::{Effect, HOSTNAME_LABEL, SIMULATED, Taint};
 use coracle_model::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, ResourceList};
 use coracle_model::{Labels, Quantity, Str};
 use coracle_runtime::Runtime;

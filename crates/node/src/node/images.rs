@@ -3,13 +3,11 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use coracle_client::{PatchKind, Request, Verb};
 use coracle_model::node::NodeImage;
-use coracle_model::resource::NODES;
 use serde_json::json;
 
 use super::Node;
-use crate::pod::persist;
+use crate::retry::persist;
 
 /// Upstream's limits. The largest images are listed.
 const MOST_IMAGES: usize = 50;
@@ -31,10 +29,9 @@ async fn write(node: &Node) -> anyhow::Result<()> {
     let mut images: Vec<_> = node.runtime.images().await?.into_iter().map(describe).collect();
     images.sort_by_cached_key(|image| (Reverse(image.size_bytes), image.names.clone()));
     images.truncate(MOST_IMAGES);
-    if node.view().is_some_and(|view| *view.status.images != images) {
+    if node.view().is_none_or(|view| *view.status.images != images) {
         let images: Vec<_> = images.iter().map(|it| json!({"names": it.names, "sizeBytes": it.size_bytes})).collect();
-        let request = Request::new(Verb::Patch(PatchKind::Merge), NODES, "", node.name()).subresource("status");
-        node.client.call(request.body(json!({"status": {"images": images}}))).await?;
+        node.write_status(json!({"images": images})).await?;
     }
     Ok(())
 }

@@ -10,7 +10,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Node, PodView};
 use crate::life::Found;
-use crate::pod::{ground, persist};
+use crate::pod::ground;
+use crate::retry::persist;
 
 pub async fn adopt(node: &Arc<Node>) -> anyhow::Result<()> {
     let Some(host) = &node.host else { return Ok(()) };

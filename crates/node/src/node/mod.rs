@@ -9,12 +9,15 @@ pub mod leftovers;
 pub mod machine;
 pub mod range;
 pub mod registration;
+pub mod support;
 
 use std::sync::Arc;
 
-use coracle_client::{Cache, Client, Recorder};
+use anyhow::Context;
+use coracle_client::{Cache, Client, PatchKind, Recorder, Request, Verb};
 pub use coracle_model::node::Node as NodeView;
 pub use coracle_model::pod::Pod as PodView;
+use coracle_model::resource::NODES;
 use coracle_model::resources::Resources;
 use coracle_model::service::Service;
 use coracle_model::{ObjectRef, Str};
@@ -24,11 +27,13 @@ use foldhash::HashMap;
 pub use host::{Host, unmount_all};
 pub use identity::Identity;
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::Flags;
 use crate::life::{Outcome, Refusal};
 use crate::pod::Handle;
+use crate::pressure::Shortage;
 use crate::sources::Sources;
 
 /// What all nodes of the process share.
@@ -93,19 +98,33 @@ impl Node {
         self.runtime.trouble()?.borrow().clone()
     }
 
-    pub fn record(&self, object: ObjectRef, warning: bool, reason: &str, message: impl Into<String>) {
-        if warning {
-            self.recorder.warning(object, reason, message);
-        } else if self.tells_routine {
-            self.recorder.normal(object, reason, message);
+    pub fn shortages(&self) -> Vec<Shortage> {
+        self.host.as_ref().map(|host| host.pressure.borrow().clone()).unwrap_or_default()
+    }
+
+    /// Merges `status` into the Node's, and returns the revision of that write.
+    pub async fn write_status(&self, status: Value) -> anyhow::Result<u64> {
+        let request = Request::new(Verb::Patch(PatchKind::Strategic), NODES, "", self.name()).subresource("status");
+        let written = self.client.call(request.body(json!({"status": status}))).await;
+        Ok(written.context("writing the node's status")?.revision)
+    }
+
+    /// Records a Normal Event on the Node.
+    pub fn note(&self, reason: &str, message: impl Into<String>) {
+        if self.tells_routine {
+            self.recorder.normal(self.subject(), reason, message);
         }
     }
 
-    /// An Event about the Node itself. `kubectl describe` finds those by the name, in place of the uid.
-    pub fn note(&self, warning: bool, reason: &str, message: impl Into<String>) {
+    /// The same for a Warning.
+    pub fn warn(&self, reason: &str, message: impl Into<String>) {
+        self.recorder.warning(self.subject(), reason, message);
+    }
+
+    /// `kubectl describe` finds a Node's Events by its name, in place of the uid.
+    fn subject(&self) -> ObjectRef {
         let name = &self.identity.name;
-        let object = ObjectRef { kind: "Node".into(), name: name.clone(), uid: name.clone(), ..ObjectRef::default() };
-        self.record(object, warning, reason, message);
+        ObjectRef { kind: "Node".into(), name: name.clone(), uid: name.clone(), ..ObjectRef::default() }
     }
 
     /// The pods that were admitted and have not finished.

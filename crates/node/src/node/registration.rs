@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use coracle_client::{Client, Context, Next, PatchKind, Queue, Request, Verb, ignore_not_found, keep_alive};
+use coracle_client::{Client, Context, Next, PatchKind, Queue, ignore_not_found, keep_alive};
+use coracle_model::node::SIMULATED;
 use coracle_model::resource::{LEASES, NODES};
 use coracle_model::{Condition, MicroTime, ObjectKey, Str, Time};
 use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::identity::SIMULATED;
-use super::{Cluster, Node, NodeView};
+use super::{Cluster, Node, NodeView, extended};
 use crate::pressure::Shortage;
 
 const LEASE_SECONDS: u32 = 40;
@@ -81,10 +81,10 @@ async fn register(node: Arc<Node>, owner: Client) -> anyhow::Result<u64> {
             patch["spec"] = json!({"taints": taints});
         }
         let labelled = owner.patch(NODES, &old.metadata.key(), PatchKind::Merge, patch).await?;
-        anyhow::Ok(write_status(&node, status).await?.max(labelled.revision))
+        anyhow::Ok(node.write_status(status).await?.max(labelled.revision))
     };
     let revision = written.await.with_context(|| format!("registering node {}", node.name()))?;
-    node.note(false, "Starting", "Starting kubelet.");
+    node.note("Starting", "Starting kubelet.");
     note_readiness(&node);
     Ok(revision)
 }
@@ -95,16 +95,11 @@ fn fault(node: &Node) -> Option<String> {
 
 fn note_readiness(node: &Node) {
     let state = if fault(node).is_none() { "NodeReady" } else { "NodeNotReady" };
-    node.note(false, state, format!("Node {} status is now: {state}", node.name()));
-}
-
-async fn write_status(node: &Node, status: Value) -> anyhow::Result<u64> {
-    let request = Request::new(Verb::Patch(PatchKind::Strategic), NODES, "", node.name()).subresource("status");
-    Ok(node.client.call(request.body(json!({"status": status}))).await.context("writing the node's status")?.revision)
+    node.note(state, format!("Node {} status is now: {state}", node.name()));
 }
 
 fn conditions(node: &Node, old: Option<&NodeView>) -> Vec<Condition> {
-    let (now, shortages) = (Time::now(), node.host.as_ref().map(|host| host.shortages()).unwrap_or_default());
+    let (now, shortages) = (Time::now(), node.shortages());
     let pressures = Shortage::ALL.map(|shortage| {
         let holds = shortages.contains(&shortage);
         let (state, message) = shortage.wording(holds);
@@ -130,38 +125,41 @@ fn conditions(node: &Node, old: Option<&NodeView>) -> Vec<Condition> {
 
 async fn keep_up(node: Option<Arc<Node>>, owner: Client) -> anyhow::Result<Next> {
     let Some(node) = node else { return Ok(Next::Idle) };
-    let allocatable = node.view().map(|view| super::extended::allocatable_changes(&node, &view));
-    if let Some(allocatable) = allocatable.filter(|changes| !changes.is_empty()) {
-        write_status(&node, json!({"allocatable": allocatable})).await?;
-    }
     let Some(view) = node.view() else {
         // Deleting a simulated node is how to rehearse losing one.
-        if node.host.is_some() {
+        if let Some(host) = &node.host {
             *node.lease.lock() = None;
-            register(node, owner).await?;
+            register(node.clone(), owner).await?;
+            host.images.changed.notify_one();
         }
         return Ok(Next::Idle);
     };
+    let allocatable = extended::allocatable_changes(&node, &view);
+    if !allocatable.is_empty() {
+        node.write_status(json!({"allocatable": allocatable})).await?;
+    }
     let wanted = conditions(&node, Some(&view));
     let is_stale = |wanted: &Condition| {
         view.condition(&wanted.kind).is_none_or(|old| (&old.status, &old.message) != (&wanted.status, &wanted.message))
     };
     let is_stale = wanted.iter().any(is_stale);
-    let since_renewal = node.lease.lock().map_or(RENEWAL, |renewed| renewed.elapsed());
     // The Lease goes first, or whoever marked the node as silent would do so again.
-    if is_stale || since_renewal >= RENEWAL {
+    if is_stale || until_renewal(&node).is_zero() {
         let now = Instant::now();
         renew_lease(&node, &view).await.context("renewing the node's Lease")?;
         *node.lease.lock() = Some(now);
     }
     if is_stale {
-        write_status(&node, json!({"conditions": wanted})).await?;
+        node.write_status(json!({"conditions": wanted})).await?;
         if node.host.is_some() && view.is_ready() == fault(&node).is_some() {
             note_readiness(&node);
         }
     }
-    let since_renewal = node.lease.lock().map_or(RENEWAL, |renewed| renewed.elapsed());
-    Ok(Next::After(RENEWAL.saturating_sub(since_renewal)))
+    Ok(Next::After(until_renewal(&node)))
+}
+
+fn until_renewal(node: &Node) -> Duration {
+    node.lease.lock().map_or(Duration::ZERO, |renewed| RENEWAL.saturating_sub(renewed.elapsed()))
 }
 
 async fn renew_lease(node: &Node, view: &NodeView) -> anyhow::Result<()> {

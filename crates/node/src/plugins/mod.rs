@@ -83,7 +83,7 @@ impl Plugins {
     }
 
     /// Whether a device plug-in has ever offered this resource.
-    pub fn counts(&self, resource: &str) -> bool {
+    pub fn has_offered(&self, resource: &str) -> bool {
         self.devices.counts().iter().any(|(name, ..)| name == resource)
     }
 

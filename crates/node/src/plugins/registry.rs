@@ -14,8 +14,8 @@ use tokio::sync::oneshot;
 
 use super::root::{Link, REGISTRY};
 use super::{Plugins, Root, csi, devices};
-use crate::clock::BackOff;
 use crate::node::Node;
+use crate::retry::BackOff;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A socket exists a moment before it listens.
@@ -76,7 +76,7 @@ async fn tend(plugins: Arc<Plugins>, node: Arc<Node>, socket: PathBuf, mut gone:
             Err(error) if failures == FAILURES_BEFORE_WARNING => {
                 let message = format!("Failed to register the plug-in at {}: {error:#}", socket.display());
                 tracing::warn!("{message}");
-                node.note(true, "FailedRegisterPlugin", message);
+                node.warn("FailedRegisterPlugin", message);
             }
             Err(_) => {}
         }

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use coracle_client::{Cache, PatchKind, Request, Verb, view};
-use coracle_model::resource::NODES;
+use coracle_client::{Cache, view};
 use coracle_model::resources::ResourceList;
 use coracle_model::{Meta, Quantity, Str};
 use serde::Deserialize;
@@ -12,7 +11,7 @@ use serde_json::json;
 
 use super::{Plugins, csi};
 use crate::node::Node;
-use crate::pod::persist;
+use crate::retry::persist;
 use crate::spec::Named;
 
 #[derive(Default, Deserialize)]
@@ -71,8 +70,6 @@ async fn write(plugins: &Plugins, node: &Node, reported: &Cache<Reported>) -> an
         return Ok(());
     }
     let in_use = Some(in_use).filter(|volumes| !volumes.is_empty());
-    let patch = json!({"status": {"capacity": capacity, "allocatable": allocatable, "volumesInUse": in_use}});
-    let request = Request::new(Verb::Patch(PatchKind::Merge), NODES, "", node.name()).subresource("status");
-    node.client.call(request.body(patch)).await?;
+    node.write_status(json!({"capacity": capacity, "allocatable": allocatable, "volumesInUse": in_use})).await?;
     Ok(())
 }

@@ -3,15 +3,16 @@
 //! Manifests name it `/var/lib/kubelet`. Each cluster has its own, which pods get when they ask for that path, so paths
 //! are translated on their way to and from a plug-in.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use coracle_grpc::{Channel, Message, Status, within, wording};
+
+use crate::volume::disk;
 
 const USUAL: &str = "/var/lib/kubelet";
 pub const REGISTRY: &str = "plugins_registry";
@@ -62,8 +63,7 @@ impl Root {
 }
 
 pub(super) fn create_folder(folder: &Path) -> anyhow::Result<()> {
-    let created = DirBuilder::new().recursive(true).mode(0o750).create(folder);
-    created.with_context(|| format!("creating {}", folder.display()))
+    disk::create_folder(folder, 0o750)
 }
 
 /// A socket's address holds only 108 bytes, so this one goes through the folder, for as long as that is kept open.

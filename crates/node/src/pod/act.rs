@@ -1,18 +1,15 @@
 //! Turns what the state machine has decided into work.
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use futures::FutureExt;
 
 use super::worker::{Done, Work};
 use super::{Handle, ground, image, tend};
-use crate::clock::BackOff;
 use crate::container::{self, Start};
 use crate::life::{Action, Life, News, Outcome, Scope};
+use crate::retry::persist;
 use crate::spec::Pod;
-
-const RETRY: BackOff = BackOff::millis(100, 60_000);
 
 pub fn begin(handle: &Arc<Handle>, pod: &Arc<Pod>, life: &Life, action: Action) -> Option<Work> {
     let (handle, pod) = (handle.clone(), pod.clone());
@@ -46,7 +43,12 @@ pub fn begin(handle: &Arc<Handle>, pod: &Arc<Pod>, life: &Life, action: Action) 
         }
         Action::Note { index, warning, reason, message } => {
             let member = index.and_then(|index| pod.members().nth(index));
-            handle.note(&member.map(|member| member.field_path()).unwrap_or_default(), warning, &reason, message);
+            let path = member.map(|member| member.field_path()).unwrap_or_default();
+            if warning {
+                handle.warn(&path, &reason, message);
+            } else {
+                handle.note(&path, &reason, message);
+            }
             return None;
         }
     })
@@ -54,17 +56,4 @@ pub fn begin(handle: &Arc<Handle>, pod: &Arc<Pod>, life: &Life, action: Action) 
 
 pub fn about(index: usize, news: News) -> Done {
     Done::Outcome(Outcome::Container { index, news })
-}
-
-/// Repeats a step of stopping or cleaning up until it works, since giving up would leave something behind.
-pub async fn persist<T, E: Display, F: Future<Output = Result<T, E>>>(what: &str, attempt: impl Fn() -> F) -> T {
-    let mut failures = 0;
-    loop {
-        match attempt().await {
-            Ok(value) => return value,
-            Err(error) => tracing::warn!("{what}: {error:#}"),
-        }
-        tokio::time::sleep(RETRY.after(failures)).await;
-        failures = failures.saturating_add(1);
-    }
 }

@@ -28,7 +28,7 @@ pub async fn for_image(handle: &Arc<Handle>, pod: &Pod, image: &ImageName) -> Ve
             "Unable to retrieve some image pull secrets ({}); attempting to pull the image may not succeed.",
             missing.join(", ")
         );
-        handle.note("", true, "FailedToRetrieveImagePullSecret", message);
+        handle.warn("", "FailedToRetrieveImagePullSecret", message);
     }
     found
 }

@@ -10,12 +10,12 @@ use coracle_network::{Attachment, HostPort, Protocol};
 use coracle_runtime::{PidNamespace, PodIdentity, SandboxId, SandboxSpec};
 use serde_json::Value;
 
-use super::act::persist;
 use super::{Handle, etc};
 use crate::container::resources;
 use crate::life::{Outcome, SandboxRef};
 use crate::node::Node;
 use crate::plugins::devices;
+use crate::retry::persist;
 use crate::spec::{Pod, Port};
 use crate::volume;
 
@@ -42,8 +42,8 @@ pub async fn prepare(
     let (linked, mounted) = tokio::join!(linked, volume::set_up(&handle, &pod, is_first));
     if let Err(error) = &linked {
         match handle.node.network_fault().filter(|_| !pod.spec.host_network) {
-            Some(fault) => handle.note("", true, "NetworkNotReady", format!("network is not ready: {fault}")),
-            None => handle.note("", true, "FailedCreatePodSandBox", format!("Failed to create pod sandbox: {error:#}")),
+            Some(fault) => handle.warn("", "NetworkNotReady", format!("network is not ready: {fault}")),
+            None => handle.warn("", "FailedCreatePodSandBox", format!("Failed to create pod sandbox: {error:#}")),
         }
     }
     let ready = linked.is_ok() && mounted.is_complete;

@@ -18,7 +18,7 @@ pub async fn fetch(handle: Arc<Handle>, pod: Arc<Pod>, index: usize) -> News {
             News::Fetched(Box::new(image))
         }
         Err(why) => {
-            handle.note(&member.field_path(), true, "Failed", format!("Error: {}", why.reason));
+            handle.warn(&member.field_path(), "Failed", format!("Error: {}", why.reason));
             News::Refused(why)
         }
     }
@@ -28,7 +28,7 @@ async fn obtain(handle: &Arc<Handle>, pod: &Pod, member: Member<'_>) -> Result<I
     let (runtime, path) = (&handle.node.runtime, member.field_path());
     let (text, policy) = (member.spec.image.as_str(), member.spec.image_pull_policy.as_str());
     let refuse = |event: &str, reason: &str, message: String| {
-        handle.note(&path, true, event, &message);
+        handle.warn(&path, event, &message);
         Refusal::new(reason, message)
     };
     let name: ImageName = text.parse().map_err(|error| {
@@ -41,7 +41,7 @@ async fn obtain(handle: &Arc<Handle>, pod: &Pod, member: Member<'_>) -> Result<I
     })?;
     match (present.filter(|_| !runtime.hides_images(&pod.metadata.annotations)), policy) {
         (Some(image), policy) if policy != "Always" => {
-            handle.note(&path, false, "Pulled", format!("Container image {text:?} already present on machine"));
+            handle.note(&path, "Pulled", format!("Container image {text:?} already present on machine"));
             return Ok(image);
         }
         (_, "Never") => {
@@ -51,16 +51,16 @@ async fn obtain(handle: &Arc<Handle>, pod: &Pod, member: Member<'_>) -> Result<I
         _ => {}
     }
 
-    handle.note(&path, false, "Pulling", format!("Pulling image {text:?}"));
+    handle.note(&path, "Pulling", format!("Pulling image {text:?}"));
     let began = Instant::now();
     let request = PullRequest { name: &name, credentials: &credentials, annotations: &pod.metadata.annotations };
     let image = runtime.pull_image(request).await.map_err(|error| {
-        handle.note(&path, true, "Failed", format!("Failed to pull image {text:?}: {error}"));
+        handle.warn(&path, "Failed", format!("Failed to pull image {text:?}: {error}"));
         Refusal::new("ErrImagePull", error)
     })?;
     let (took, size) = (go_duration(began.elapsed()), image.size_bytes);
     let message =
         format!("Successfully pulled image {text:?} in {took} ({took} including waiting). Image size: {size} bytes.");
-    handle.note(&path, false, "Pulled", message);
+    handle.note(&path, "Pulled", message);
     Ok(image)
 }

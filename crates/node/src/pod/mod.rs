@@ -11,9 +11,8 @@ mod worker;
 
 use std::sync::Arc;
 
-pub use act::persist;
 use coracle_model::resource::PODS;
-use coracle_model::{ObjectKey, Status};
+use coracle_model::{ObjectKey, ObjectRef, Status};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -118,19 +117,26 @@ impl Handle {
         ObjectKey::new(&self.view().metadata.namespace, name)
     }
 
-    /// Records an Event on the pod, or on the container at `field_path`.
-    pub fn note(&self, field_path: &str, warning: bool, reason: &str, message: impl Into<String>) {
-        if warning || self.node.tells_routine {
-            let mut object = self.view().metadata.object_ref(PODS);
-            object.field_path = field_path.into();
-            self.node.record(object, warning, reason, message);
+    /// Records a Normal Event on the pod, or on the container at `field_path`.
+    pub fn note(&self, field_path: &str, reason: &str, message: impl Into<String>) {
+        if self.node.tells_routine {
+            self.node.recorder.normal(self.subject(field_path), reason, message);
         }
+    }
+
+    /// The same for a Warning.
+    pub fn warn(&self, field_path: &str, reason: &str, message: impl Into<String>) {
+        self.node.recorder.warning(self.subject(field_path), reason, message);
+    }
+
+    fn subject(&self, field_path: &str) -> ObjectRef {
+        ObjectRef { field_path: field_path.into(), ..self.view().metadata.object_ref(PODS) }
     }
 
     /// Warns of the limits that this node cannot enforce.
     pub fn note_unenforced(&self, field_path: &str, limits: &coracle_runtime::Resources) {
         if let Some(why) = self.node.runtime.unenforced(limits) {
-            self.note(field_path, true, "LimitNotEnforced", why);
+            self.warn(field_path, "LimitNotEnforced", why);
         }
     }
 

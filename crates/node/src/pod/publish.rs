@@ -1,6 +1,5 @@
 //! A pod's traffic with the API: reading it, writing its status, and deleting it once it has stopped.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -13,8 +12,9 @@ use serde_json::{Value, json};
 
 use super::Handle;
 use super::worker::{Done, Work};
-use crate::clock::BackOff;
-use crate::life::{Life, OWN_CONDITIONS, Plan, READY, Scope, Surroundings};
+use crate::digest::fingerprint;
+use crate::life::{DISRUPTION_TARGET, Life, OWN_CONDITIONS, Plan, READY, Scope, Surroundings};
+use crate::retry::BackOff;
 use crate::spec::{Pod, PodStatus};
 
 /// How long a passing state goes unreported, so that a quick start costs one write.
@@ -73,7 +73,7 @@ impl Publisher {
                 return None;
             }
             let patch = patch(pod, &handle.view().metadata.uid, &status, &life.endings(pod, node.runtime));
-            let digest = Some(digest(&patch));
+            let digest = Some(fingerprint(&patch));
             if std::mem::replace(&mut self.last_patch, digest) != digest {
                 self.unreported_since = None;
                 return Some(self.call(handle, Call::WriteStatus, Verb::Patch(PatchKind::Strategic), Some(patch)));
@@ -130,18 +130,12 @@ impl Publisher {
     }
 }
 
-fn digest(patch: &Value) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    patch.hash(&mut hasher);
-    hasher.finish()
-}
-
 /// A strategic merge patch, which leaves alone the fields and conditions that others own.
 fn patch(pod: &Pod, uid: &str, status: &PodStatus, endings: &ending::Endings) -> Value {
     let or_null = |text: &str| if text.is_empty() { Value::Null } else { text.into() };
     let conditions = OWN_CONDITIONS.into_iter().filter_map(|kind| {
         match (Condition::find(&pod.status.conditions, kind), Condition::find(&status.conditions, kind)) {
-            (old, Some(new)) if kind != "DisruptionTarget" || old != Some(new) => Some(json!({
+            (old, Some(new)) if kind != DISRUPTION_TARGET || old != Some(new) => Some(json!({
                 "type": kind,
                 "status": new.status,
                 "reason": or_null(&new.reason),

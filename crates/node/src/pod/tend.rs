@@ -3,16 +3,19 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::sync::Arc;
 
-use coracle_runtime::{ContainerId, Error, Exit, LogOptions};
-use futures::future::BoxFuture;
+use anyhow::bail;
+use coracle_runtime::{ContainerId, Exit, LogOptions, Resources, SandboxId};
+use futures::future::{BoxFuture, OptionFuture};
 use futures::{FutureExt, StreamExt};
+use serde_json::json;
 
 use super::Handle;
-use super::act::{about, persist};
+use super::act::about;
 use super::worker::Done;
 use crate::container::resources;
 use crate::life::{Life, News, Task, Tended};
 use crate::probe::{Check, Prober};
+use crate::retry::persist;
 use crate::spec::{Handler, Member, Pod, ProbeKind};
 
 const LONGEST_MESSAGE: usize = 4096;
@@ -37,12 +40,11 @@ pub fn begin(
     let hook = |handler: &Option<Box<Handler>>, name: &'static str| {
         let (check, handle, path) = (handler.as_deref().map(check), handle.clone(), member.field_path());
         async move {
-            let Some(Err(failure)) = futures::future::OptionFuture::from(check.as_ref().map(Check::run_as_hook)).await
-            else {
+            let Some(Err(failure)) = OptionFuture::from(check.as_ref().map(Check::run_as_hook)).await else {
                 return true;
             };
             // A hook's output may hold secrets, so only its failure is told.
-            handle.note(&path, true, &format!("Failed{name}Hook"), format!("{name}Hook failed: {failure}"));
+            handle.warn(&path, &format!("Failed{name}Hook"), format!("{name}Hook failed: {failure}"));
             false
         }
     };
@@ -87,29 +89,15 @@ pub fn begin(
         Task::Resize(wanted) => {
             let (own, whole, sandbox) = (resources::of_container(&wanted), resources::of_pod(pod), life.sandbox_id());
             let path = member.field_path();
-            let resize = async move {
-                let runtime = &handle.node.runtime;
-                if let Some(sandbox) = &sandbox {
-                    runtime.update_sandbox(sandbox, whole).await?;
+            async move {
+                let resized = resize(&handle, sandbox, &id, own, whole).await;
+                if resized.is_ok() {
+                    handle.note_unenforced(&path, &own);
+                    handle.note(&path, "ResizeCompleted", format!("Pod resize completed: {}", json!(wanted)));
                 }
-                // The kernel would kill the container to meet a limit below its use.
-                let used = runtime.container_stats(&id).await.map_or(0, |stats| stats.working_set_bytes);
-                if let Some(limit) = own.memory_limit_bytes.filter(|limit| *limit < used) {
-                    return Err(Error::Refused(format!(
-                        "cannot lower the memory limit to {limit} bytes while {used} are in use"
-                    )));
-                }
-                runtime.update_container(&id, own).await?;
-                handle.note_unenforced(&path, &own);
-                handle.note(
-                    &path,
-                    false,
-                    "ResizeCompleted",
-                    format!("Pod resize completed: {}", serde_json::json!(wanted)),
-                );
-                Ok(wanted)
-            };
-            resize.map(move |result| tended(Tended::Resized(result.map_err(|error| error.to_string())))).boxed()
+                tended(Tended::Resized(resized.map(|()| wanted).map_err(|error| error.to_string())))
+            }
+            .boxed()
         }
         Task::Signal { grace } => async move {
             persist("stopping a container", || handle.node.runtime.stop_container(&id, grace)).await;
@@ -117,6 +105,27 @@ pub fn begin(
         }
         .boxed(),
     }
+}
+
+/// `own` is the container's part of the pod's `whole`.
+async fn resize(
+    handle: &Handle,
+    sandbox: Option<SandboxId>,
+    id: &ContainerId,
+    own: Resources,
+    whole: Resources,
+) -> anyhow::Result<()> {
+    let runtime = &handle.node.runtime;
+    if let Some(sandbox) = &sandbox {
+        runtime.update_sandbox(sandbox, whole).await?;
+    }
+    // The kernel would kill the container to meet a limit below its use.
+    let used = runtime.container_stats(id).await.map_or(0, |stats| stats.working_set_bytes);
+    if let Some(limit) = own.memory_limit_bytes.filter(|limit| *limit < used) {
+        bail!("cannot lower the memory limit to {limit} bytes while {used} are in use");
+    }
+    runtime.update_container(id, own).await?;
+    Ok(())
 }
 
 async fn exit_of(handle: &Handle, id: &ContainerId) -> Exit {

@@ -14,7 +14,8 @@ use super::publish::{Call, Publisher};
 use super::{Handle, act, ground};
 use crate::clock::sleep_until;
 use crate::life::{Found, Life, Outcome, Plan, Scope};
-use crate::node::{admission, leftovers};
+use crate::node::{leftovers, support};
+use crate::retry::persist;
 use crate::spec::Pod;
 
 pub enum Done {
@@ -54,7 +55,7 @@ pub fn spawn(handle: Arc<Handle>, found: Found) {
 async fn recover(handle: Arc<Handle>) {
     handle.life.lock().take();
     let uid = handle.view().local_uid();
-    let found = act::persist("looking for a pod's containers", || leftovers::of_pod(&handle.node, &uid)).await;
+    let found = persist("looking for a pod's containers", || leftovers::of_pod(&handle.node, &uid)).await;
     Worker::new(handle, found).run().await;
 }
 
@@ -142,7 +143,7 @@ impl Worker {
         let node = &self.handle.node;
         let is_rejected = self.outcomes.iter().any(|outcome| matches!(outcome, Outcome::Rejected(_)));
         if node.host.is_some() && found.sandbox.is_none() && !pod.status.phase.is_terminal() && !is_rejected {
-            let verdict = admission::supports(pod, &node.cluster.flags.allowed_unsafe_sysctls);
+            let verdict = support::check(pod, &node.cluster.flags.allowed_unsafe_sysctls);
             self.outcomes.extend(verdict.err().map(Outcome::Rejected));
         }
         Life::begin(pod, found, now)
@@ -209,7 +210,7 @@ impl Worker {
         }
         if let Some(sandbox) = sandbox {
             let runtime = &self.handle.node.runtime;
-            act::persist("removing a sandbox", || runtime.remove_sandbox(&sandbox)).await;
+            persist("removing a sandbox", || runtime.remove_sandbox(&sandbox)).await;
         }
         self.handle.let_go();
     }

@@ -18,7 +18,7 @@ pub struct ImageUse {
     /// When each image, by id, was last asked for in this run.
     last: Mutex<HashMap<String, Instant>>,
     since: Instant,
-    /// An image has been asked for the first time, or removed.
+    /// The list of images in the Node's status may be out of date.
     pub changed: Notify,
 }
 

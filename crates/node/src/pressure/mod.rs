@@ -85,10 +85,10 @@ impl Monitor<'_> {
         });
         self.last_seen.extend(breaches.iter().map(|breach| (breach.signal.shortage(), now)));
         let holds = |shortage: &Shortage| self.last_seen.iter().any(|(seen, _)| seen == shortage);
-        let (old, new) = (self.host.shortages(), Vec::from_iter(Shortage::ALL.into_iter().filter(holds)));
+        let (old, new) = (self.node.shortages(), Vec::from_iter(Shortage::ALL.into_iter().filter(holds)));
         for shortage in Shortage::ALL.iter().filter(|shortage| old.contains(shortage) != new.contains(shortage)) {
             let reason = format!("NodeHas{}", shortage.wording(new.contains(shortage)).0);
-            self.node.note(false, &reason, format!("Node {} status is now: {reason}", self.node.name()));
+            self.node.note(&reason, format!("Node {} status is now: {reason}", self.node.name()));
         }
         if old != new {
             self.host.pressure.send_replace(new);
@@ -97,7 +97,7 @@ impl Monitor<'_> {
 
     async fn evict_one(&self, breach: &Breach, residents: Vec<Arc<Handle>>) {
         let resource = breach.signal.resource();
-        self.node.note(true, "EvictionThresholdMet", format!("Attempting to reclaim {resource}"));
+        self.node.warn("EvictionThresholdMet", format!("Attempting to reclaim {resource}"));
         let mut candidates = Vec::new();
         for handle in residents {
             candidates.extend(

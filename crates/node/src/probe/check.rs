@@ -7,7 +7,9 @@ use std::time::Duration;
 use coracle_model::IntOrString;
 use coracle_runtime::{ContainerId, Runtime};
 
-use super::http::{self, Endpoint, Get};
+use super::connection::Endpoint;
+use super::grpc;
+use super::http::Get;
 use crate::clock::{go_duration, seconds};
 use crate::container::expand_with_plain_values;
 use crate::node::Node;
@@ -90,11 +92,8 @@ impl Check {
     async fn run(&self, is_hook: bool) -> Result<(), Failure> {
         let verdict = match self {
             Self::Exec { runtime, id, command } => {
-                match runtime
-                    .exec_output(id, command.clone())
-                    .await
-                    .map_err(|error| Failure::NotRun(error.to_string()))?
-                {
+                let ran = runtime.exec_output(id, command.clone()).await;
+                match ran.map_err(|error| Failure::NotRun(error.to_string()))? {
                     done if done.code == 0 => Ok(()),
                     done if is_hook => Err(format!("the command exited with {}", done.code)),
                     done => Err(String::from_utf8_lossy(&done.output).into_owned()),
@@ -106,7 +105,7 @@ impl Check {
                 code => Err(format!("HTTP probe failed with statuscode: {code}")),
             },
             Self::Tcp(to) => to.connect().await.map(drop),
-            Self::Grpc(to, service) => http::grpc_health(to, service).await,
+            Self::Grpc(to, service) => grpc::check(to, service).await,
             Self::Sleep(duration) => {
                 tokio::time::sleep(*duration).await;
                 Ok(())

@@ -1,6 +1,8 @@
 //! Runs one probe of one container on its schedule.
 
 mod check;
+mod connection;
+mod grpc;
 mod http;
 
 use std::sync::Arc;
@@ -80,7 +82,7 @@ impl Prober {
         let mut early_at = (early && self.successes_needed == 1).then_some(self.schedule.delay);
         let (mut successes, mut failures) = (0, 0);
         let warn = |how: &str, why: String| {
-            handle.note(&self.field_path, true, "Unhealthy", format!("{:?} probe {how}: {why}", self.kind));
+            handle.warn(&self.field_path, "Unhealthy", format!("{:?} probe {how}: {why}", self.kind));
         };
         loop {
             let is_counted = early_at.is_none_or(|early_at| counted_at <= early_at);

@@ -7,6 +7,7 @@ mod volume;
 
 use std::collections::BTreeMap;
 
+use coracle_model::pod::MIRROR_ANNOTATION;
 use coracle_model::resources::{ContainerResources, PodResources, ResourceList};
 use coracle_model::{Quantity, Str, Time};
 use serde::Deserialize;
@@ -18,8 +19,6 @@ pub use volume::*;
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 pub const CRITICAL_PRIORITY: i32 = 2_000_000_000;
-/// Marks the API's copy of a static pod.
-pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -197,11 +196,7 @@ impl Pod {
 
     /// Static and system-critical pods are never evicted or turned away for pressure.
     pub fn is_critical(&self) -> bool {
-        self.spec.priority >= CRITICAL_PRIORITY || self.is_mirror()
-    }
-
-    pub fn is_mirror(&self) -> bool {
-        self.metadata.annotations.contains_key(MIRROR_ANNOTATION)
+        self.spec.priority >= CRITICAL_PRIORITY || self.metadata.annotations.contains_key(MIRROR_ANNOTATION)
     }
 
     /// The name and `sizeLimit` of each `emptyDir` that has one and is on disk.

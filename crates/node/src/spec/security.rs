@@ -6,7 +6,6 @@ use coracle_model::Str;
 use serde::Deserialize;
 
 use super::NameValue;
-use crate::life::Refusal;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -51,21 +50,4 @@ impl SecurityContext {
     pub fn spares_owned_volumes(&self) -> bool {
         self.fs_group_change_policy == "OnRootMismatch"
     }
-
-    pub fn check_enforceable(&self) -> Result<(), Refusal> {
-        if self.app_armor_profile.as_ref().is_some_and(|profile| profile.kind != "Unconfined") {
-            return Err(unenforceable("AppArmor"));
-        }
-        // These types ask for no confinement, which is what every container has.
-        let is_unconfined =
-            self.se_linux_options.get("type").is_some_and(|kind| kind == "spc_t" || kind == "unconfined_t");
-        if !is_unconfined && self.se_linux_options.values().any(|value| !value.is_empty()) {
-            return Err(unenforceable("SELinux"));
-        }
-        Ok(())
-    }
-}
-
-pub fn unenforceable(what: &str) -> Refusal {
-    Refusal::new(what, format!("Cannot enforce {what}: this node does not support it"))
 }

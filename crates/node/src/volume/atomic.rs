@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Component, Path};
 
-use super::disk;
+use super::disk::{self, unless};
+use crate::digest::fingerprint;
 
 const CURRENT: &str = "..data";
 const NEXT: &str = "..data_tmp";
@@ -25,9 +25,7 @@ pub struct File {
 
 /// `group` is the pod's `fsGroup`.
 pub fn write(folder: &Path, tree: &Tree, group: Option<u32>) -> io::Result<()> {
-    let mut hasher = DefaultHasher::new();
-    tree.hash(&mut hasher);
-    let version = format!("..{:016x}", hasher.finish());
+    let version = format!("..{:016x}", fingerprint(tree));
     let previous = fs::read_link(folder.join(CURRENT)).ok();
     let tops = tree.keys().map(|path| top_of(path)).collect::<io::Result<BTreeSet<_>>>()?;
     if previous.as_deref() != Some(Path::new(&version)) {
@@ -74,10 +72,6 @@ fn top_of(path: &str) -> io::Result<&str> {
     let descends = parts.clone().all(|part| matches!(part, Component::Normal(_)));
     let top = parts.next().and_then(|top| top.as_os_str().to_str()).filter(|top| descends && !top.starts_with(".."));
     top.ok_or_else(|| io::Error::other(format!("invalid path {path:?}: it must be relative, with no '..'")))
-}
-
-fn unless(harmless: io::ErrorKind, result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == harmless { Ok(()) } else { Err(error) })
 }
 
 #[cfg(test)]

@@ -5,9 +5,10 @@ use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use coracle_runtime::check_ids;
 use rustix::fs::{AtFlags, Dir, FileType, Gid, Mode, OFlags, Stat, chownat, fstat, openat};
 use rustix::io::Errno;
@@ -17,6 +18,21 @@ const SET_GROUP: u32 = 0o2000;
 /// Each level holds two descriptors and a frame of the stack.
 const DEEPEST: usize = 256;
 const BLOCK_BYTES: u64 = 512;
+
+pub fn unless(harmless: io::ErrorKind, result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == harmless { Ok(()) } else { Err(error) })
+}
+
+/// Also makes those above it. Leaves alone any that exists.
+pub fn create_folder(folder: &Path, mode: u32) -> anyhow::Result<()> {
+    let created = fs::DirBuilder::new().recursive(true).mode(mode).create(folder);
+    created.with_context(|| format!("creating {}", folder.display()))
+}
+
+pub fn remove_tree(folder: &Path) -> anyhow::Result<()> {
+    let removed = unless(io::ErrorKind::NotFound, fs::remove_dir_all(folder));
+    removed.with_context(|| format!("removing {}", folder.display()))
+}
 
 /// Sets the mode whatever the umask.
 pub fn write_file(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
@@ -112,7 +128,7 @@ pub fn usage(folder: &Path) -> io::Result<u64> {
         }
         Ok(())
     });
-    counted.map(|()| bytes).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(0) } else { Err(error) })
+    unless(io::ErrorKind::NotFound, counted).map(|()| bytes)
 }
 
 type Visit<'a> = dyn FnMut(&OwnedFd, &Stat) -> io::Result<()> + 'a;

@@ -1,7 +1,7 @@
 //! Checks, or creates, what a `hostPath` volume's type asks for.
 
 use std::fs::{self, FileType};
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
@@ -11,12 +11,13 @@ use super::disk;
 pub fn check(path: &Path, kind: &str) -> anyhow::Result<()> {
     ensure!(path.is_absolute(), "hostPath {} is not an absolute path", path.display());
     if !path.exists() {
-        let created = match kind {
-            "" | "DirectoryOrCreate" => fs::DirBuilder::new().recursive(true).mode(0o755).create(path),
-            "FileOrCreate" => disk::write_file(path, b"", 0o644),
-            _ => Ok(()),
-        };
-        created.with_context(|| format!("creating {}", path.display()))?;
+        match kind {
+            "" | "DirectoryOrCreate" => disk::create_folder(path, 0o755)?,
+            "FileOrCreate" => {
+                disk::write_file(path, b"", 0o644).with_context(|| format!("creating {}", path.display()))?
+            }
+            _ => {}
+        }
     }
     let (is_right, noun): (fn(&FileType) -> bool, _) = match kind {
         "" => return Ok(()),

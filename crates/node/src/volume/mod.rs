@@ -44,9 +44,8 @@ pub async fn set_up(handle: &Arc<Handle>, pod: &Pod, is_first: bool) -> Mounted 
     let set_up = async |volume: &Volume| {
         let result = set_up_one(handle, pod, volume, is_first).await;
         if let Err(error) = &result {
-            handle.note(
+            handle.warn(
                 "",
-                true,
                 "FailedMount",
                 format!("MountVolume.SetUp failed for volume {:?} : {error:#}", volume.name),
             );

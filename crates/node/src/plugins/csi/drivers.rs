@@ -17,7 +17,7 @@ use super::{PATIENCE, api};
 use crate::node::Node;
 use crate::plugins::Plugins;
 use crate::plugins::root::Link;
-use crate::pod::persist;
+use crate::retry::persist;
 
 /// On a Node: a JSON map from each driver to its own name for the node.
 const NODE_IDS: &str = "csi.volume.kubernetes.io/nodeid";

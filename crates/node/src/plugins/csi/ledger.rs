@@ -9,7 +9,7 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::sha256;
+use crate::digest::sha256;
 use crate::plugins::Root;
 use crate::plugins::root::{PODS, create_folder};
 

@@ -15,7 +15,3 @@ pub(super) use tear_down::tear_down;
 
 /// For a call to a driver, which may be formatting a disk.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(120);
-
-fn sha256(text: &str) -> String {
-    hex::encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes()))
-}

@@ -13,7 +13,8 @@ use serde_json::{Map as Object, Value, json};
 use super::api::{self, Map};
 use super::ledger::{self, Key, Progress, Record};
 use super::source::Wishes;
-use super::{Driver, PATIENCE, Source, sha256};
+use super::{Driver, PATIENCE, Source};
+use crate::digest::sha256;
 use crate::node::Host;
 use crate::plugins::root::create_folder;
 use crate::pod::Handle;
@@ -44,7 +45,7 @@ pub async fn set_up(handle: &Arc<Handle>, host: &Host, pod: &Pod, source: &Sourc
             (true, true) => ("FailedMapVolume", "MapVolume.SetUpDevice"),
             (true, false) => ("FailedMapVolume", "MapVolume.MapPodDevice"),
         };
-        handle.note("", true, reason, format!("{operation} failed for volume {:?} : {error:#}", source.name));
+        handle.warn("", reason, format!("{operation} failed for volume {:?} : {error:#}", source.name));
         false
     })
 }

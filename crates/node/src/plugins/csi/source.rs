@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::api::{self, Map};
-use super::{Driver, ledger, sha256};
+use super::{Driver, ledger};
+use crate::digest::sha256;
 use crate::plugins::Plugins;
 use crate::spec::Pod;
 

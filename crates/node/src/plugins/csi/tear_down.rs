@@ -9,10 +9,10 @@ use coracle_grpc::{Code, within};
 
 use super::ledger::{self, Key, Progress, Record, Turn};
 use super::{Driver, PATIENCE, api};
-use crate::clock::BackOff;
 use crate::node::Node;
 use crate::plugins::Plugins;
 use crate::plugins::root::failure;
+use crate::retry::BackOff;
 
 const RETRY: BackOff = BackOff::millis(500, 120_000);
 
@@ -27,7 +27,7 @@ async fn give_up(plugins: &Plugins, node: &Node, key: Key, record: Record, turn:
         let message = format!("UnmountVolume.TearDown failed for volume {:?} : {error:#}", record.name);
         tracing::warn!("pod {}: {message}", key.0);
         let pod = node.pods.lock().get(key.0.as_str()).map(|tenant| tenant.handle.clone());
-        pod.inspect(|pod| pod.note("", true, "FailedUnmount", message));
+        pod.inspect(|pod| pod.warn("", "FailedUnmount", message));
         let _ = tokio::time::timeout(RETRY.after(failures), drivers.changed()).await;
         failures = failures.saturating_add(1);
     }
