@@ -30,19 +30,29 @@ pub struct Object {
 view!(Object);
 
 impl Object {
-    /// The keys and values of a ConfigMap or a Secret.
+    /// Its keys and values.
     pub fn entries(&self, resource: &Resource) -> BTreeMap<&str, Vec<u8>> {
-        let decode = |text: &String| BASE64_STANDARD.decode(text).unwrap_or_default();
-        let read = |text: &String| if resource.is(SECRETS) { decode(text) } else { text.clone().into_bytes() };
-        let data = self.data.iter().map(|(key, text)| (key.as_str(), read(text)));
-        data.chain(self.binary_data.iter().map(|(key, text)| (key.as_str(), decode(text)))).collect()
+        let data = self.data.iter().map(|(key, stored)| (key.as_str(), bytes_of(resource, stored)));
+        data.chain(self.binary_data.iter().map(|(key, stored)| (key.as_str(), decode(stored)))).collect()
     }
 
-    /// The entries that can be variables, which leaves out a ConfigMap's `binaryData`.
-    pub fn texts(&self, resource: &Resource) -> BTreeMap<&str, String> {
-        let entries = self.entries(resource).into_iter().filter(|(key, _)| self.data.contains_key(*key));
-        entries.map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes).into_owned())).collect()
+    /// An entry that can be a variable, which leaves out a ConfigMap's `binaryData`.
+    pub fn text(&self, resource: &Resource, key: &str) -> Option<String> {
+        self.data.get(key).map(|stored| String::from_utf8_lossy(&bytes_of(resource, stored)).into_owned())
     }
+
+    pub fn texts(&self, resource: &Resource) -> BTreeMap<&str, String> {
+        self.data.keys().filter_map(|key| Some((key.as_str(), self.text(resource, key)?))).collect()
+    }
+}
+
+fn bytes_of(resource: &Resource, stored: &str) -> Vec<u8> {
+    if resource.is(SECRETS) { decode(stored) } else { stored.into() }
+}
+
+/// The API has checked that it is Base64.
+fn decode(stored: &str) -> Vec<u8> {
+    BASE64_STANDARD.decode(stored).unwrap_or_default()
 }
 
 type Name = (Str, ObjectKey);

@@ -26,6 +26,7 @@ fn api_objects_show_as_files_and_stay_current() {
         {"name": "secret", "secret": {"secretName": "key", "defaultMode": 0o400}},
         {"name": "own", "downwardAPI": {"items": [labels]}},
         {"name": "all", "projected": {"sources": sources}},
+        {"name": "none", "projected": {}},
     ]);
     let mut mounts = mounting(&volumes);
     let more = [

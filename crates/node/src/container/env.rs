@@ -70,7 +70,7 @@ async fn look_up(start: &Start, container: &Container, source: &ValueSource) -> 
 async fn key_of(start: &Start, resource: &Resource, reference: &Named) -> anyhow::Result<Option<String>> {
     let (handle, Named { name, key, optional }) = (&start.handle, reference);
     let object = handle.node.sources.require(handle, resource, handle.neighbour(name), *optional).await?;
-    let value = object.and_then(|object| object.texts(resource).remove(key.as_str()));
+    let value = object.and_then(|object| object.text(resource, key));
     ensure!(*optional || value.is_some(), "couldn't find key {key} in {} {}", resource.kind, handle.neighbour(name));
     Ok(value)
 }

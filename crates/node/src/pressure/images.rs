@@ -59,12 +59,14 @@ pub async fn reclaim(node: &Node, host: &Host, is_disk_short: bool) -> anyhow::R
             continue;
         }
         match node.runtime.remove_image(&image.id).await {
-            Err(Error::InUse(_)) => continue,
-            removed => removed?,
+            Ok(_) => {
+                host.images.last.lock().remove(&image.id);
+                host.images.changed.notify_one();
+                has_removed = true;
+            }
+            Err(Error::InUse(_)) => {}
+            Err(error) => tracing::warn!("removing the unused image {}: {error}", image.id),
         }
-        host.images.last.lock().remove(&image.id);
-        host.images.changed.notify_one();
-        has_removed = true;
     }
     Ok(has_removed)
 }

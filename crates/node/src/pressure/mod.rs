@@ -47,8 +47,11 @@ impl Monitor<'_> {
         let mut breaches = self.measure()?;
         self.publish(&breaches);
         let is_disk_short = breaches.iter().any(|breach| breach.signal.shortage() == Shortage::Disk);
-        if images::reclaim(self.node, self.host, is_disk_short).await? {
-            breaches = self.measure()?;
+        match images::reclaim(self.node, self.host, is_disk_short).await {
+            Ok(true) => breaches = self.measure()?,
+            Ok(false) => {}
+            // Evictions are all that is left then.
+            Err(error) => tracing::warn!("looking for unused images: {error:#}"),
         }
         // What an excessive or stopping pod gives back may be enough.
         let residents = self.node.residents();

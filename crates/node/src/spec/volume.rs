@@ -1,6 +1,6 @@
 //! The volumes that a pod can ask for.
 
-use coracle_model::{Quantity, Str};
+use coracle_model::{Quantity, Str, null_as_default};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -75,6 +75,7 @@ pub struct Item {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Projected {
+    #[serde(deserialize_with = "null_as_default")]
     pub sources: Vec<Projection>,
     pub default_mode: Option<u32>,
 }

@@ -6,6 +6,7 @@ pub mod disk;
 mod host_path;
 mod projection;
 pub mod sub_path;
+mod token;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, bail, ensure};
 use coracle_model::Quantity;
-pub use projection::{Token, token};
+pub use token::{Token, token};
 
 use crate::node::Host;
 use crate::plugins::csi;
@@ -22,7 +23,7 @@ use crate::spec::{EmptyDir, MEMORY, Pod, Volume};
 
 pub struct Mounted {
     pub is_complete: bool,
-    /// When a token in one of them needs renewing.
+    /// When a token needs renewing, or a CSI driver wants to publish again.
     pub renew_at: Option<SystemTime>,
 }
 
@@ -52,14 +53,14 @@ pub async fn set_up(handle: &Arc<Handle>, pod: &Pod, is_first: bool) -> Mounted 
         }
         result.unwrap_or(false)
     };
-    let mut pending = Vec::new();
+    let (began, mut pending) = (SystemTime::now(), Vec::new());
     for volume in pod.spec.volumes.iter().filter(is_used) {
         pending.push(set_up(volume));
     }
     let is_complete = futures::future::join_all(pending).await.into_iter().all(|worked| worked);
     let mut held = handle.held.lock();
-    let republish_at = held.republish_at.take();
-    Mounted { is_complete, renew_at: held.tokens.iter().map(|token| token.renew_at).chain(republish_at).min() }
+    let renewal = token::next_renewal(&mut held.tokens, began);
+    Mounted { is_complete, renew_at: renewal.into_iter().chain(held.republish_at.take()).min() }
 }
 
 /// Returns whether it is ready, which a CSI volume may not be yet.
@@ -71,11 +72,8 @@ async fn set_up_one(handle: &Arc<Handle>, pod: &Pod, volume: &Volume, is_first: 
     let group = context.fs_group;
     if let Some(files) = files {
         let folder = folders.memory.join(&volume.name);
-        return host
-            .quick
-            .run(move || atomic::write(&folder, &files, group).context("writing its files"))
-            .await
-            .and(Ok(true));
+        let write = move || atomic::write(&folder, &files, group).context("writing its files");
+        return host.quick.run(write).await.and(Ok(true));
     }
     if let Some(empty_dir) = &volume.empty_dir {
         let (folder, memory_bytes) = (folders.empty_dirs().join(&volume.name), memory_size(handle, pod, empty_dir)?);

@@ -1,32 +1,18 @@
 //! Gathers the files of ConfigMap, Secret, downward API and projected volumes.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail, ensure};
-use coracle_client::{Request, Verb};
 use coracle_model::Resource;
-use coracle_model::resource::{CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS};
-use serde_json::{Value, json};
+use coracle_model::resource::{CONFIG_MAPS, SECRETS};
 
 use super::atomic::{File, Tree};
-use crate::clock::{between, from_api};
+use super::token::token;
 use crate::container::downward;
 use crate::pod::Handle;
-use crate::spec::{Files, Item, Pod, TokenSource, Volume};
+use crate::spec::{Files, Item, Pod, Role, TokenSource, Volume};
 
 const DEFAULT_MODE: u32 = 0o644;
-const LONGEST_TOKEN_USE: Duration = Duration::from_secs(24 * 3600);
-const SHORTEST_TOKEN_USE: Duration = Duration::from_secs(10);
-
-#[derive(Clone)]
-pub struct Token {
-    /// Its audience and lifetime.
-    asked: (String, Option<i64>),
-    pub text: String,
-    pub expires: coracle_model::Time,
-    pub renew_at: SystemTime,
-}
 
 pub fn is_projected(volume: &Volume) -> bool {
     volume.projected.is_some()
@@ -119,65 +105,12 @@ impl Gatherer<'_> {
         let mut users = self
             .pod
             .members()
-            .filter(|member| member.role != crate::spec::Role::Ephemeral)
+            .filter(|member| member.role != Role::Ephemeral)
             .map(|member| member.spec.security_context.run_as_user.or(context.run_as_user));
         let first = users.next().flatten();
         let owner = first.filter(|_| users.all(|user| user == first));
         let mode = if owner.is_some() || context.fs_group.is_some() { 0o600 } else { self.mode };
         self.tree.insert(source.path.clone(), File { contents: text.into_bytes(), mode, owner });
         Ok(())
-    }
-}
-
-/// One for the pod's ServiceAccount with this audience and lifetime, which the pod holds until it is due for renewal.
-pub async fn token(handle: &Handle, pod: &Pod, asked: (String, Option<i64>)) -> anyhow::Result<Token> {
-    let now = SystemTime::now();
-    let held = handle.held.lock().tokens.iter().find(|token| token.asked == asked && token.renew_at > now).cloned();
-    if let Some(token) = held {
-        return Ok(token);
-    }
-    let token = request_token(handle, pod, asked, now).await?;
-    let tokens = &mut handle.held.lock().tokens;
-    tokens.retain(|old| old.asked != token.asked);
-    tokens.push(token.clone());
-    Ok(token)
-}
-
-async fn request_token(
-    handle: &Handle,
-    pod: &Pod,
-    asked: (String, Option<i64>),
-    now: SystemTime,
-) -> anyhow::Result<Token> {
-    let (metadata, (audience, seconds)) = (&pod.metadata, &asked);
-    let body = json!({
-        "apiVersion": "authentication.k8s.io/v1",
-        "kind": "TokenRequest",
-        "spec": {
-            "audiences": if audience.is_empty() { json!([]) } else { json!([audience]) },
-            "expirationSeconds": seconds,
-            "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": metadata.name, "uid": metadata.uid},
-        },
-    });
-    let request = Request::new(Verb::Create, SERVICE_ACCOUNTS, &metadata.namespace, &pod.spec.service_account_name);
-    let reply: Value = handle.node.client.call(request.subresource("token").body(body)).await?.decode()?;
-    let text = |name: &str| reply["status"][name].as_str().with_context(|| format!("the answer has no {name}"));
-    let expires = text("expirationTimestamp")?.parse()?;
-    let lifetime = between(now, from_api(expires));
-    Ok(Token { asked, text: text("token")?.into(), expires, renew_at: now + renewal_age(lifetime) })
-}
-
-fn renewal_age(lifetime: Duration) -> Duration {
-    (lifetime / 5 * 4).clamp(SHORTEST_TOKEN_USE, LONGEST_TOKEN_USE)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_token_is_renewed_at_four_fifths_of_its_life_or_daily() {
-        let ages = [0, 600, 365 * 24 * 3600].map(|seconds| renewal_age(Duration::from_secs(seconds)).as_secs());
-        assert_eq!(ages, [10, 480, 24 * 3600]);
     }
 }
