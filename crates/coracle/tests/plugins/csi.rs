@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::containerd::OnContainerd;
-use crate::expect_finding;
 use crate::pods::{IDLE, Pods, create, pod, task};
 use crate::provided::daemon_set;
+use crate::{drill, expect_finding, start_for_drill};
 
 const DRIVER: &str = "csi.example.com";
 const UNIQUE_NAME: &str = "kubernetes.io/csi/csi.example.com^vol-1";
@@ -88,7 +88,7 @@ fn assert_has(call: &str, parts: &[&str]) {
 
 #[test]
 fn a_volume_is_attached_staged_and_published_and_all_is_undone_after_a_restart() {
-    let mut pods = Pods::start(&[]);
+    let mut pods = start_for_drill(&["plug-in"], &[]);
     pods.apply(OBJECTS);
     create_claim(&pods, "vol-1", "Filesystem");
     create(&pods, &[pod("writer", &format!("echo kept >/data/file; {IDLE}"), mounting(), claiming("vol-1", false))]);
@@ -149,6 +149,7 @@ fn a_volume_is_attached_staged_and_published_and_all_is_undone_after_a_restart()
     assert_eq!(calls(&pods, "unstage", "vol-1").len(), 1);
     assert_eq!(pods.sh("cat /run/volumes/vol-1/file; ls data/node/kubelet/pods"), "kept");
 
+    drill(&pods, &["plug-in"]);
     pods.kubectl("delete daemonset driver");
     pods.wait_for_field("csinode testhost", "{.spec.drivers[*]}", "");
 }

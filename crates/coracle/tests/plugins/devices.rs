@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::containerd::OnContainerd;
-use crate::expect_finding;
 use crate::pods::{IDLE, Pods, container, create, pod, task};
 use crate::provided::daemon_set;
+use crate::{drill, expect_finding, start_for_drill};
 
 const COUNTS: &str = r"{.status.capacity.nvidia\.com/gpu} {.status.allocatable.nvidia\.com/gpu}";
 /// No driver has these devices' number, so opening one fails either for that or for lack of permission.
@@ -36,14 +36,22 @@ fn devices_reach_pods_on_containerd() {
 }
 
 #[test]
-fn a_chosen_folder_is_used_as_it_is_and_a_dead_socket_in_it_is_reported() {
-    let pods = Pods::start(&["--root-dir", "/run/kubelet"]);
+fn a_chosen_folder_is_served_through_a_dead_socket_and_a_panic() {
+    let loops = ["device-registry", "device-list", "plug-in-status"];
+    let pods = start_for_drill(&loops, &["--root-dir", "/run/kubelet"]);
     drop(std::os::unix::net::UnixListener::bind("/run/kubelet/plugins_registry/dead.sock").expect("a socket"));
     a_pod_gets_its_device_and_no_other(&pods, "/run/kubelet");
     pods.expect_event(
         "testhost",
         "FailedRegisterPlugin: Failed to register the plug-in at /run/kubelet/plugins_registry/dead",
     );
+
+    drill(&pods, &loops);
+    pods.sh("touch /run/gpus/broken-gpu1");
+    pods.wait_for_field("node testhost", COUNTS, "3 2");
+    // Only a plug-in that has registered anew can bring the count back up.
+    pods.sh("kubectl delete pod -l app=device-plugin; rm /run/gpus/broken-gpu1");
+    pods.wait_for_field("node testhost", COUNTS, "3 3");
 }
 
 #[test]

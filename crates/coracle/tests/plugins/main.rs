@@ -8,8 +8,24 @@ mod devices;
 pub mod pods;
 mod provided;
 
-use coracle_testkit::{Cluster, eventually};
+use coracle_testkit::{Cluster, Host, eventually};
+use pods::Pods;
 use serde_json::Value;
+
+/// A cluster whose `loops` panic at each [`drill`].
+fn start_for_drill(loops: &[&str], flags: &[&str]) -> Pods {
+    Pods::start_on(Host::sealed().with_env("CORACLE_PANIC_DRILL", &loops.join(",")), flags)
+}
+
+/// Makes `loops` panic, and takes that out of the log, where it would fail the test.
+#[track_caller]
+fn drill(cluster: &Cluster, loops: &[&str]) {
+    cluster.sh(&format!("kill -USR1 {}", cluster.pid()));
+    for name in loops {
+        cluster.wait_for(&format!("grep -m1 -c 'the loop {name} panicked' coracle.log"), "1");
+    }
+    cluster.sh("rm coracle.log");
+}
 
 /// Waits until `coracle why TARGET` finds `cause`, with `says` in its summary or its fix.
 #[track_caller]

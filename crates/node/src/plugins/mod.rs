@@ -56,17 +56,17 @@ impl Plugins {
     async fn start(self: &Arc<Self>, node: &Arc<Node>) -> anyhow::Result<&Cache<Reported>> {
         let start = async || {
             self.root.create()?;
-            let registry = registry::watch(&self.root).context("watching for plug-ins")?;
+            let registry = registry::changes(&self.root).context("watching for plug-ins")?;
             let listener = devices::listen(&self.root).context("listening for device plug-ins")?;
             let reported = Cache::start(&node.client, NODES, Scope::object(&ObjectKey::cluster(node.name())));
             let (plugins, node, watched) = (self.clone(), node.clone(), reported.clone());
             tokio::spawn(async move {
                 tokio::join!(
                     keep_alive("plug-in-registry", || registry::follow(plugins.clone(), node.clone(), &registry)),
+                    keep_alive("device-registry", || devices::serve(&plugins, &listener)),
                     keep_alive("plug-in-status", || report::keep_up(plugins.clone(), node.clone(), watched.clone())),
                 );
             });
-            tokio::spawn(devices::serve(self.clone(), listener));
             Ok(reported)
         };
         self.reported.get_or_try_init(start).await

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use coracle_client::keep_alive;
 use coracle_runtime::Changes;
 use foldhash::{HashMap, HashSet};
 use rustix::fs::inotify::WatchFlags;
-use tokio::sync::oneshot;
+use tokio::sync::{OnceCell, watch};
 
 use super::root::{Link, REGISTRY};
 use super::{Plugins, Root, csi, devices};
@@ -35,20 +36,22 @@ coracle_grpc::messages! {
 /// A socket that is made again under its name, even with the same inode, is another one.
 type Socket = (PathBuf, u64, i64, i64);
 
-pub fn watch(root: &Root) -> io::Result<Changes> {
+pub fn changes(root: &Root) -> io::Result<Changes> {
     Changes::in_folder(&root.real(REGISTRY), WatchFlags::empty())
 }
 
 pub async fn follow(plugins: Arc<Plugins>, node: Arc<Node>, changes: &Changes) {
     // Dropping a sender tells its socket's task that the socket has gone.
-    let mut known = HashMap::<Socket, oneshot::Sender<()>>::default();
+    let mut known = HashMap::<Socket, watch::Sender<()>>::default();
     loop {
         let present = sockets_in(&plugins.root.real(REGISTRY));
         known.retain(|socket, _| present.contains(socket));
         for socket in present {
             known.entry(socket).or_insert_with_key(|(path, ..)| {
-                let (keeps, gone) = oneshot::channel();
-                tokio::spawn(tend(plugins.clone(), node.clone(), path.clone(), gone));
+                let (keeps, gone) = watch::channel(());
+                let (plugins, node, socket) = (plugins.clone(), node.clone(), path.clone());
+                let visitor = Visitor { plugins, node, socket, gone, driver: OnceCell::new() };
+                tokio::spawn(async move { keep_alive("plug-in", || visitor.tend()).await });
                 keeps
             });
         }
@@ -68,27 +71,48 @@ fn sockets_in(folder: &Path) -> HashSet<Socket> {
     shown.filter_map(socket).collect()
 }
 
-async fn tend(plugins: Arc<Plugins>, node: Arc<Node>, socket: PathBuf, mut gone: oneshot::Receiver<()>) {
-    let mut failures = 0;
-    let driver = loop {
-        match register(&plugins, &node, &socket).await {
-            Ok(driver) => break driver,
-            Err(error) if failures == FAILURES_BEFORE_WARNING => {
-                let message = format!("Failed to register the plug-in at {}: {error:#}", socket.display());
-                tracing::warn!("{message}");
-                node.warn("FailedRegisterPlugin", message);
+/// The plug-in behind one socket.
+struct Visitor {
+    plugins: Arc<Plugins>,
+    node: Arc<Node>,
+    socket: PathBuf,
+    gone: watch::Receiver<()>,
+    /// Kept through a panic, so that the driver is still withdrawn when its socket goes.
+    driver: OnceCell<Option<Arc<csi::Driver>>>,
+}
+
+impl Visitor {
+    async fn tend(&self) {
+        // A device plug-in counts as gone when its stream ends.
+        if let Some(driver) = self.driver.get_or_init(|| self.register_patiently()).await {
+            self.has_gone().await;
+            csi::deregister(&self.plugins, &self.node, driver).await;
+        }
+    }
+
+    /// Tries until it works or the socket has gone.
+    async fn register_patiently(&self) -> Option<Arc<csi::Driver>> {
+        let mut failures = 0;
+        loop {
+            match register(&self.plugins, &self.node, &self.socket).await {
+                Ok(driver) => return driver,
+                Err(error) if failures == FAILURES_BEFORE_WARNING => {
+                    let message = format!("Failed to register the plug-in at {}: {error:#}", self.socket.display());
+                    tracing::warn!("{message}");
+                    self.node.warn("FailedRegisterPlugin", message);
+                }
+                Err(_) => {}
             }
-            Err(_) => {}
+            if tokio::time::timeout(RETRY.after(failures), self.has_gone()).await.is_ok() {
+                return None;
+            }
+            failures = failures.saturating_add(1);
         }
-        if tokio::time::timeout(RETRY.after(failures), &mut gone).await.is_ok() {
-            return;
-        }
-        failures = failures.saturating_add(1);
-    };
-    // A device plug-in counts as gone when its stream ends.
-    if let Some(driver) = driver {
-        let _ = gone.await;
-        csi::deregister(&plugins, &node, &driver).await;
+    }
+
+    async fn has_gone(&self) {
+        // Nothing is ever sent, so it ends only with the sender.
+        let _ = self.gone.clone().changed().await;
     }
 }
 

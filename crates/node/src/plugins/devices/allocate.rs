@@ -75,10 +75,10 @@ async fn grant_resource(plugins: &Plugins, pod: &Pod, resource: &str) -> anyhow:
         for id in &ids {
             free.remove(id);
             if member.role == Role::Init {
-                spare.insert(id.clone())
+                spare.insert(id.clone());
             } else {
-                spare.remove(id)
-            };
+                spare.remove(id);
+            }
         }
         grants.push(grant(plugins, &plugin, &member.spec.name, resource, ids).await?);
     }

@@ -6,20 +6,22 @@ mod inventory;
 
 use std::io;
 use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use allocate::{allocate, equip};
 use anyhow::{Context, ensure};
+use coracle_client::keep_alive;
 use coracle_grpc::{Call, Status};
 use coracle_model::names;
 pub(super) use inventory::Inventory;
 use inventory::Offer;
-use tokio::net::UnixListener;
 
 use super::root::{DEVICE_PLUGINS, Link, failure, short_address};
 use super::{Plugins, Root};
+use crate::retry::persist;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long the devices of a plug-in that has gone still count in the Node's capacity.
@@ -39,16 +41,22 @@ pub(super) fn listen(root: &Root) -> io::Result<UnixListener> {
         }
     }
     let (_folder, address) = short_address(&folder.join("kubelet.sock"))?;
-    UnixListener::bind(address)
+    let listener = UnixListener::bind(address)?;
+    listener.set_nonblocking(true).map(|()| listener)
 }
 
-pub(super) async fn serve(plugins: Arc<Plugins>, listener: UnixListener) {
+/// The socket outlasts a failure, so the plug-ins that have registered need not do so again.
+pub(super) async fn serve(plugins: &Arc<Plugins>, listener: &UnixListener) {
+    persist("listening for device plug-ins", || accept(plugins.clone(), listener)).await;
+}
+
+async fn accept(plugins: Arc<Plugins>, listener: &UnixListener) -> io::Result<()> {
+    let listener = tokio::net::UnixListener::from_std(listener.try_clone()?)?;
     let route = move |call: Call| {
         let plugins = plugins.clone();
         call.answer(move |request| answer(plugins.clone(), request))
     };
-    let error = coracle_grpc::serve_only("/v1beta1.Registration/Register", listener, route).await;
-    tracing::warn!("listening for device plug-ins: {error}");
+    Err(coracle_grpc::serve_only("/v1beta1.Registration/Register", listener, route).await)
 }
 
 async fn answer(plugins: Arc<Plugins>, request: api::Register) -> Result<(), Status> {
@@ -78,7 +86,8 @@ pub(super) async fn register(
     let options = link.call(PATIENCE, "/v1beta1.DevicePlugin/GetDevicePluginOptions", ()).await;
     let plugin = Arc::new(Plugin { options: options.context("failed to get device plugin options")?, link });
     plugins.devices.change(|state| state.offers.entry(resource.clone()).or_default().plugin = Some(plugin.clone()));
-    tokio::spawn(follow(plugins.clone(), resource, plugin));
+    let plugins = plugins.clone();
+    tokio::spawn(keep_alive("device-list", move || follow(plugins.clone(), resource.clone(), plugin.clone())));
     Ok(())
 }
 
