@@ -22,6 +22,8 @@ fn the_node_keeps_itself_registered_and_runs_static_pods() {
     pods.wait_for("kubectl logs static-testhost", "one");
     pods.write("manifests/pod.json", "kind: [");
     pods.expect_event("testhost", "InvalidStaticPod: manifests/pod.json:1: ");
+    pods.write("manifests/pod.json", format!("\n{}", manifest("one").to_string().replace("command", "comand")));
+    pods.expect_event("testhost", "InvalidStaticPod: manifests/pod.json:2: ");
     pods.expect("static-testhost", ".status.phase}{.metadata.deletionTimestamp", "Running");
     pods.write("manifests/pod.json", manifest("two").to_string());
     pods.wait_for("kubectl logs static-testhost", "two");
@@ -36,8 +38,14 @@ fn the_node_keeps_itself_registered_and_runs_static_pods() {
         pods.wait_for_field("pod static-testhost", running, &before);
         assert_eq!(pods.kubectl("logs static-testhost"), "two");
     }
+    pods.write("pod.json", manifest("three").to_string());
+    pods.sh("mkdir next; mv pod.json next; mv manifests old; mv next manifests");
+    pods.wait_for("kubectl logs static-testhost", "three");
     pods.sh("rm manifests/pod.json");
     pods.wait_for("kubectl get pods -o name", "");
+
+    pods.kubectl("delete node testhost --wait=false");
+    pods.wait_until("kubectl get node testhost -o jsonpath={..images[*].names}", |names| names.contains("busybox"));
 }
 
 #[test]
