@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::facts::{Answer, Facts, Placement, Question, Reach};
 use crate::listing::Listing;
-use crate::object::{is_controlled_by, key, name, selects, view};
+use crate::object::{is_controlled_by, key, name, namespace, selects, uid, view};
 use crate::rules::Fronts;
 use crate::{Finding, Hop, HopState, Report, Step, Verdict};
 
@@ -34,7 +34,7 @@ pub(crate) struct Case<'a> {
 
 impl<'a> Case<'a> {
     pub fn new(facts: &'a Facts, object: &'a Value) -> Self {
-        let namespace = object.at("metadata.namespace").text();
+        let namespace = namespace(object);
         let report = Report {
             kind: object["kind"].text().into(),
             namespace: namespace.into(),
@@ -45,13 +45,13 @@ impl<'a> Case<'a> {
     }
 
     pub fn is_first_visit(&mut self, object: &'a Value) -> bool {
-        let uid = object.at("metadata.uid").text();
+        let uid = uid(object);
         self.trail.push(object);
         uid.is_empty() || self.visited.insert(uid)
     }
 
     pub fn has_visited(&self, object: &Value) -> bool {
-        self.visited.contains(object.at("metadata.uid").text())
+        self.visited.contains(uid(object))
     }
 
     pub fn now(&self) -> Time {
@@ -83,20 +83,24 @@ impl<'a> Case<'a> {
         found
     }
 
+    /// Like [`Self::get`], for an object that only adds detail.
+    pub fn get_if_allowed(&mut self, resource: &'static Resource, wanted: &str) -> Option<Option<&'a Value>> {
+        self.if_allowed(|case| case.get(resource, wanted))
+    }
+
+    /// Empty if they may not be read.
+    pub fn list_if_allowed(&mut self, resource: &'static Resource) -> Vec<&'a Value> {
+        self.if_allowed(|case| case.list(resource)).unwrap_or_default()
+    }
+
     fn objects(&mut self, question: Question) -> Option<&'a Listing> {
         let Answer::Objects(objects) = self.needed(question)? else { return None };
         Some(objects)
     }
 
-    /// With an empty namespace, in all of them. Planned objects are left out.
-    pub fn list_in(
-        &mut self,
-        resource: &'static Resource,
-        namespace: &str,
-        labels: String,
-        fields: String,
-    ) -> Option<Vec<&'a Value>> {
-        Some(self.objects(Question::list(resource, namespace, labels, fields))?.within(""))
+    /// What the cluster has. Planned objects are left out.
+    pub fn stored(&mut self, question: Question) -> Option<Vec<&'a Value>> {
+        Some(self.objects(question)?.within(""))
     }
 
     fn planned(&self, resource: &'static Resource) -> impl Iterator<Item = &'a Value> + use<'a> {
@@ -154,8 +158,9 @@ impl<'a> Case<'a> {
 
     /// Newest first. A refusal gives none.
     pub fn events(&mut self, object: &Value) -> Vec<&'a Value> {
-        let fields = format!("involvedObject.uid={}", object.at("metadata.uid").text());
-        let mut events = self.list_in(EVENTS, &key(object).namespace, String::new(), fields).unwrap_or_default();
+        let fields = format!("involvedObject.uid={}", uid(object));
+        let mut events =
+            self.stored(Question::list(EVENTS, namespace(object), String::new(), fields)).unwrap_or_default();
         let when = |event: &Value| {
             ["series.lastObservedTime", "lastTimestamp", "eventTime"].iter().find_map(|path| event.at(path).time())
         };
@@ -169,6 +174,11 @@ impl<'a> Case<'a> {
         let mut events = self.events(object).into_iter();
         let event = events.find(|event| reasons.contains(&event["reason"].text()) && mentions(event))?;
         Some(event["message"].text().trim_start_matches("(combined from similar events): ").trim())
+    }
+
+    /// The message of the newest Warning.
+    pub fn warning(&mut self, object: &Value) -> Option<&'a str> {
+        self.events(object).into_iter().find(|event| event["type"] == "Warning").map(|event| event["message"].text())
     }
 
     /// A read that only some clusters answer.
@@ -206,7 +216,7 @@ impl<'a> Case<'a> {
     pub fn knock(&mut self, pod: &Value, port: u16, https: bool, path: Option<&str>) -> Option<Reach> {
         // The address tells cheaply which pods may be simulated, and the node tells for certain.
         if self.facts.sends_requests && pod.at("status.podIP").text().starts_with("241.") {
-            let node = self.if_allowed(|case| case.get(NODES, pod.at("spec.nodeName").text()))??;
+            let node = self.get_if_allowed(NODES, pod.at("spec.nodeName").text())??;
             if node.at("metadata.labels")[SIMULATED].is_set() {
                 return Some(Reach::Unknown("the pod is simulated".into()));
             }

@@ -6,7 +6,8 @@ use coracle_model::json::Read;
 use serde_json::Value;
 
 use crate::object::{is_finished, name};
-use crate::remedy::{between, kubectl};
+use crate::remedy::kubectl;
+use crate::words::between;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Container<'a> {

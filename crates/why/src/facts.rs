@@ -7,12 +7,13 @@ use std::sync::Arc;
 use coracle_history::{Page, Query};
 use coracle_model::node::Node;
 use coracle_model::pod::Pod;
-use coracle_model::{ObjectKey, Resource, Status, Str};
+use coracle_model::{FieldSelector, ObjectKey, Resource, Status, Str};
 use coracle_scheduler::{Object, Snapshot};
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::listing::Listing;
+use crate::rules::outline::Outlines;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Question {
@@ -67,6 +68,11 @@ impl Question {
     pub fn all(resource: &'static Resource, namespace: &str) -> Self {
         Self::list(resource, namespace, String::new(), String::new())
     }
+
+    /// The objects of this name, in any namespace.
+    pub fn namesakes(resource: &'static Resource, name: &str) -> Self {
+        Self::list(resource, "", String::new(), FieldSelector::equals("metadata.name", name).to_string())
+    }
 }
 
 pub(crate) enum Answer {
@@ -118,6 +124,7 @@ pub(crate) struct Facts {
     pub planned: Vec<Value>,
     /// When many objects are judged, a few whole lists in this namespace cost less than many narrow ones.
     pub lists_whole: Option<Str>,
+    pub outlines: Outlines,
     pub sends_requests: bool,
     /// The path of `--request`.
     pub request_path: Option<String>,

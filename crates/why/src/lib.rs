@@ -18,13 +18,16 @@ pub mod render;
 mod report;
 mod rules;
 mod target;
+mod trimmed;
 mod wait;
+mod words;
 
 pub use cause::Cause;
 pub use coracle_history::{Hop, HopState, Page};
 pub use gather::{Cluster, Inquiry, Subject};
-pub use remedy::{count, quoted, some_of};
+pub use remedy::quoted;
 pub use report::{Finding, Report, Reports, Step, Verdict, span_in_words};
 pub use rules::shortage::amount;
 pub use target::Target;
 pub use wait::{Patience, wait};
+pub use words::{count, some_of};

@@ -13,6 +13,11 @@ pub(crate) fn timestamp(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok()
 }
 
+/// Zero if `end` comes first.
+pub(crate) fn milliseconds_between(start: Timestamp, end: Timestamp) -> u64 {
+    end.duration_since(start).as_millis().try_into().unwrap_or_default()
+}
+
 /// `firstTimestamp` has whole seconds, in which most of a rollout happens. Recorders end an Event's name with the
 /// nanosecond, in hexadecimal.
 pub(crate) fn first_time(event: &Value) -> Timestamp {

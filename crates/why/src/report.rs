@@ -1,13 +1,11 @@
 //! What `why` concludes. Its JSON form is a public interface.
 
-use std::ops::RangeTo;
-
 use coracle_history::{Hop, HopState};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::Cause;
-use crate::remedy::seconds;
+use crate::words::seconds;
 
 /// Ordered from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -116,6 +114,10 @@ impl Finding {
         Self { about: thing.into(), ..self }
     }
 
+    pub(crate) fn for_pod(self, pod: &str) -> Self {
+        Self { pods: vec![pod.into()], ..self }
+    }
+
     pub(crate) fn healing(self, may_heal: bool) -> Self {
         Self { may_heal, ..self }
     }
@@ -153,10 +155,10 @@ impl Report {
         }
     }
 
-    /// Whether a finding at one of these hops holds for the pod.
-    pub(crate) fn blames(&self, pod: &str, hops: RangeTo<Hop>) -> bool {
+    /// Whether the pod itself is at fault, and not only what leads to it.
+    pub(crate) fn blames(&self, pod: &str) -> bool {
         let holds = |finding: &Finding| finding.pods.binary_search_by(|other| other.as_str().cmp(pod)).is_ok();
-        self.findings.iter().any(|finding| hops.contains(&finding.hop) && holds(finding))
+        self.findings.iter().any(|finding| finding.hop < Hop::Service && holds(finding))
     }
 
     /// `stopped at readiness`.

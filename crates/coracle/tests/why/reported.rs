@@ -36,9 +36,18 @@ kubectl patch node/full --type merge -p '{"spec": {"taints": null}}'
 status node/full '{"allocatable": {"pods": "1"}, "conditions": [{"type": "Ready", "status": "True"}]}'
 placed tenant
 "#;
+/// What is requested of the node adds up to more than 64 bits hold.
+const OVERBOOKED_NODE: &str = r#"
+status node/full '{"allocatable": {"memory": "1Gi"}}'
+asks() { kubectl run "$1" --image a --overrides '{"spec": {"nodeName": "'"$2"'", "resources": {"requests": {"memory": "7Ei"}}}}'; }
+asks hog-1 full; asks hog-2 full; asks hog-3 ''; refused hog-3
+"#;
+const PRESSED_NODE: &str = r#"
+status node/full '{"conditions": [{"type": "Ready", "status": "True"}, {"type": "DiskPressure", "status": "True"}]}'
+"#;
 
 /// A cause, what brings it about, and what to ask. Each builds on those before it.
-const CASES: [(&str, &str, &str); 15] = [
+const CASES: [(&str, &str, &str); 17] = [
     ("api-refuses", "kubectl create configmap Bad --dry-run=client -o json > bad.json", "-f bad.json"),
     ("admission-denied", "cannot_create denied 'admission webhook \"a.example\" denied the request: no'", "job/denied"),
     ("pod-refused", "cannot_create invalid 'Pod \"invalid\" is invalid: spec.hostname: Invalid value'", "job/invalid"),
@@ -58,14 +67,15 @@ const CASES: [(&str, &str, &str); 15] = [
     ("controller-not-running", "true", "deploy/ignored"),
     ("unschedulable", r#"status node/full '{"allocatable": {"pods": "99"}}'"#, "pod/homeless"),
     ("ingress-no-address", "true", "ing/quiet"),
+    ("insufficient-resources", OVERBOOKED_NODE, "pod/hog-3"),
+    ("node-pressure", PRESSED_NODE, "node/full"),
 ];
 
 #[test]
 fn what_other_programs_report_is_named() {
     let cluster = Cluster::start(&["--api-only"]);
     cluster.sh(SET_UP);
-    let pressed = r#"status node/full '{"conditions": [{"type": "Ready", "status": "True"}, {"type": "DiskPressure", "status": "True"}]}'"#;
-    for (cause, script, question) in CASES.into_iter().chain([("node-pressure", pressed, "node/full")]) {
+    for (cause, script, question) in CASES {
         cluster.sh(&format!("{HELPERS}{script}"));
         ask_until(&cluster, question, |report| report["findings"][0]["cause"] == cause);
     }

@@ -9,11 +9,10 @@ use serde_json::Value;
 
 use crate::case::Case;
 use crate::container::Container;
-use crate::object::{created, holds, is_deleting, is_finished, name};
-use crate::remedy::{count, some_of};
+use crate::object::{created, holds, is_deleting, is_finished, name, ready_endpoints, revision, uid};
 use crate::rules::ingress;
 use crate::rules::selector::pairs;
-use crate::rules::workload::REVISION;
+use crate::words::{count, some_of};
 use crate::{Hop, HopState, Report};
 
 const LINKS_IN_A_TIER: usize = 5;
@@ -45,7 +44,7 @@ impl<'a> Family<'a> {
     /// Adds what they own to the objects that the rules came to.
     pub fn of(case: &mut Case<'a>, trail: &[&'a Value], report: &Report) -> Self {
         let (mut members, mut pods, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-        for &object in trail.iter().filter(|object| seen.insert(object.at("metadata.uid").text())) {
+        for &object in trail.iter().filter(|object| seen.insert(uid(object))) {
             let mut owners = Vec::new();
             match object["kind"].text() {
                 "Pod" => {
@@ -54,7 +53,7 @@ impl<'a> Family<'a> {
                 }
                 "Deployment" => {
                     owners = case.owned_by(REPLICA_SETS, object).unwrap_or_default();
-                    owners.sort_by_key(|set| Reverse(revision(set).parse::<u64>().ok()));
+                    owners.sort_by_key(|set| Reverse(revision(set)));
                     let newest = owners.first().copied();
                     owners.retain(|set| Some(*set) == newest || set.at("status.replicas").int() > 0);
                     members.extend(&owners);
@@ -100,12 +99,8 @@ impl<'a> Family<'a> {
     }
 }
 
-fn revision(set: &Value) -> &str {
-    set.at("metadata.annotations")[REVISION].text()
-}
-
 fn pod_state(pod: &Value, report: &Report) -> HopState {
-    if report.blames(name(pod), ..Hop::Service) {
+    if report.blames(name(pod)) {
         HopState::Stopped
     } else if is_deleting(pod) || pod.at("status.phase") == "Failed" {
         HopState::NotReached
@@ -137,8 +132,8 @@ fn pod_status(pod: &Value) -> String {
 fn link(kind: &str, object: &Value, report: &Report) -> Link {
     let at = |hop| report.hops.iter().find(|step| step.hop == hop).map_or(HopState::NotReached, |step| step.state);
     let number = |path| object.at(path).int();
+    let short = if at(Hop::Controller) == HopState::Stopped { HopState::Stopped } else { HopState::Waiting };
     let share = |have: i64, wanted: i64, word: &str| {
-        let short = if at(Hop::Controller) == HopState::Stopped { HopState::Stopped } else { HopState::Waiting };
         (if have >= wanted { HopState::Done } else { short }, format!("{have} of {wanted} {word}"))
     };
     let (state, detail) = match kind {
@@ -147,14 +142,12 @@ fn link(kind: &str, object: &Value, report: &Report) -> Link {
             let (ready, updated) = (number("status.readyReplicas"), number("status.updatedReplicas"));
             let (state, detail) = share(ready, number("spec.replicas"), "ready");
             let is_rolling = updated < number("status.replicas");
-            if is_rolling { (share(0, 1, "").0, format!("{detail}, {updated} updated")) } else { (state, detail) }
+            if is_rolling { (short, format!("{detail}, {updated} updated")) } else { (state, detail) }
         }
         "ReplicaSet" => {
             let (state, detail) = share(number("status.readyReplicas"), number("spec.replicas"), "ready");
-            (
-                state,
-                if revision(object).is_empty() { detail } else { format!("revision {}, {detail}", revision(object)) },
-            )
+            let revision = revision(object).map(|number| format!("revision {number}, ")).unwrap_or_default();
+            (state, revision + &detail)
         }
         "DaemonSet" => share(number("status.numberReady"), number("status.desiredNumberScheduled"), "ready"),
         "Job" => share(number("status.succeeded"), number("spec.completions").max(1), "succeeded"),
@@ -162,8 +155,7 @@ fn link(kind: &str, object: &Value, report: &Report) -> Link {
         "Service" if object.at("spec.selector").is_blank() => (at(Hop::Service), "no selector".into()),
         "Service" => (at(Hop::Service), format!("selects {}", pairs(object.at("spec.selector")))),
         "EndpointSlice" => {
-            let endpoints = object["endpoints"].items();
-            let ready = endpoints.iter().filter(|endpoint| endpoint.at("conditions.ready") != false).count();
+            let ready = ready_endpoints(object);
             (if ready > 0 { HopState::Done } else { HopState::NotReached }, count(ready, "ready endpoint"))
         }
         "Ingress" => (at(Hop::Ingress), format!("sends to {}", some_of(ingress::backends(object)))),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::case::Case;
 use crate::moment::{first_time, timestamp};
-use crate::remedy::title;
+use crate::object::title;
 use crate::rules::logs::secrets_of;
 use crate::rules::timing::LAG;
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::case::Case;
 use crate::container::Container;
 use crate::object::name;
-use crate::rules::logs::secrets_of;
+use crate::rules::logs::{WITHHELD, secrets_of};
 
 const MOST_CONTAINERS: usize = 6;
 
@@ -27,7 +27,7 @@ pub(super) fn of(case: &mut Case, pod: &Value) -> Vec<ContainerLog> {
         for previous in [false].into_iter().chain(has_previous.then_some(true)) {
             let text = case.log(pod, container.name(), previous);
             if secrets.is_none() && text.is_some() {
-                case.note(crate::rules::logs::WITHHELD.into());
+                case.note(WITHHELD.into());
             }
             let lines = secrets.as_ref().zip(text).map(|(secrets, text)| secrets.log_lines(text));
             logs.push(ContainerLog { pod: name(pod).into(), container: container.name().into(), previous, lines });

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::case::Case;
-use crate::moment::by_events;
+use crate::moment::{by_events, milliseconds_between};
 use crate::object::{controller, created, is_finished, name};
 use crate::rules::progress::POD_HOPS;
 use crate::rules::timing::LAG;
@@ -34,10 +34,6 @@ pub struct Leg {
     pub exact: bool,
 }
 
-fn between(start: Timestamp, end: Timestamp) -> u64 {
-    end.duration_since(start).as_millis().try_into().unwrap_or_default()
-}
-
 pub(super) fn journeys(case: &mut Case, pods: &[&Value], history: Option<&Page>, report: &Report) -> Vec<Journey> {
     let mut all: Vec<_> = pods.iter().filter_map(|pod| Some((*pod, journey(case, pod, history, report)?))).collect();
     let births: Vec<_> = all.iter().map(|(pod, (born, _))| (controller(pod), *born)).collect();
@@ -47,7 +43,11 @@ pub(super) fn journeys(case: &mut Case, pods: &[&Value], history: Option<&Page>,
         wave.map(|(_, other)| *other).min().unwrap_or(born)
     };
     all.sort_by_key(|(pod, (born, _))| (std::cmp::Reverse(origin(pod, *born)), *born));
-    let drawn = |(pod, (born, legs))| Journey { pod: name(pod).into(), delay: between(origin(pod, born), born), legs };
+    let drawn = |(pod, (born, legs))| Journey {
+        pod: name(pod).into(),
+        delay: milliseconds_between(origin(pod, born), born),
+        legs,
+    };
     all.into_iter().map(drawn).collect()
 }
 
@@ -66,8 +66,8 @@ fn journey(case: &mut Case, pod: &Value, history: Option<&Page>, report: &Report
     let (mut previous, mut legs) = (born, Vec::new());
     for (hop, _, passed) in POD_HOPS {
         let Some(time) = passed(pod) else {
-            let state = if report.blames(name(pod), ..Hop::Service) { HopState::Stopped } else { HopState::Waiting };
-            let leg = Leg { hop, state, milliseconds: between(previous.0, case.facts.now), exact: false };
+            let state = if report.blames(name(pod)) { HopState::Stopped } else { HopState::Waiting };
+            let leg = Leg { hop, state, milliseconds: milliseconds_between(previous.0, case.facts.now), exact: false };
             legs.extend((!is_finished(pod)).then_some(leg));
             break;
         };
@@ -76,7 +76,7 @@ fn journey(case: &mut Case, pod: &Value, history: Option<&Page>, report: &Report
         legs.push(Leg {
             hop,
             state: HopState::Done,
-            milliseconds: between(previous.0, end.0),
+            milliseconds: milliseconds_between(previous.0, end.0),
             exact: previous.1 && end.1,
         });
         previous = (end.0.max(previous.0), end.1);

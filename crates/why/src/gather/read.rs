@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use coracle_client::discovery::resource_of;
 use coracle_client::{MetaOnly, PatchKind, Request, Scope, Verb};
 use coracle_history::Secrets;
 use coracle_model::json::{Edit, Read};
@@ -14,6 +15,7 @@ use serde_json::Value;
 use super::Cluster;
 use crate::facts::Placement;
 use crate::object::name;
+use crate::trimmed::Trimmed;
 
 const LOG_LINES: &str = "60";
 
@@ -25,14 +27,14 @@ impl Cluster {
         labels: &str,
         fields: &str,
     ) -> Result<Vec<Value>, Status> {
-        let mut objects: Vec<Value> =
-            self.client.list(resource, &Scope::namespace(namespace).labels(labels).fields(fields)).await?;
-        for object in &mut objects {
+        let scope = Scope::namespace(namespace).labels(labels).fields(fields);
+        let objects: Vec<Trimmed> = self.client.list(resource, &scope).await?;
+        let with_kind = |mut object: Trimmed| {
             // The items of a list do not say what they are.
-            object.put("kind", resource.kind.as_str());
-            object.remove("metadata.managedFields");
-        }
-        Ok(objects)
+            object.0.put("kind", resource.kind.as_str());
+            object.into_value()
+        };
+        Ok(objects.into_iter().map(with_kind).collect())
     }
 
     pub(super) async fn placement(&self, watched: Option<Vec<Arc<Pod>>>) -> Result<Placement, Status> {
@@ -75,7 +77,7 @@ impl Cluster {
     /// An apply, or a create for an object that has only a `generateName`.
     pub(super) async fn dry_run(&self, namespace: &str, object: &str) -> Result<Value, Status> {
         let object: Value = serde_json::from_str(object).map_err(Status::internal)?;
-        let resource = self.discover(object["apiVersion"].text(), object["kind"].text()).await?;
+        let resource = resource_of(&self.client, object["apiVersion"].text(), object["kind"].text()).await?;
         let request = match name(&object) {
             "" => Request::new(Verb::Create, &resource, namespace, ""),
             name => Request::new(Verb::Patch(PatchKind::Apply), &resource, namespace, name).param("force", "true"),
@@ -83,25 +85,5 @@ impl Cluster {
         let request =
             request.param("dryRun", "All").param("fieldManager", "coracle-why").param("fieldValidation", "Strict");
         self.client.call(request.body(object)).await?.decode()
-    }
-
-    async fn discover(&self, api_version: &str, kind: &str) -> Result<Resource, Status> {
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let mut resource = Resource {
-            group: group.into(),
-            version: version.into(),
-            plural: "".into(),
-            kind: kind.into(),
-            namespaced: false,
-        };
-        let served: Value =
-            coracle_client::ignore_not_found(self.client.get_path(&resource.group_path()).await)?.unwrap_or_default();
-        let row =
-            served["resources"].items().iter().find(|row| row["kind"] == kind && !row["name"].text().contains('/'));
-        let row = row.ok_or_else(|| {
-            Status::new(404, "NoSuchKind", format!("no matches for kind {kind:?} in version {api_version:?}"))
-        })?;
-        (resource.plural, resource.namespaced) = (row["name"].text().into(), row["namespaced"].flag());
-        Ok(resource)
     }
 }

@@ -18,6 +18,7 @@ use crate::case::Case;
 use crate::dossier::{self, Dossier, Fleet, FleetQuery};
 use crate::facts::{Answer, Facts, Question, Reach};
 use crate::gather::QUESTIONS_AT_ONCE;
+use crate::rules::outline::Outlines;
 use crate::{Inquiry, Reports, rules};
 
 /// How long a look waits for answers before it tells what it has.
@@ -120,6 +121,7 @@ impl Lookout {
             let seen;
             (seen, self.facts) = aside(move || {
                 (facts.now, facts.watched) = (jiff::Timestamp::now(), mirror.listings(&inquiry.namespace));
+                facts.outlines = Outlines::default();
                 (judge(&facts, &inquiry), facts)
             })
             .await;

@@ -25,17 +25,17 @@ pub struct Mirror {
     /// Empty for all namespaces.
     scope: String,
     pub(super) outages: Outages,
-    copies: OnceCell<HashMap<&'static Resource, Copy>>,
+    copies: OnceCell<HashMap<&'static Resource, WatchedCopy>>,
 }
 
-struct Copy {
+struct WatchedCopy {
     cache: Cache<Watched>,
     /// Counts its changes.
     version: Arc<AtomicU64>,
     listed: Mutex<Option<(u64, Arc<Listing>)>>,
 }
 
-impl Copy {
+impl WatchedCopy {
     fn listing(&self) -> Arc<Listing> {
         let (version, mut listed) = (self.version.load(Ordering::Acquire), self.listed.lock());
         listed.take_if(|(listed_at, _)| *listed_at != version);
@@ -84,7 +84,7 @@ impl Mirror {
                 counted.fetch_add(1, Ordering::Release);
                 outages.send_modify(|_| {});
             });
-            Some((resource, Copy { cache, version, listed: Mutex::default() }))
+            Some((resource, WatchedCopy { cache, version, listed: Mutex::default() }))
         };
         let resources = KINDS.map(|(resource, _)| resource).into_iter().chain([ENDPOINT_SLICES, NETWORK_POLICIES]);
         let copies: Vec<_> = resources.map(copy).collect();

@@ -1,6 +1,6 @@
 //! The report for a terminal.
 
-use crate::remedy::{count, some_of};
+use crate::words::{count, some_of};
 use crate::{Finding, HopState, Report, Reports, Step, Verdict};
 
 pub(super) const BOLD: &str = "1";

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::references;
 use crate::case::Case;
 use crate::object::{created, name};
-use crate::remedy::{seconds, some_of};
+use crate::words::{seconds, some_of};
 use crate::{Cause, Finding, Hop};
 
 /// How long binding or provisioning may take in silence.
@@ -56,7 +56,7 @@ pub(super) fn explain_unbound(case: &mut Case, claim_name: &str) -> Option<Findi
     let by_default = classes.iter().copied().find(is_default).filter(|_| claim.at("spec.storageClassName").is_null());
     let Some(class) = classes.iter().copied().find(|class| name(class) == wanted).or(by_default) else {
         // Volumes may carry a class that is only a name.
-        let volumes = case.if_allowed(|case| case.list(PERSISTENT_VOLUMES)).unwrap_or_default();
+        let volumes = case.list_if_allowed(PERSISTENT_VOLUMES);
         if wanted.is_empty() || volumes.iter().any(|volume| volume.at("spec.storageClassName") == wanted) {
             return (case.age(created(claim)) >= 2).then(|| no_volume(case, claim_name));
         }
@@ -107,7 +107,7 @@ pub(super) fn no_volume(case: &mut Case, claim_name: &str) -> Finding {
         format!("{} {}, {class}", object.at(size).text(), some_of(object.at("spec.accessModes").texts()))
     };
     let claim = case.get(PERSISTENT_VOLUME_CLAIMS, claim_name).flatten().unwrap_or(&Value::Null);
-    let volumes = case.if_allowed(|case| case.list(PERSISTENT_VOLUMES)).unwrap_or_default();
+    let volumes = case.list_if_allowed(PERSISTENT_VOLUMES);
     let unbound = volumes.iter().filter(|volume| volume.at("status.phase") != "Bound");
     let evidence = unbound.map(|volume| {
         format!(

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use crate::case::Case;
 use crate::container::Container;
-use crate::object::{condition, holds, name};
-use crate::remedy::{between, change_container, change_pods, kubectl, patch, some_of, template, title};
+use crate::object::{condition, holds, name, template, title};
+use crate::remedy::{change_container, change_pods, kubectl, patch};
+use crate::words::{between, some_of};
 use crate::{Cause, Finding};
 
 /// Finds the refusal that keeps `maker` from creating, if there is one.
@@ -125,7 +126,7 @@ fn limit_range<'a>(case: &mut Case<'a>, _: &'a Value, cause: &str) -> Option<Fin
     if !cause.contains(" usage per ") && !cause.contains("limit to request ratio") {
         return None;
     }
-    let ranges = case.if_allowed(|case| case.list(LIMIT_RANGES)).unwrap_or_default();
+    let ranges = case.list_if_allowed(LIMIT_RANGES);
     let names = ranges.into_iter().map(name).collect::<Vec<_>>();
     let which = if names.is_empty() { "A LimitRange".into() } else { format!("The LimitRange {}", some_of(names)) };
     let fix = format!(
@@ -186,8 +187,7 @@ fn pod_security<'a>(case: &mut Case<'a>, workload: &'a Value, cause: &str) -> Op
 fn dead_webhook<'a>(case: &mut Case<'a>, _: &'a Value, cause: &str) -> Option<Finding> {
     let webhook = between(cause, "failed calling webhook \"", "\"")?;
     let kinds = [MUTATING_WEBHOOK_CONFIGURATIONS, VALIDATING_WEBHOOK_CONFIGURATIONS];
-    let mut configurations =
-        kinds.map(|kind| case.if_allowed(|case| case.list(kind)).unwrap_or_default()).into_iter().flatten();
+    let mut configurations = kinds.map(|kind| case.list_if_allowed(kind)).into_iter().flatten();
     let fix = match configurations.find(|configuration| configuration["webhooks"].find("name", webhook).is_set()) {
         Some(configuration) => {
             let service = configuration["webhooks"].find("name", webhook).at("clientConfig.service");
@@ -210,7 +210,7 @@ fn dead_webhook<'a>(case: &mut Case<'a>, _: &'a Value, cause: &str) -> Option<Fi
 
 fn missing_account<'a>(case: &mut Case<'a>, workload: &'a Value, cause: &str) -> Option<Finding> {
     let account = between(cause, "serviceaccount \"", "\" not found")?;
-    let existing = case.if_allowed(|case| case.list(SERVICE_ACCOUNTS)).unwrap_or_default();
+    let existing = case.list_if_allowed(SERVICE_ACCOUNTS);
     let create = kubectl(case.namespace, &["create", "serviceaccount", account]);
     let fix = match nearest(account, existing.into_iter().map(name)) {
         Some(meant) => {
@@ -230,8 +230,7 @@ fn missing_class<'a>(case: &mut Case<'a>, workload: &'a Value, cause: &str) -> O
         Some(class) => (PRIORITY_CLASSES, "priorityClassName", class),
         None => (RUNTIME_CLASSES, "runtimeClassName", between(cause, "RuntimeClass \"", "\" not found")?),
     };
-    let existing: Vec<_> =
-        case.if_allowed(|case| case.list(resource)).unwrap_or_default().into_iter().map(name).collect();
+    let existing: Vec<_> = case.list_if_allowed(resource).into_iter().map(name).collect();
     let meant = nearest(class, existing.iter().copied());
     let advice =
         meant.map_or_else(|| "Create the class, or do without it".into(), |meant| format!("Use {meant}, which exists"));

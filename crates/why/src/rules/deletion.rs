@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::{node, plug_ins};
 use crate::case::Case;
 use crate::container::Container;
-use crate::object::{is_deleting, is_finished, name};
-use crate::remedy::{kubectl_on, seconds, some_of, title};
+use crate::object::{is_deleting, is_finished, name, title};
+use crate::remedy::kubectl_on;
+use crate::words::{seconds, some_of};
 use crate::{Cause, Finding, Hop, HopState};
 
 /// How long past its deletion time an object may linger before that is a finding.
@@ -83,7 +84,7 @@ pub(super) fn note_slow_stops(case: &mut Case, pods: &[&Value]) {
     let now = case.now().unix();
     let stopping_for = |pod: &Value| {
         let grace = pod.at("metadata.deletionGracePeriodSeconds").int();
-        Some(now - pod.at("metadata.deletionTimestamp").time()?.unix() + grace)
+        Some(grace.saturating_add(now - pod.at("metadata.deletionTimestamp").time()?.unix()))
             .filter(|waited| (STOP_PATIENCE..=grace).contains(waited))
     };
     let lingering = pods.iter().find_map(|pod| {
@@ -100,7 +101,7 @@ pub(super) fn note_slow_stops(case: &mut Case, pods: &[&Value]) {
     let fix = "Handle SIGTERM in the process. A shell passes it on only to a command started with `exec`.";
     if case.report.hops.iter().any(|step| step.hop <= Hop::Controller && step.state == HopState::Waiting) {
         let finding = Finding::new(Cause::SigtermIgnored, summary, fix).about(container.name());
-        case.find(Finding { pods: vec![name(pod).into()], ..finding });
+        case.find(finding.for_pod(name(pod)));
     } else {
         case.note(format!("{summary} {fix}"));
     }

@@ -10,7 +10,8 @@ use super::probe;
 use crate::case::Case;
 use crate::container::Container;
 use crate::object::is_finished;
-use crate::remedy::{change_container, count, seconds};
+use crate::remedy::change_container;
+use crate::words::{count, seconds};
 use crate::{Cause, Finding, Hop};
 
 /// No runtime starts a container in less.
@@ -79,7 +80,7 @@ pub(super) fn judge<'a>(case: &mut Case<'a>, workload: &'a Value, container: Con
 }
 
 fn explain_end<'a>(case: &mut Case<'a>, workload: &'a Value, container: Container<'a>) -> Finding {
-    let (end, title, lasted) = (container.last_end(), container.title(), container.lasted());
+    let (end, title) = (container.last_end(), container.title());
     let (code, by) = (end["exitCode"].int(), container.ending().map(|ending| ending.by));
     let log = Log::of_last_run(case, container);
     if end["reason"] == "OOMKilled" || by == Some(EndedBy::OutOfMemory) || end["message"].text().contains("OOM-killed")
@@ -118,6 +119,13 @@ fn explain_end<'a>(case: &mut Case<'a>, workload: &'a Value, container: Containe
             &if log.is_withheld() { message.into() } else { log.redact(message) },
         );
     }
+    exited(container, &log)
+}
+
+/// For a process that ended by itself.
+fn exited(container: Container, log: &Log) -> Finding {
+    let (end, title, lasted) = (container.last_end(), container.title(), container.lasted());
+    let code = end["exitCode"].int();
     let after = if lasted <= 1 { "at once".into() } else { format!("after {}", seconds(lasted)) };
     if code == 0 {
         let summary =

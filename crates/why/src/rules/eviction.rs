@@ -8,7 +8,8 @@ use super::plug_ins;
 use crate::case::Case;
 use crate::container::Container;
 use crate::object::{condition, created, name};
-use crate::remedy::{between, change_container, change_pods, seconds};
+use crate::remedy::{change_container, change_pods};
+use crate::words::{between, seconds};
 use crate::{Cause, Finding, Hop};
 
 /// Once a replacement has outlived a failed pod by this much, that failure is history.

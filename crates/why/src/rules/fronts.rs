@@ -10,8 +10,7 @@ use serde_json::Value;
 
 use super::{ingress, selector};
 use crate::facts::Facts;
-use crate::object::{is_deleting, is_finished, name, namespace};
-use crate::remedy::template;
+use crate::object::{is_active, name, namespace, pod_labels};
 
 type Filed<'a, Key> = HashMap<Key, Vec<&'a Value>>;
 
@@ -62,7 +61,7 @@ impl<'a> Fronts<'a> {
         }
         for resource in [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS] {
             for workload in facts.listed(resource, scope)?.within(scope) {
-                let labels = template(workload).at("metadata.labels");
+                let labels = pod_labels(workload);
                 for service in fronts.services_near(workload) {
                     if selector::matches(service.at("spec.selector"), labels) {
                         fronts.behind.entry((namespace(service), name(service))).or_default().push(workload);
@@ -73,7 +72,7 @@ impl<'a> Fronts<'a> {
         for service in services.within(scope) {
             let (here, selector) =
                 (namespace(service), Selector::from(&Labels::from_value(service.at("spec.selector"))));
-            let has_pods = || pods.selected(here, &selector).iter().any(|pod| !is_deleting(pod) && !is_finished(pod));
+            let has_pods = || pods.selected(here, &selector).into_iter().any(is_active);
             if !selector.is_empty() && fronts.behind(service).is_empty() && !has_pods() {
                 fronts.idle.entry(here).or_default().push(service);
             }
@@ -92,7 +91,7 @@ impl<'a> Fronts<'a> {
 
     /// Those that may select the workload, or may have been meant to.
     pub fn services_near(&self, workload: &'a Value) -> Vec<&'a Value> {
-        let (here, labels) = (namespace(workload), template(workload).at("metadata.labels"));
+        let (here, labels) = (namespace(workload), pod_labels(workload));
         let sharing = labels.entries().filter_map(|(key, value)| self.by_label.get(&(here, key, value.text())));
         by_name(sharing.chain(self.idle.get(here)))
     }

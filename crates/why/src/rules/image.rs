@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::case::Case;
 use crate::container::Container;
-use crate::remedy::{change_container, change_pods, kubectl, quoted, some_of};
+use crate::remedy::{change_container, change_pods, kubectl, quoted};
+use crate::words::some_of;
 use crate::{Cause, Finding};
 
 /// What runtimes and registries say for each cause, in lowercase. The first row that matches wins.
@@ -66,15 +67,23 @@ pub(super) fn explain<'a>(case: &mut Case<'a>, workload: &'a Value, container: C
                 set(json!({"imagePullPolicy": "IfNotPresent"}))
             ),
         ),
-        Cause::ImageNotFound => (format!("The image {image} is not found in its registry, {registry}."), "Correct the name or tag, or push the image.".into()),
+        Cause::ImageNotFound => (
+            format!("The image {image} is not found in its registry, {registry}."),
+            "Correct the name or tag, or push the image.".into(),
+        ),
         Cause::ImageUnauthorized => unauthorized(case, workload, container.pod, image),
         Cause::RegistryUnknownHost => (
             format!("The node cannot reach the registry of {image}: the name {registry} does not resolve."),
             "Correct the registry's name, or the node's DNS.".into(),
         ),
         Cause::RegistryUnreachable => (
-            format!("The node cannot reach the registry {registry} for {image}: {}.", if words.contains("refused") { "connection refused" } else { "no answer" }),
-            "Start the registry or correct its address. The node pulls, so `localhost` is the node, and a proxy must be set there.".into(),
+            format!(
+                "The node cannot reach the registry {registry} for {image}: {}.",
+                if words.contains("refused") { "connection refused" } else { "no answer" }
+            ),
+            "Start the registry or correct its address. The node pulls, so `localhost` is the node, \
+             and a proxy must be set there."
+                .into(),
         ),
         Cause::RegistryUntrusted => (
             format!("The node does not trust the TLS of the registry {registry}, so it cannot pull {image}."),
@@ -86,9 +95,14 @@ pub(super) fn explain<'a>(case: &mut Case<'a>, workload: &'a Value, container: C
         ),
         Cause::ImageWrongPlatform => (
             format!("The image {image} is not built for the node's processor."),
-            "Build it for that platform too, for example with `docker buildx build --platform linux/amd64,linux/arm64`.".into(),
+            "Build it for that platform too, for example with \
+             `docker buildx build --platform linux/amd64,linux/arm64`."
+                .into(),
         ),
-        _ => (format!("The node cannot pull {image}: {}", message.rsplit(": ").next()?), "Mend what the node reports.".into()),
+        _ => (
+            format!("The node cannot pull {image}: {}", message.rsplit(": ").next()?),
+            "Mend what the node reports.".into(),
+        ),
     };
     Some(Finding::new(cause, summary, fix).shown_by([message]))
 }
@@ -96,7 +110,7 @@ pub(super) fn explain<'a>(case: &mut Case<'a>, workload: &'a Value, container: C
 /// The pull secrets that a pod names and that are known not to exist.
 pub(super) fn missing_pull_secrets<'a>(case: &mut Case<'a>, pod: &'a Value) -> Vec<&'a str> {
     let named = pod.at("spec.imagePullSecrets").items().iter().map(|secret| secret["name"].text());
-    named.filter(|name| case.if_allowed(|case| case.get(SECRETS, name)) == Some(None)).collect()
+    named.filter(|name| case.get_if_allowed(SECRETS, name) == Some(None)).collect()
 }
 
 fn unauthorized<'a>(case: &mut Case<'a>, workload: &Value, pod: &'a Value, image: &str) -> (String, String) {

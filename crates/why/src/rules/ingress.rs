@@ -9,7 +9,8 @@ use super::{load_balancer, references, request, service};
 use crate::case::Case;
 use crate::facts::Question;
 use crate::object::{created, name};
-use crate::remedy::{kubectl, patch, replace, some_of};
+use crate::remedy::{kubectl, patch, replace};
+use crate::words::some_of;
 use crate::{Cause, Finding, Hop, HopState};
 
 const ADDRESS_PATIENCE: u64 = 30;
@@ -131,7 +132,7 @@ fn judge<'a>(case: &mut Case<'a>, ingress: &'a Value, routes: &[Route<'a>]) -> O
 fn judge_certificates(case: &mut Case, ingress: &Value) {
     let name = name(ingress);
     for secret in ingress.at("spec.tls").items().iter().filter_map(|tls| tls["secretName"].as_str()) {
-        if case.if_allowed(|case| case.get(SECRETS, secret)) == Some(None) {
+        if case.get_if_allowed(SECRETS, secret) == Some(None) {
             let finding = references::missing_object(case, SECRETS, secret, &format!("the TLS of Ingress {name}"));
             let create =
                 kubectl(case.namespace, &["create", "secret", "tls", secret, "--cert=tls.crt", "--key=tls.key"]);
@@ -221,8 +222,7 @@ fn class_of<'a>(case: &mut Case<'a>, ingress: &Value) -> Option<&'a Value> {
 
 fn explain_no_address(case: &mut Case, ingress: &Value) -> Option<()> {
     let (name, class) = (name(ingress), class_of(case, ingress)?);
-    let warning =
-        case.events(ingress).into_iter().find(|event| event["type"] == "Warning").map(|event| event["message"].text());
+    let warning = case.warning(ingress);
     let controller = class.at("spec.controller").text();
     match warning {
         _ if !case.is_clear() => case.mark(Hop::Ingress, HopState::NotReached, format!("{name} has no address"), None),

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::{creation, pod, workload};
 use crate::case::Case;
-use crate::object::{condition, created, holds, is_controlled_by, is_finished, name};
-use crate::remedy::{count, kubectl_on, patch, title};
+use crate::object::{condition, created, holds, is_controlled_by, is_finished, name, title};
+use crate::remedy::{kubectl_on, patch};
+use crate::words::count;
 use crate::{Cause, Finding, Hop};
 
 fn is_suspended(case: &mut Case, object: &Value) -> bool {

@@ -8,7 +8,8 @@ use crate::case::Case;
 use crate::container::Container;
 use crate::facts::Reach;
 use crate::object::{created, name};
-use crate::remedy::{kubectl_on, seconds};
+use crate::remedy::kubectl_on;
+use crate::words::seconds;
 use crate::{Cause, Finding, Hop};
 
 const ADDRESS_PATIENCE: u64 = 15;
@@ -18,8 +19,7 @@ pub(super) fn judge_address(case: &mut Case, service: &Value) {
         return;
     }
     let (name, waited) = (name(service), case.age(created(service)));
-    let failure =
-        case.events(service).into_iter().find(|event| event["type"] == "Warning").map(|event| event["message"].text());
+    let failure = case.warning(service);
     if failure.is_none() && waited < ADDRESS_PATIENCE {
         return case.waiting(Hop::Service, format!("{name} has no load balancer address yet"));
     }

@@ -102,7 +102,7 @@ pub(crate) fn secrets_of(case: &mut Case, pod: &Value) -> Option<Secrets> {
     // Containers never see these.
     spec.remove("imagePullSecrets");
     let names = view::<Spec>(&spec)?.secrets;
-    let found: Vec<_> = names.iter().map(|name| case.if_allowed(|case| case.get(SECRETS, name))).collect();
+    let found: Vec<_> = names.iter().map(|name| case.get_if_allowed(SECRETS, name)).collect();
     Some(Secrets::of(found.into_iter().collect::<Option<Vec<_>>>()?.into_iter().flatten()))
 }
 

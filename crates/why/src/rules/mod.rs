@@ -1,5 +1,6 @@
 //! The rules. Each reads facts through a `Case` and puts its findings there; none does I/O.
 
+mod admission;
 mod claim;
 mod creation;
 mod deletion;
@@ -14,6 +15,7 @@ mod load_balancer;
 pub(crate) mod logs;
 mod node;
 pub(crate) mod obstacle;
+pub(crate) mod outline;
 mod plug_ins;
 mod pod;
 mod policy;
@@ -28,7 +30,7 @@ pub(crate) mod selector;
 mod service;
 pub(crate) mod shortage;
 pub(crate) mod timing;
-pub(crate) mod workload;
+mod workload;
 
 use std::collections::HashSet;
 
@@ -43,8 +45,8 @@ use crate::case::Case;
 use crate::facts::{Answer, Facts, Question};
 use crate::listing::Listing;
 use crate::object::{controller, name};
-use crate::remedy::some_of;
 use crate::target::{KINDS, resource_of};
+use crate::words::some_of;
 use crate::{Hop, Inquiry, Report, Reports, Subject, Target, Verdict};
 
 /// The result counts only if the rules wanted no more facts.
@@ -117,8 +119,7 @@ pub(crate) fn named<'a>(
     };
     let Some(None) = found else { return Ok(found.flatten()) };
     let names = || all(facts, resource, namespace).unwrap_or_default().into_iter().map(name);
-    let same_name = coracle_model::FieldSelector::equals("metadata.name", wanted).to_string();
-    let elsewhere = answered(facts, Question::list(resource, "", String::new(), same_name)).ok().flatten();
+    let elsewhere = answered(facts, Question::namesakes(resource, wanted)).ok().flatten();
     let elsewhere = elsewhere.map(|listing| listing.within("")).unwrap_or_default();
     let hint = match nearest(wanted, names()).or_else(|| names().find(|name| name.starts_with(wanted))) {
         _ if !elsewhere.is_empty() => {

@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::plug_ins;
 use crate::case::Case;
 use crate::object::{condition, created, holds, name};
-use crate::remedy::{kubectl, seconds};
+use crate::remedy::kubectl;
+use crate::words::seconds;
 use crate::{Cause, Finding, Hop};
 
 const PRESSURES: [(&str, &str); 3] =
@@ -35,7 +36,7 @@ fn not_ready(case: &Case, node: &Value) -> Option<Finding> {
 pub(super) fn is_down_under(case: &mut Case, pod: &Value) -> bool {
     let node_name = pod.at("spec.nodeName").text();
     let is_unreported = pod.at("status.startTime").is_null() && case.age(created(pod)) >= AGENT_PATIENCE;
-    let finding = match case.if_allowed(|case| case.get(NODES, node_name)) {
+    let finding = match case.get_if_allowed(NODES, node_name) {
         None => None,
         Some(None) => Some(Finding::new(
             Cause::NodeNotReady,
@@ -50,7 +51,7 @@ pub(super) fn is_down_under(case: &mut Case, pod: &Value) -> bool {
         }),
     };
     let Some(finding) = finding else { return false };
-    case.find(Finding { pods: vec![name(pod).into()], ..finding });
+    case.find(finding.for_pod(name(pod)));
     true
 }
 

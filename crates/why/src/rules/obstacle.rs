@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use coracle_model::json::Read;
-use coracle_model::nearest;
 use coracle_model::node::{Node, Taint, ZONE_LABEL};
 use coracle_model::pod::Pod;
 use coracle_model::resource::PERSISTENT_VOLUMES;
+use coracle_model::{Selector, nearest};
 use coracle_scheduler::Reason;
 use serde_json::{Value, json};
 
@@ -15,8 +15,10 @@ use super::scheduling::Verdicts;
 use super::shortage::amount;
 use crate::case::Case;
 use crate::facts::Placement;
-use crate::remedy::{change_pods, count, kubectl, some_of, template};
-use crate::{Cause, Finding};
+use crate::object::{template, view};
+use crate::remedy::{change_pods, kubectl};
+use crate::words::{count, some_of};
+use crate::{Cause, Finding, Hop};
 
 /// For the line of one node.
 pub(crate) fn briefly(reason: &Reason) -> String {
@@ -113,8 +115,7 @@ impl Scene<'_> {
                 "Create the claim again.".into(),
             ),
             Reason::VolumeAffinity { claim, volume } | Reason::VolumeZone { claim, volume } => {
-                let stored =
-                    case.if_allowed(|case| case.get(PERSISTENT_VOLUMES, volume)).flatten().unwrap_or(&Value::Null);
+                let stored = case.get_if_allowed(PERSISTENT_VOLUMES, volume).flatten().unwrap_or(&Value::Null);
                 let terms = stored
                     .at("spec.nodeAffinity.required.nodeSelectorTerms")
                     .items()
@@ -178,11 +179,7 @@ impl Scene<'_> {
 
     fn affinity(&self, kind: &str) -> String {
         let terms = self.spec()["affinity"][kind]["requiredDuringSchedulingIgnoredDuringExecution"].items().iter();
-        some_of(
-            terms
-                .filter_map(|term| crate::object::view::<coracle_model::Selector>(&term["labelSelector"]))
-                .map(|selector| selector.to_string()),
-        )
+        some_of(terms.filter_map(|term| view::<Selector>(&term["labelSelector"])).map(|selector| selector.to_string()))
     }
 
     fn tainted(&self, taint: &Taint) -> Finding {
@@ -197,8 +194,7 @@ impl Scene<'_> {
             };
             let summary =
                 if cause == Cause::NodeCordoned { "is cordoned".into() } else { format!("has the taint {taint}") };
-            return Finding::new(cause, format!("Node {name} {summary}, and no other fits."), fix)
-                .at(crate::Hop::Scheduler);
+            return Finding::new(cause, format!("Node {name} {summary}, and no other fits."), fix).at(Hop::Scheduler);
         }
         let mut tolerations = self.spec()["tolerations"].items().to_vec();
         tolerations.push(json!({"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect}));

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::case::Case;
 use crate::object::{condition, created, name};
-use crate::remedy::{between, kubectl, kubectl_on, seconds};
+use crate::remedy::{kubectl, kubectl_on};
+use crate::words::{between, seconds};
 use crate::{Cause, Finding, Hop};
 
 /// An attacher puts its finalizer on a VolumeAttachment well within this many seconds.
@@ -57,7 +58,7 @@ pub(super) fn unmount_failed(case: &mut Case, pod: &Value) -> Option<Finding> {
 pub(super) fn driver_missing(case: &mut Case, pod: &Value, complaint: &str) -> Option<Finding> {
     let driver = between(complaint, "driver name ", " not found in the list of registered CSI drivers")?;
     let node = pod.at("spec.nodeName").text();
-    let listed = case.if_allowed(|case| case.get(CSI_NODES, node)).flatten();
+    let listed = case.get_if_allowed(CSI_NODES, node).flatten();
     if listed.is_some_and(|listed| listed.at("spec.drivers").find("name", driver).is_set()) {
         return None;
     }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use coracle_model::Time;
 use coracle_model::json::Read;
 use serde_json::{Value, json};
 
 use super::{deletion, ending, eviction, image, node, probe, progress, references, scheduling};
 use crate::case::Case;
 use crate::container::Container;
-use crate::object::{condition, created, holds, is_deleting, is_finished, name};
-use crate::remedy::{change_pods, seconds, some_of};
+use crate::object::{condition, holds, is_finished, name};
+use crate::remedy::change_pods;
+use crate::words::{seconds, some_of};
 use crate::{Cause, Finding};
 
 /// How many different-looking groups of pods are examined.
@@ -17,52 +19,31 @@ const MOST_GROUPS: usize = 8;
 /// How long something may take to set a readiness gate.
 const GATE_PATIENCE: u64 = 15;
 
-fn looks<'v>(pod: &'v Value) -> String {
-    let state = |container: Container<'v>| {
-        (container.state_name(), container.waiting_reason(), container.is_ready(), container.restarts().min(2))
-    };
-    let states: Vec<_> = Container::all(pod).map(state).collect();
-    let is_placed = !pod.at("spec.nodeName").is_blank();
-    let revision =
-        ["pod-template-hash", "controller-revision-hash"].map(|label| pod.at("metadata.labels")[label].text());
-    format!(
-        "{:?}",
-        (
-            holds(pod, "Ready"),
-            pod.at("status.phase").text(),
-            pod.at("status.reason").text(),
-            is_placed,
-            revision,
-            states
-        )
-    )
-}
-
 /// `workload` is what a fix must change.
 pub(super) fn judge_all<'a>(case: &mut Case<'a>, workload: &'a Value, pods: &[&'a Value]) {
-    deletion::note_slow_stops(case, pods);
-    let present: Vec<_> = pods.iter().copied().filter(|pod| !is_deleting(pod)).collect();
-    let is_replaced = present.iter().any(|pod| !is_finished(pod));
-    let mut groups: BTreeMap<String, Vec<&Value>> = BTreeMap::new();
-    for pod in &present {
-        case.report.restarts += Container::all(pod).map(|container| container.restarts()).sum::<i64>();
-        groups.entry(looks(pod)).or_default().push(pod);
+    let outlined = pods.iter().map(|pod| (*pod, case.facts.outlines.of(pod)));
+    let (leaving, present): (Vec<_>, Vec<_>) = outlined.partition(|(_, outline)| outline.is_deleting);
+    deletion::note_slow_stops(case, &Vec::from_iter(leaving.iter().map(|(pod, _)| *pod)));
+    let is_replaced = present.iter().any(|(_, outline)| !outline.is_finished);
+    let mut groups: BTreeMap<&str, Vec<(&'a Value, Option<Time>)>> = BTreeMap::new();
+    for (pod, outline) in &present {
+        case.report.restarts += outline.restarts;
+        groups.entry(outline.looks.as_str()).or_default().push((*pod, outline.created));
     }
     for group in groups.values().take(MOST_GROUPS) {
         // The oldest has had the most time to show its fault, but of finished pods the newest tells the most.
-        let by_age = group.iter().copied();
-        let pod = if is_finished(group[0]) {
-            by_age.max_by_key(|pod| created(pod))
-        } else {
-            by_age.min_by_key(|pod| created(pod))
+        let telling = match is_finished(group[0].0) {
+            true => group.iter().max_by_key(|(_, created)| *created),
+            false => group.iter().min_by_key(|(_, created)| *created),
         };
-        for mut finding in pod.map(|pod| judge(case, workload, pod, is_replaced)).unwrap_or_default() {
-            finding.pods = group.iter().map(|pod| name(pod).into()).collect();
+        let Some(&(pod, _)) = telling else { continue };
+        for mut finding in judge(case, workload, pod, is_replaced) {
+            finding.pods = group.iter().map(|(pod, _)| name(pod).into()).collect();
             case.find(finding);
         }
     }
-    let counted: Vec<_> = present.into_iter().filter(|pod| !is_replaced || !is_finished(pod)).collect();
-    progress::mark_hops(case, &counted);
+    let counted = present.iter().map(|(_, outline)| &**outline).filter(|pod| !is_replaced || !pod.is_finished);
+    progress::mark_hops(case, &Vec::from_iter(counted));
 }
 
 fn judge<'a>(case: &mut Case<'a>, workload: &'a Value, pod: &'a Value, is_replaced: bool) -> Vec<Finding> {

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use super::{listener, selector};
 use crate::case::Case;
 use crate::object::{name, view};
-use crate::remedy::{quoted, some_of};
+use crate::remedy::quoted;
+use crate::words::some_of;
 use crate::{Cause, Finding};
 
 fn party<'p>(pod: &'p Pod, namespace_labels: &'p Labels) -> Option<Party<'p>> {

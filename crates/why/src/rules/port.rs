@@ -8,7 +8,8 @@ use crate::case::Case;
 use crate::container::Container;
 use crate::facts::Reach;
 use crate::object::name;
-use crate::remedy::{replace, some_of};
+use crate::remedy::replace;
+use crate::words::some_of;
 use crate::{Cause, Finding, Hop};
 
 /// A pod with no readiness probe is ready before its process can have begun to listen.
@@ -24,7 +25,7 @@ pub(super) fn try_on<'a>(
 ) -> Option<()> {
     let (service_name, target) = (name(service), port["targetPort"].plain_text());
     let retarget = |number: u16| replace(service, &format!("/spec/ports/{index}/targetPort"), json!(number));
-    let found = |case: &mut Case, finding: Finding| case.find(Finding { pods: vec![name(pod).into()], ..finding });
+    let found = |case: &mut Case, finding: Finding| case.find(finding.for_pod(name(pod)));
     let Some(number) = listener::port_number(pod, &port["targetPort"]) else {
         let ports: Vec<_> = Container::all(pod).flat_map(|container| container.spec["ports"].items()).collect();
         let names = some_of(

@@ -1,23 +1,26 @@
 //! `-f`: whether objects that are not applied yet would be admitted, fit a node and find what they refer to.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use coracle_history::Secrets;
-use coracle_model::Quantity;
 use coracle_model::json::{Edit, Read};
-use coracle_model::pod::Pod;
+use coracle_model::pod::{Claim, Pod};
 use coracle_model::resource::*;
 use coracle_model::resources::PodResources;
+use coracle_model::{ObjectKey, Quantity, Selector};
 use coracle_scheduler::Decision;
 use serde_json::{Value, json};
 
+use super::admission::{dry_run, forbidden};
 use super::creation::{self, Shortfall};
 use super::{claim, ending, ingress, references, scheduling, service};
 use crate::case::Case;
 use crate::container::Container;
-use crate::facts::{Answer, Facts, Question};
-use crate::object::{key, name, view};
-use crate::remedy::{between, count, kubectl, template, title};
+use crate::facts::Facts;
+use crate::object::{key, name, template, title, view};
+use crate::target::resource_of;
+use crate::words::count;
 use crate::{Cause, Finding, Hop, Report};
 
 /// More replicas than this are not placed one by one.
@@ -57,9 +60,7 @@ pub(super) fn judge(facts: &Facts, object: &Value) -> Report {
                     let finding = claim::explain_unbound(&mut case, name(object));
                     case.find_all(finding);
                 }
-                kind if crate::target::resource_of(kind).is_some()
-                    && template(admitted).at("spec.containers").is_set() =>
-                {
+                kind if resource_of(kind).is_some() && template(admitted).at("spec.containers").is_set() => {
                     workload(&mut case, object, admitted);
                 }
                 _ => {}
@@ -67,72 +68,6 @@ pub(super) fn judge(facts: &Facts, object: &Value) -> Report {
         }
     }
     case.close()
-}
-
-/// What the API would store, or its refusal. What only an earlier object of the files would mend counts as admitted.
-fn dry_run<'a>(case: &mut Case<'a>, object: &Value) -> Option<Result<&'a Value, &'a str>> {
-    let facts = case.facts;
-    let ask = |namespace: &str| {
-        let mut object = object.clone();
-        object.put("metadata.namespace", namespace);
-        facts.answer(Question::DryRun { namespace: namespace.into(), object: object.to_string() })
-    };
-    let is_new = facts.planned.iter().any(|other| other["kind"] == "Namespace" && name(other) == case.namespace);
-    let answer = match ask(case.namespace)? {
-        Err(refusal) if is_new && refusal.is_not_found() && refusal.message.starts_with("namespaces") => {
-            case.note(format!("Namespace {} does not exist yet, so this was tried in default.", case.namespace));
-            ask("default")?
-        }
-        answer => answer,
-    };
-    let is_mended = |message: &str| {
-        let defines = |other: &Value| message.contains(&format!("kind {}", other.at("spec.names.kind")));
-        let supplies = |other: &Value| {
-            matches!(other["kind"].text(), "ServiceAccount" | "PriorityClass" | "RuntimeClass")
-                && message.contains(name(other))
-                && message.contains("found")
-        };
-        facts.planned.iter().any(|other| defines(other) || supplies(other))
-    };
-    match answer {
-        Ok(Answer::Objects(stored)) => stored.first().map(Ok),
-        Ok(_) => None,
-        Err(refusal) if is_mended(&refusal.message) => {
-            case.note(format!(
-                "{} needs another object of these files, so its admission could not be tried.",
-                title(object)
-            ));
-            None
-        }
-        Err(refusal)
-            if matches!(refusal.code, 401 | 503 | 504)
-                || refusal.message.contains("cannot impersonate")
-                // Pods are made by a controller, so the user need not be allowed to.
-                || !facts.planned.contains(object) && forbidden(case.namespace, &refusal.message).is_some() =>
-        {
-            case.report.unseen.push(refusal.to_string());
-            None
-        }
-        Err(refusal) => Some(Err(&refusal.message)),
-    }
-}
-
-/// The user may not make this write. It is known by the wording that all clusters share.
-fn forbidden(namespace: &str, message: &str) -> Option<Finding> {
-    let (user, verb) = (between(message, "User \"", "\"")?, between(message, "\" cannot ", " ")?);
-    let (plural, group) = (between(message, "resource \"", "\"")?, between(message, "API group \"", "\"")?);
-    let resource = format!("{plural}.{group}");
-    let (resource, is_local) = (resource.trim_end_matches('.'), message.contains("in the namespace"));
-    let (role, namespace) = if is_local { ("role", namespace) } else { ("clusterrole", "") };
-    let name = format!("apply-{plural}");
-    let grant =
-        kubectl(namespace, &["create", role, &name, "--verb=get,create,patch", &format!("--resource={resource}")]);
-    let (binding, to_role, to_user) = (format!("{role}binding"), format!("--{role}={name}"), format!("--user={user}"));
-    let bind = kubectl(namespace, &["create", &binding, &name, &to_role, &to_user]);
-    let place = if is_local { format!("in namespace {namespace}") } else { "in the cluster".into() };
-    let summary = format!("The user {user} may not {verb} {resource} {place}.");
-    let fix = format!("Have an administrator correct the user's role, or grant this:{grant}{bind}");
-    Some(Finding::new(Cause::Forbidden, summary, fix).shown_by([message]))
 }
 
 fn workload<'a>(case: &mut Case<'a>, object: &'a Value, admitted: &'a Value) -> Option<()> {
@@ -153,11 +88,10 @@ fn workload<'a>(case: &mut Case<'a>, object: &'a Value, admitted: &'a Value) -> 
         }
     };
     let replicas = admitted.at("spec.replicas").as_i64().or(admitted.at("spec.parallelism").as_i64()).unwrap_or(1);
-    let selector =
-        view::<coracle_model::Selector>(admitted.at("spec.selector")).filter(|selector| !selector.is_empty());
-    let replaced = match &selector {
+    let selector = view::<Selector>(admitted.at("spec.selector")).filter(|selector| !selector.is_empty());
+    let replaced: HashSet<_> = match &selector {
         Some(selector) => case.selected(PODS, selector)?.into_iter().map(key).collect(),
-        None => vec![key(object)],
+        None => HashSet::from([key(object)]),
     };
     let added = replicas - if selector.is_some() { replaced.len() as i64 } else { 0 };
     if let Some(other) = pod.at("spec.schedulerName").as_str().filter(|name| *name != coracle_scheduler::NAME) {
@@ -211,7 +145,7 @@ fn place<'a>(
     object: &'a Value,
     pod: &Value,
     replicas: i64,
-    replaced: &[coracle_model::ObjectKey],
+    replaced: &HashSet<ObjectKey>,
 ) -> Option<Vec<Finding>> {
     let (placement, mut pod) = (case.placement()?, view::<Pod>(pod)?);
     pod.metadata.namespace = case.namespace.into();
@@ -223,7 +157,7 @@ fn place<'a>(
         .spec
         .claims
         .iter()
-        .filter(|claim| matches!(claim, coracle_model::pod::Claim::Named(name) if !is_planned(name)))
+        .filter(|claim| matches!(claim, Claim::Named(name) if !is_planned(name)))
         .cloned()
         .collect();
     Arc::make_mut(&mut pod.spec).claims = claims;

@@ -9,7 +9,8 @@ use super::logs::Log;
 use crate::case::Case;
 use crate::container::Container;
 use crate::facts::Reach;
-use crate::remedy::{between, change_container, seconds};
+use crate::remedy::change_container;
+use crate::words::{between, seconds};
 use crate::{Cause, Finding, Hop};
 
 const USUAL_PATHS: [&str; 5] = ["/ready", "/healthz", "/readyz", "/health", "/"];
@@ -190,8 +191,8 @@ pub(super) fn explain_kill<'a>(
         None if (role == "startup" || never_passed) && probe.status().is_none_or(|status| status == 503) => {
             let (kind, settings) = probe.handler();
             let period = if role == "startup" { probe.number("periodSeconds").max(1) } else { 5 };
-            let startup =
-                json!({kind: settings, "periodSeconds": period, "failureThreshold": (5 * allowed).max(300) / period});
+            let tries = allowed.saturating_mul(5).max(300) / period;
+            let startup = json!({kind: settings, "periodSeconds": period, "failureThreshold": tries});
             let change = change_container(workload, container.name(), json!({"startupProbe": startup}));
             let summary = format!(
                 "{title} is killed by its {role} probe before it has started: {action} must work within {}.",

@@ -3,10 +3,11 @@
 use coracle_model::json::Read;
 use serde_json::Value;
 
+use super::outline::Outline;
 use crate::case::Case;
 use crate::container::Container;
 use crate::object::{condition, holds};
-use crate::remedy::count;
+use crate::words::count;
 use crate::{Hop, HopState};
 
 /// The time at which a pod passed a hop, which may be null, or `None` if it has not.
@@ -42,22 +43,21 @@ pub(crate) const POD_HOPS: [(Hop, &str, Passed); 4] = [
 ];
 
 /// A hop is done when every pod has passed it, and waiting when some pod is at it.
-pub(super) fn mark_hops(case: &mut Case, pods: &[&Value]) {
-    let mut arrived = pods.to_vec();
-    for (hop, word, passed) in POD_HOPS {
-        let came = arrived.len();
-        arrived.retain(|pod| passed(pod).is_some());
+pub(super) fn mark_hops(case: &mut Case, pods: &[&Outline]) {
+    let mut came = pods.len();
+    for (index, (hop, word, _)) in POD_HOPS.into_iter().enumerate() {
+        let times = || pods.iter().filter_map(|pod| pod.passed.get(index).copied());
+        let passed = times().count();
         let is_past_a_stop = case.report.hops.iter().any(|step| step.hop < hop && step.state == HopState::Stopped);
-        let state = if !pods.is_empty() && arrived.len() == pods.len() {
+        let state = if !pods.is_empty() && passed == pods.len() {
             HopState::Done
-        } else if arrived.len() < came && !is_past_a_stop {
+        } else if passed < came && !is_past_a_stop {
             HopState::Waiting
         } else {
             HopState::NotReached
         };
-        let detail =
-            if came == 0 { String::new() } else { format!("{} of {} {word}", arrived.len(), count(pods.len(), "pod")) };
-        let at = arrived.iter().filter_map(|pod| passed(pod)?.time()).max().filter(|_| state == HopState::Done);
-        case.mark(hop, state, detail, at);
+        let detail = if came == 0 { String::new() } else { format!("{passed} of {} {word}", count(pods.len(), "pod")) };
+        case.mark(hop, state, detail, times().flatten().max().filter(|_| state == HopState::Done));
+        came = passed;
     }
 }

@@ -2,14 +2,16 @@
 
 use coracle_model::json::Read;
 use coracle_model::resource::{CONFIG_MAPS, SECRETS};
-use coracle_model::{FieldSelector, Resource, nearest};
+use coracle_model::{Resource, nearest};
 use serde_json::{Value, json};
 
 use super::{image, plug_ins};
 use crate::case::Case;
 use crate::container::Container;
-use crate::object::name;
-use crate::remedy::{between, change_container, kubectl, some_of, title};
+use crate::facts::Question;
+use crate::object::{name, title};
+use crate::remedy::{change_container, kubectl};
+use crate::words::{between, some_of};
 use crate::{Cause, Finding, Hop};
 
 /// The node's other complaints: Event reasons, their cause, and what fails.
@@ -77,7 +79,7 @@ fn needs(pod: &Value) -> Vec<Need<'_>> {
 /// The first ConfigMap, Secret or key that the pod needs and that is not there.
 pub(super) fn missing<'a>(case: &mut Case<'a>, workload: &Value, pod: &'a Value) -> Option<Finding> {
     let needs = needs(pod);
-    let found: Vec<_> = needs.iter().map(|need| case.if_allowed(|case| case.get(need.resource, need.name))).collect();
+    let found: Vec<_> = needs.iter().map(|need| case.get_if_allowed(need.resource, need.name)).collect();
     needs.iter().zip(found).find_map(|(need, found)| match found? {
         None => Some(missing_object(case, need.resource, need.name, &need.user)),
         Some(object) => missing_key(workload, need, object),
@@ -87,9 +89,8 @@ pub(super) fn missing<'a>(case: &mut Case<'a>, workload: &Value, pod: &'a Value)
 /// Offers the nearest name, or the namespace where the name exists.
 pub(super) fn missing_object(case: &mut Case, resource: &'static Resource, wanted: &str, user: &str) -> Finding {
     let (kind, namespace) = (&resource.kind, case.namespace);
-    let here = case.if_allowed(|case| case.list(resource)).unwrap_or_default();
-    let same_name = FieldSelector::equals("metadata.name", wanted).to_string();
-    let elsewhere = case.if_allowed(|case| case.list_in(resource, "", String::new(), same_name)).unwrap_or_default();
+    let here = case.list_if_allowed(resource);
+    let elsewhere = case.if_allowed(|case| case.stored(Question::namesakes(resource, wanted))).unwrap_or_default();
     let create = match kind.as_str() {
         "ConfigMap" => format!(":{}", kubectl(namespace, &["create", "configmap", wanted, "--from-literal=KEY=VALUE"])),
         "Secret" => {

@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 use super::{claim, obstacle};
 use crate::case::Case;
 use crate::facts::Placement;
-use crate::object::{condition, created, view};
-use crate::remedy::{change_pods, kubectl_on, seconds, some_of, template, title};
+use crate::object::{condition, created, template, title, view};
+use crate::remedy::{change_pods, kubectl_on};
+use crate::words::{seconds, some_of};
 use crate::{Cause, Finding, Hop};
 
 /// A scheduler that has said nothing about a pod for this long is not there.

@@ -4,8 +4,8 @@ use coracle_model::json::Read;
 use coracle_model::nearest;
 use serde_json::{Map, Value};
 
-use crate::object::name;
-use crate::remedy::{replace, title};
+use crate::object::{name, title};
+use crate::remedy::replace;
 use crate::{Cause, Finding};
 
 pub(crate) fn pairs(labels: &Value) -> String {

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::{ingress, load_balancer, policy, port, selector, workload};
 use crate::case::Case;
-use crate::object::{condition, controller, created, holds, is_deleting, is_finished, name};
-use crate::remedy::{count, template, title};
+use crate::facts::Question;
+use crate::object::{condition, controller, created, holds, is_finished, name, pod_labels, ready_endpoints, title};
+use crate::words::count;
 use crate::{Cause, Finding, Hop, HopState};
 
 /// How many pods of a Service get a request.
@@ -19,7 +20,7 @@ const CONTROLLER_PATIENCE: u64 = 15;
 
 fn selected_pods<'a>(case: &mut Case<'a>, service: &Value) -> Option<Vec<&'a Value>> {
     let mut pods = case.selected(PODS, &Selector::from(&Labels::from_value(service.at("spec.selector"))))?;
-    pods.retain(|pod| !is_deleting(pod) && !is_finished(pod));
+    pods.retain(|pod| case.facts.outlines.of(pod).is_active());
     Some(pods)
 }
 
@@ -28,16 +29,12 @@ fn templated<'a>(case: &mut Case<'a>) -> Option<Vec<&'a Value>> {
     Some(lists.into_iter().collect::<Option<Vec<_>>>()?.concat())
 }
 
-fn labels_of(workload: &Value) -> &Value {
-    template(workload).at("metadata.labels")
-}
-
 /// Follows a workload to the Services and Ingresses in front of it.
 pub(super) fn judge_those_before<'a>(case: &mut Case<'a>, workload: &'a Value) {
     if matches!(workload["kind"].text(), "Job" | "CronJob") || is_finished(workload) {
         return;
     }
-    let labels = labels_of(workload);
+    let labels = pod_labels(workload);
     let near = case.fronts.map(|fronts| fronts.services_near(workload));
     let services = near.or_else(|| case.list(SERVICES)).unwrap_or_default().into_iter();
     let (in_front, others): (Vec<_>, Vec<_>) =
@@ -49,7 +46,7 @@ pub(super) fn judge_those_before<'a>(case: &mut Case<'a>, workload: &'a Value) {
         if let Some(meant) = selector::corrected(service, name(workload), labels)
             && let Some((pods, workloads)) = selected_pods(case, service).zip(templated(case))
             && pods.is_empty()
-            && !workloads.iter().any(|other| selector::matches(service.at("spec.selector"), labels_of(other)))
+            && !workloads.iter().any(|other| selector::matches(service.at("spec.selector"), pod_labels(other)))
         {
             let finding = selector::near_miss(service, workload, labels, meant);
             // Beside a Service that works, it may be one that waits for a canary.
@@ -79,7 +76,7 @@ pub(super) fn judge_with_backends<'a>(case: &mut Case<'a>, service: &'a Value) -
     let (pods, workloads) = (selected_pods(case, service), known.or_else(|| templated(case)));
     let (pods, workloads) = (pods?, workloads?);
     let mut behind: Vec<_> =
-        workloads.iter().copied().filter(|workload| selector::matches(selector, labels_of(workload))).collect();
+        workloads.iter().copied().filter(|workload| selector::matches(selector, pod_labels(workload))).collect();
     if behind.is_empty() {
         behind.extend(pods.iter().take(SAMPLE));
     }
@@ -101,12 +98,13 @@ fn selects_nothing<'a>(case: &mut Case<'a>, service: &Value, workloads: Vec<&'a 
     let candidates: Vec<_> = workloads.into_iter().chain(bare_pods).collect();
     let near = candidates
         .iter()
-        .find_map(|candidate| Some((candidate, selector::corrected(service, name(candidate), labels_of(candidate))?)));
+        .find_map(|candidate| Some((candidate, selector::corrected(service, name(candidate), pod_labels(candidate))?)));
     if let Some((workload, meant)) = near {
-        return Some(selector::near_miss(service, workload, labels_of(workload), meant));
+        return Some(selector::near_miss(service, workload, pod_labels(workload), meant));
     }
     let (wanted, namespace) = (selector::pairs(service.at("spec.selector")), case.namespace);
-    let elsewhere = case.if_allowed(|case| case.list_in(PODS, "", wanted.clone(), String::new())).unwrap_or_default();
+    let anywhere = Question::list(PODS, "", wanted.clone(), String::new());
+    let elsewhere = case.if_allowed(|case| case.stored(anywhere)).unwrap_or_default();
     let fix = match elsewhere.iter().map(|pod| pod.at("metadata.namespace").text()).find(|other| *other != namespace) {
         Some(other) => {
             format!("Such pods run in namespace {other}. A Service selects only in its own, so create it there.")
@@ -115,7 +113,7 @@ fn selects_nothing<'a>(case: &mut Case<'a>, service: &Value, workloads: Vec<&'a 
     };
     let evidence = candidates
         .iter()
-        .map(|candidate| format!("{} has {}", title(candidate), selector::pairs(labels_of(candidate))));
+        .map(|candidate| format!("{} has {}", title(candidate), selector::pairs(pod_labels(candidate))));
     let summary = format!("Service {} selects {wanted}, which no pod in namespace {namespace} has.", name(service));
     Some(Finding::new(Cause::SelectorMatchesNothing, summary, fix).shown_by(evidence.take(SAMPLE)))
 }
@@ -131,16 +129,15 @@ fn judge<'a>(case: &mut Case<'a>, service: &'a Value) -> Option<()> {
     }
     let slices = case.slices_of(service);
     let mut pods = if service.at("spec.selector").is_blank() { Vec::new() } else { selected_pods(case, service)? };
-    let endpoints = slices?.into_iter().flat_map(|slice| slice["endpoints"].items());
-    let ready = endpoints.filter(|endpoint| endpoint.at("conditions.ready") != false).count();
-    pods.retain(|pod| holds(pod, "Ready"));
+    let ready: usize = slices?.into_iter().map(ready_endpoints).sum();
+    pods.retain(|pod| case.facts.outlines.of(pod).is_ready);
     if pods.is_empty() && !service.at("spec.selector").is_blank() {
         case.mark(Hop::Service, HopState::NotReached, format!("{name} has no ready pod"), None);
         return None;
     }
 
     // The newest pods are those of the rollout.
-    pods.sort_by_cached_key(|pod| std::cmp::Reverse(created(pod)));
+    pods.sort_by_cached_key(|pod| std::cmp::Reverse(case.facts.outlines.of(pod).created));
     let mut answered = 0;
     for (index, port) in service.at("spec.ports").items().iter().enumerate() {
         for pod in pods.iter().take(SAMPLE) {
@@ -196,7 +193,7 @@ pub(super) fn preview<'a>(case: &mut Case<'a>, service: &'a Value) {
     else {
         return;
     };
-    if pods.is_empty() && !workloads.iter().any(|workload| selector::matches(selector, labels_of(workload))) {
+    if pods.is_empty() && !workloads.iter().any(|workload| selector::matches(selector, pod_labels(workload))) {
         let finding = selects_nothing(case, service, workloads);
         case.find_all(finding);
     }

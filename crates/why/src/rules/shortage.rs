@@ -10,7 +10,8 @@ use coracle_scheduler::Reason;
 use serde_json::json;
 
 use super::obstacle::Scene;
-use crate::remedy::{change_container, count, some_of};
+use crate::remedy::change_container;
+use crate::words::{count, some_of};
 use crate::{Cause, Finding};
 
 /// Memory is rounded down to mebibytes, since a node's is an odd number of kibibytes.
@@ -64,7 +65,8 @@ impl Scene<'_> {
         let mut holders: BTreeMap<String, i64> = BTreeMap::new();
         for pod in self.placement.pods.iter().filter(|pod| pod.node_name == *name) {
             let owner = pod.metadata.controller().map_or(&pod.metadata.name, |owner| &owner.name);
-            *holders.entry(format!("{}/{owner}", pod.metadata.namespace)).or_default() += pod.requests.get(resource);
+            let held = holders.entry(format!("{}/{owner}", pod.metadata.namespace)).or_default();
+            *held = held.saturating_add(pod.requests.get(resource));
         }
         let mut holders: Vec<_> = holders.into_iter().filter(|(_, held)| *held > 0).collect();
         holders.sort_by_key(|(_, held)| std::cmp::Reverse(*held));
@@ -90,12 +92,15 @@ impl Scene<'_> {
                 .collect();
         let mut free = room.clone();
         for pod in &self.placement.pods {
-            free.entry(&pod.node_name).and_modify(|left| *left -= pod.requests.get(resource));
-            room.entry(&pod.node_name)
-                .and_modify(|left| *left -= if is_sibling(pod) { 0 } else { pod.requests.get(resource) });
+            let take = |left: &mut i64| *left = left.saturating_sub(pod.requests.get(resource));
+            free.entry(&pod.node_name).and_modify(take);
+            if !is_sibling(pod) {
+                room.entry(&pod.node_name).and_modify(take);
+            }
         }
         let replicas = self.workload.at("spec.replicas").int().max(1);
-        let fits = |request: i64| room.values().map(|left| (left / request).max(0)).sum::<i64>() >= replicas;
+        let fits =
+            |request: i64| room.values().map(|left| (left / request).max(0)).fold(0, i64::saturating_add) >= replicas;
         // The first new pod must fit beside the old ones.
         let (mut low, mut high) = (0, free.values().copied().max().unwrap_or_default().min(asked));
         while low < high {

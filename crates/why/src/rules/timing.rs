@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::case::Case;
 use crate::facts::{Answer, Facts, Question};
-use crate::moment::by_events;
+use crate::moment::{by_events, milliseconds_between};
 use crate::object::created;
 use crate::{Hop, HopState, Report, Step};
 
@@ -48,7 +48,7 @@ pub(crate) fn close(mut case: Case) -> Report {
                 && step.state == HopState::Done
                 && !(SignedDuration::from_secs(-1)..LONGEST_ROLLOUT).contains(&took);
             step.exact = is_start_exact && is_end_exact;
-            step.milliseconds = (!is_other_rollout).then(|| took.as_millis().try_into().unwrap_or_default());
+            step.milliseconds = (!is_other_rollout).then(|| milliseconds_between(start, end));
         }
         previous = end.or(previous);
     }
@@ -68,8 +68,8 @@ fn recorded<'a>(facts: &'a Facts, report: &Report, about: Named) -> Option<&'a [
         about,
         since,
         until: Some(until),
-        without_events: true,
         limit: MOST_ENTRIES,
+        ..Query::default()
     };
     match facts.answer(Question::History(query))? {
         Ok(Answer::History(page)) => Some(&page.items),

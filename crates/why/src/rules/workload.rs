@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::{creation, deletion, job, pod, scheduling};
 use crate::case::Case;
-use crate::object::{condition, controller, created, holds, is_controlled_by, is_deleting, is_finished, name, view};
-use crate::remedy::{count, kubectl, kubectl_on, patch, seconds, some_of, title};
+use crate::object::{condition, controller, created, holds, is_active, name, revision, title, uid, view};
+use crate::remedy::{kubectl, kubectl_on, patch};
 use crate::target::resource_of;
+use crate::words::{count, seconds, some_of};
 use crate::{Cause, Finding, Hop};
 
-pub(crate) const REVISION: &str = "deployment.kubernetes.io/revision";
 /// A controller that has not looked at a change after this many seconds is not running.
 const CONTROLLER_PATIENCE: u64 = 15;
 
@@ -47,7 +47,7 @@ pub(super) fn top_owner<'a>(case: &mut Case<'a>, object: &'a Value) -> &'a Value
         else {
             break;
         };
-        match case.if_allowed(|case| case.get(resource, owner["name"].text())).flatten() {
+        match case.get_if_allowed(resource, owner["name"].text()).flatten() {
             Some(found) if resource.namespaced => top = found,
             _ => break,
         }
@@ -78,10 +78,6 @@ pub(super) fn never_acted_on(case: &mut Case, workload: &Value) {
     );
 }
 
-fn is_active(pod: &&Value) -> bool {
-    !is_deleting(pod) && !is_finished(pod)
-}
-
 /// The replica count, unless it is zero, which is a finding.
 fn replicas(case: &mut Case, workload: &Value) -> Option<usize> {
     let wanted = workload.at("spec.replicas").int();
@@ -94,10 +90,11 @@ fn replicas(case: &mut Case, workload: &Value) -> Option<usize> {
 
 /// Judges the current pods, and why there are fewer than `wanted`. `maker` is what creates them.
 fn judge_pods<'a>(case: &mut Case<'a>, workload: &'a Value, maker: &'a Value, pods: &[&'a Value], wanted: usize) {
-    let made = pods.iter().copied().filter(is_active).count();
+    let outlines = pods.iter().map(|pod| case.facts.outlines.of(pod));
+    let births: Vec<_> = outlines.filter(|pod| pod.is_active()).map(|pod| pod.created).collect();
+    let made = births.len();
     if made >= wanted {
-        let began = pods.iter().copied().filter(is_active).filter_map(created).max();
-        case.done(Hop::Controller, format!("made {}", count(made, "pod")), began);
+        case.done(Hop::Controller, format!("made {}", count(made, "pod")), births.into_iter().max().flatten());
     } else if !creation::is_refused(case, workload, maker) {
         case.waiting(Hop::Controller, format!("has made {made} of {}", count(wanted, "pod")));
     }
@@ -115,7 +112,9 @@ fn mention_old(case: &mut Case, old: &[&Value], workload: &Value) {
                 root.fix += &format!("\nOr go back:{}", kubectl_on(workload, "rollout undo", &[]));
             }
         }
-        None if old.iter().any(is_active) => case.waiting(Hop::Controller, format!("is replacing old pods; {still}")),
+        None if old.iter().any(|pod| is_active(pod)) => {
+            case.waiting(Hop::Controller, format!("is replacing old pods; {still}"))
+        }
         _ => {}
     }
 }
@@ -133,23 +132,14 @@ fn deployment<'a>(case: &mut Case<'a>, deployment: &'a Value) -> Option<()> {
     let (sets, pods, wanted) = (sets?, pods?, replicas(case, deployment)?);
     let is_behind = deployment.at("status.updatedReplicas").int() < wanted as i64
         || deployment.at("status.replicas").int() > wanted as i64;
-    if deployment.at("spec.paused").flag() && !is_behind {
+    let is_paused = deployment.at("spec.paused").flag();
+    if is_paused && is_behind {
+        case.find(paused(deployment, wanted));
+    } else if is_paused {
         case.note("The Deployment is paused, so a change to its template will not roll out.".into());
-    } else if deployment.at("spec.paused").flag() {
-        let summary = format!(
-            "{} is paused, with {} of {wanted} replicas updated.",
-            title(deployment),
-            deployment.at("status.updatedReplicas").int()
-        );
-        case.find(Finding::new(
-            Cause::Paused,
-            summary,
-            format!("Resume it:{}", kubectl_on(deployment, "rollout resume", &[])),
-        ));
     }
 
-    let revision = |set: &&Value| set.at("metadata.annotations")[REVISION].text().parse::<u64>().ok();
-    let Some(newest) = sets.iter().copied().max_by_key(revision) else {
+    let Some(newest) = sets.iter().copied().max_by_key(|set| revision(set)) else {
         if !creation::is_refused(case, deployment, deployment) {
             case.waiting(Hop::Controller, "has made no ReplicaSet yet");
         }
@@ -157,10 +147,15 @@ fn deployment<'a>(case: &mut Case<'a>, deployment: &'a Value) -> Option<()> {
     };
     // While it is paused, or recreates, the latest template may have no ReplicaSet yet.
     let asked = usize::try_from(newest.at("spec.replicas").int()).unwrap_or_default();
-    let is_unmade =
-        deployment.at("status.updatedReplicas").int() == 0 && (deployment.at("spec.paused").flag() || asked == 0);
-    let ours = pods.into_iter().filter(|pod| sets.iter().any(|set| is_controlled_by(pod, set)));
-    let (current, old): (Vec<_>, Vec<_>) = ours.partition(|pod| !is_unmade && is_controlled_by(pod, newest));
+    let is_unmade = deployment.at("status.updatedReplicas").int() == 0 && (is_paused || asked == 0);
+    let (mut current, mut old) = (Vec::new(), Vec::new());
+    for pod in pods {
+        match controller(pod).map(|owner| owner["uid"].text()) {
+            Some(owner) if owner == uid(newest) && !is_unmade => current.push(pod),
+            Some(owner) if sets.iter().any(|set| uid(set) == owner) => old.push(pod),
+            _ => {}
+        }
+    }
     if is_unmade {
         case.waiting(Hop::Controller, "has made no pod of the new template yet");
     } else {
@@ -172,23 +167,34 @@ fn deployment<'a>(case: &mut Case<'a>, deployment: &'a Value) -> Option<()> {
     }
     deletion::note_slow_stops(case, &old);
 
-    let progress = condition(deployment, "Progressing");
     let is_unavailable = deployment.at("status.availableReplicas").int() < wanted as i64;
     if case.report.findings.is_empty() && (is_behind || is_unavailable) {
-        if progress["reason"] == "ProgressDeadlineExceeded" {
-            let deadline = deployment.at("spec.progressDeadlineSeconds").int();
-            let summary = format!("{} has made no progress within its deadline of {deadline}s.", title(deployment));
-            let fix = format!(
-                "If its pods are only slow, allow longer:{}",
-                patch(deployment, "spec.progressDeadlineSeconds", json!(2 * deadline))
-            );
-            case.find(Finding::new(Cause::DeadlineExceeded, summary, fix).shown_by([progress["message"].text()]));
-        } else if case.is_clear() && !old.iter().any(is_active) {
+        if let Some(finding) = past_deadline(deployment) {
+            case.find(finding);
+        } else if case.is_clear() && !old.iter().any(|pod| is_active(pod)) {
             case.waiting(Hop::Controller, "is waiting for the replicas to count as available");
         }
     }
     mention_old(case, &old, deployment);
     Some(())
+}
+
+fn paused(deployment: &Value, wanted: usize) -> Finding {
+    let updated = deployment.at("status.updatedReplicas").int();
+    let summary = format!("{} is paused, with {updated} of {wanted} replicas updated.", title(deployment));
+    Finding::new(Cause::Paused, summary, format!("Resume it:{}", kubectl_on(deployment, "rollout resume", &[])))
+}
+
+fn past_deadline(deployment: &Value) -> Option<Finding> {
+    let progress = condition(deployment, "Progressing");
+    if progress["reason"] != "ProgressDeadlineExceeded" {
+        return None;
+    }
+    let deadline = deployment.at("spec.progressDeadlineSeconds").int();
+    let summary = format!("{} has made no progress within its deadline of {deadline}s.", title(deployment));
+    let longer = patch(deployment, "spec.progressDeadlineSeconds", json!(2 * deadline));
+    let fix = format!("If its pods are only slow, allow longer:{longer}");
+    Some(Finding::new(Cause::DeadlineExceeded, summary, fix).shown_by([progress["message"].text()]))
 }
 
 fn stateful_set<'a>(case: &mut Case<'a>, set: &'a Value) -> Option<()> {
@@ -203,10 +209,8 @@ fn stateful_set<'a>(case: &mut Case<'a>, set: &'a Value) -> Option<()> {
     deletion::find_stuck(case, &pods);
     judge_pods(case, set, set, &pods, wanted);
 
-    let is_broken = |pod: &&&Value| {
-        case.report.findings.iter().any(|finding| finding.pods.iter().any(|broken| broken == name(pod)))
-    };
-    if let Some(blocker) = old.iter().find(is_broken).filter(|_| set.at("spec.podManagementPolicy") == "OrderedReady") {
+    let broken = old.iter().find(|pod| case.report.blames(name(pod)));
+    if let Some(blocker) = broken.filter(|_| set.at("spec.podManagementPolicy") == "OrderedReady") {
         let summary = format!(
             "The template has changed, but the StatefulSet waits for the broken pod {} of the earlier revision.",
             name(blocker)
@@ -222,7 +226,7 @@ fn stateful_set<'a>(case: &mut Case<'a>, set: &'a Value) -> Option<()> {
 }
 
 fn finish_update(case: &mut Case, workload: &Value, old: &[&Value]) {
-    if workload.at("spec.updateStrategy.type") == "OnDelete" && old.iter().any(is_active) {
+    if workload.at("spec.updateStrategy.type") == "OnDelete" && old.iter().any(|pod| is_active(pod)) {
         let names = || old.iter().map(|pod| name(pod));
         let summary = format!(
             "{} has the OnDelete strategy, so the new template has not reached {}.",
