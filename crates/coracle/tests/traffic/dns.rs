@@ -109,6 +109,8 @@ fn it_answers_as_the_specification_says() {
     ] {
         assert_eq!(cluster.sh(&status(&question.replace("DOMAIN", domain))), expected, "{question}");
     }
+    let sections = cluster.sh(&format!("{dig} +tcp +noedns SRV _tcp._tcp.many.{domain} | grep ANSWER:"));
+    assert!(sections.ends_with("ANSWER: 200, AUTHORITY: 0, ADDITIONAL: 64"), "{sections}");
 
     cluster.kubectl("delete service kube-dns -n kube-system");
     cluster.wait_for(&format!("{DIG} +time=1 +short web.{domain}"), "10.96.0.20");

@@ -22,6 +22,8 @@ const LONGEST_UDP_MESSAGE: u16 = 4096;
 /// Past this many questions waiting on the host's resolvers, more fail at once. The cluster's names are not held up.
 const MOST_FORWARDED: usize = 512;
 const MOST_ALIASES: usize = 8;
+/// How many SRV records come with their target's address. Each costs a walk over the Service's endpoints.
+const MOST_ADDITIONALS: usize = 64;
 const TCP_IDLE: Duration = Duration::from_secs(10);
 
 struct Server {
@@ -141,7 +143,7 @@ impl Server {
                 continue;
             }
             let records = of_type(&name, records, kind);
-            for record in &records {
+            for record in records.iter().take(MOST_ADDITIONALS) {
                 if let RData::SRV(location) = &record.data
                     && let Found::Records(target) = self.zone.look_up(&location.target)
                 {

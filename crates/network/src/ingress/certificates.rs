@@ -67,7 +67,7 @@ impl Secrets {
             });
         }
         for watched in self.0.values() {
-            watched.cache.wait_for(|_| Some(())).await;
+            watched.cache.synced().await;
         }
     }
 

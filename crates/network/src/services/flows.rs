@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddrV4;
 use std::sync::Arc;
+use std::{io, mem};
 
 use anyhow::Context as _;
 use coracle_client::{Context, Next, Queue};
@@ -30,18 +31,48 @@ impl Flows {
     }
 
     pub async fn run(&self, context: &Context, socket: Blocking<Socket>) {
-        let (moved, socket) = (self.moved.clone(), Arc::new(socket));
+        let (pending, socket) = (self.moved.clone(), Arc::new(socket));
         let forget = move |()| {
-            let (moved, socket) = (std::mem::take(&mut *moved.lock()), socket.clone());
-            let is_stale = move |to, by| moved.get(&to).is_some_and(|backends| !backends.contains(&by));
-            async move {
-                socket
-                    .call(|socket| conntrack::forget_udp(socket, is_stale))
-                    .await
-                    .context("flushing stale UDP flows")?;
-                Ok(Next::Idle)
-            }
+            let (pending, socket) = (pending.clone(), socket.clone());
+            let flush = move |socket: &mut Socket| work_off(&pending, |moved| forget_stale(socket, moved));
+            async move { socket.call(flush).await.context("flushing stale UDP flows").map(|()| Next::Idle) }
         };
         self.queue.run(context, 1, forget).await;
+    }
+}
+
+fn forget_stale(socket: &mut Socket, moved: &Moved) -> io::Result<()> {
+    conntrack::forget_udp(socket, |to, by| moved.get(&to).is_some_and(|backends| !backends.contains(&by)))
+}
+
+/// After a failure all stays pending, except where a frontend has moved again meanwhile.
+fn work_off(pending: &Mutex<Moved>, work: impl FnOnce(&Moved) -> io::Result<()>) -> io::Result<()> {
+    let mut moved = mem::take(&mut *pending.lock());
+    let outcome = work(&moved);
+    if outcome.is_err() {
+        let mut pending = pending.lock();
+        moved.extend(pending.drain());
+        *pending = moved;
+    }
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_flush_is_tried_again_with_the_newest_backends() {
+        let at = |port| SocketAddrV4::new(1.into(), port);
+        let moved = |frontend, backend| (at(frontend), HashSet::from([at(backend)]));
+        let pending = Mutex::new(Moved::from([moved(1, 10), moved(2, 20)]));
+        let fail = |_: &Moved| {
+            pending.lock().extend([moved(2, 21)]);
+            Err(io::Error::other("no buffer space"))
+        };
+        work_off(&pending, fail).unwrap_err();
+        assert_eq!(*pending.lock(), Moved::from([moved(1, 10), moved(2, 21)]));
+        work_off(&pending, |_| Ok(())).unwrap();
+        assert!(pending.lock().is_empty());
     }
 }
