@@ -184,11 +184,12 @@ impl Controller {
             }
             let tls = (port == HTTPS).then(|| server::acceptor(self.certificates.clone()));
             let listen = |socket| server::listen(socket, self.proxy.clone(), tls.clone());
-            match if address == own_address {
+            let opened = if address == own_address {
                 ports.in_cluster(frontend, listen)
             } else {
                 ports.on_host(frontend, listen)
-            } {
+            };
+            match opened {
                 Ok(listening) => _ = self.listeners.insert(frontend, listening),
                 Err(error) => problems.push(Problem::new(PORT_IN_USE, format!("{error}; use {own_address} meanwhile"))),
             }

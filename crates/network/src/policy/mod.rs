@@ -1,5 +1,6 @@
 //! Enforces NetworkPolicies in the router. With no policy there is no table, and no cache of pods.
 
+mod directory;
 mod filter;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -8,16 +9,17 @@ use std::sync::{Arc, OnceLock};
 use std::{io, mem};
 
 use anyhow::Context as _;
-use coracle_client::{Cache, Context, Index, MetaOnly, Next, Queue, View};
-use coracle_model::network_policy::{NetworkPolicy, PodFacts};
-use coracle_model::pod::{Pod, Spec};
+use coracle_client::{Cache, Context, MetaOnly, Next, Queue, View};
+use coracle_model::Str;
+use coracle_model::network_policy::NetworkPolicy;
+use coracle_model::pod::Pod;
 use coracle_model::resource::{NAMESPACES, NETWORK_POLICIES, PODS};
-use coracle_model::{Labels, Meta, Str};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
 
 pub use filter::TABLE;
 
+use self::directory::Directory;
 use self::filter::{Filter, Membership};
 use crate::error::Doing;
 use crate::kernel::Blocking;
@@ -26,9 +28,6 @@ use crate::kernel::nft::Transaction;
 use crate::nodes::Roster;
 use crate::ports::Ports;
 use crate::{Error, Ranges};
-
-/// Policies can name the built-in DNS and Ingress as if they were pods in this namespace.
-const SYSTEM_NAMESPACE: &str = "kube-system";
 
 pub struct Enforcer {
     ranges: Ranges,
@@ -65,11 +64,6 @@ enum Holder {
     /// By uid.
     Pod(Str),
     OtherNode(Str),
-}
-
-struct Directory {
-    pods: Index<Pod>,
-    namespaces: Cache<MetaOnly>,
 }
 
 impl Enforcer {
@@ -206,44 +200,5 @@ impl Enforcer {
                 queue.add(());
             }
         });
-    }
-}
-
-impl Directory {
-    fn memberships(&self, filter: &Filter, uid: &str, address: Ipv4Addr) -> BTreeSet<Membership> {
-        let pod = self.pods.get(uid).pop();
-        let namespace = pod.as_ref().and_then(|pod| self.namespaces.named("", &pod.metadata.namespace));
-        let Some((pod, namespace)) = pod.zip(namespace) else { return Membership::isolated(address) };
-        let facts = PodFacts { meta: &pod.metadata, spec: &pod.spec, namespace_labels: &namespace.metadata.labels };
-        filter.as_peer(address, facts).chain(filter.as_subject(address, facts.meta)).collect()
-    }
-
-    fn of_node(&self, filter: &Filter, ranges: &Ranges, roster: &Roster) -> BTreeSet<Membership> {
-        let pods = roster.data.pods.iter();
-        let pods =
-            pods.flat_map(|pod| self.as_peer(filter, pod.address, &pod.namespace, pod.labels.clone(), &pod.spec));
-        pods.chain(self.built_in(filter, &ranges.with_own(roster.data.range), false)).collect()
-    }
-
-    /// Another node's gateway is not its DNS server to us, but the source of what enters the cluster there.
-    fn built_in(&self, filter: &Filter, ranges: &Ranges, is_own: bool) -> impl Iterator<Item = Membership> {
-        let as_pod = |address, app, spec| {
-            self.as_peer(filter, address, SYSTEM_NAMESPACE, Labels::from_iter([("k8s-app", app)]), &spec)
-        };
-        let dns = is_own.then(|| as_pod(ranges.gateway(), "kube-dns", crate::dns::as_pod()));
-        as_pod(ranges.ingress(), "coracle-ingress", Spec::default()).into_iter().chain(dns.unwrap_or_default())
-    }
-
-    fn as_peer(
-        &self,
-        filter: &Filter,
-        address: Ipv4Addr,
-        namespace: &str,
-        labels: Labels,
-        spec: &Spec,
-    ) -> Vec<Membership> {
-        let Some(found) = self.namespaces.named("", namespace) else { return Vec::new() };
-        let meta = Meta { namespace: namespace.into(), labels, ..Meta::default() };
-        filter.as_peer(address, PodFacts { meta: &meta, spec, namespace_labels: &found.metadata.labels }).collect()
     }
 }

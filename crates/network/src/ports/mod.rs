@@ -1,19 +1,20 @@
 //! The daemon's own sockets: listeners on the host, and listeners and connections in the cluster's namespace.
 
 mod datagram;
+mod listening;
 mod relay;
 mod right_of_way;
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{Domain, SockFilter, Socket, TcpKeepalive, Type};
-use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::net::{TcpSocket, TcpStream, UdpSocket};
+use tokio::sync::Notify;
 
+pub use listening::Listening;
 pub use relay::Relay;
 pub use right_of_way::{HTTP, HTTPS, RightOfWay};
 
@@ -24,10 +25,6 @@ use crate::kernel::route::LOOPBACK;
 use crate::stand_in::StandIn;
 use crate::{Config, Error, Protocol, Ranges};
 
-/// For each listener, so that a flood on one leaves descriptors for the others and for the API.
-const MOST_CONNECTIONS: usize = 4096;
-const BACKLOG: i32 = 4096;
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 /// Finds the connections whose other end has vanished.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
 
@@ -50,44 +47,6 @@ pub enum Origin {
     Client(Ipv4Addr),
 }
 
-/// A listener that is being served. Dropping it closes the port soon; connections that it accepted go on.
-pub struct Listening(Vec<AbortOnDropHandle<()>>);
-
-impl Listening {
-    pub fn spawn(serve: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(vec![AbortOnDropHandle::new(tokio::spawn(serve))])
-    }
-
-    /// Serves each connection in a task of its own, which keeps the permit for as long as the connection lasts.
-    pub fn accept<F>(
-        socket: Socket,
-        serve: impl Fn(TcpStream, Ipv4Addr, OwnedSemaphorePermit) -> F + Send + 'static,
-    ) -> io::Result<Self>
-    where
-        F: Future<Output: Send> + Send + 'static,
-    {
-        socket.listen(BACKLOG)?;
-        let listener = TcpListener::from_std(socket.into())?;
-        let permits = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-        Ok(Self::spawn(async move {
-            while let Ok(permit) = permits.clone().acquire_owned().await {
-                match listener.accept().await {
-                    Ok((stream, SocketAddr::V4(client))) => drop(tokio::spawn(serve(stream, *client.ip(), permit))),
-                    _ => tokio::time::sleep(PAUSE_AFTER_FAILURE).await,
-                }
-            }
-        }))
-    }
-
-    /// Returns once the port is free.
-    pub async fn close(self) {
-        for task in self.0 {
-            task.abort();
-            let _cancelled = task.await;
-        }
-    }
-}
-
 impl Ports {
     pub fn new(config: &Config, namespace: Namespace, stand_in: Option<StandIn>, host_link: u32) -> Self {
         let only_from = (!config.expose).then_some(host_link);
@@ -108,8 +67,7 @@ impl Ports {
         serve: impl Fn(Socket) -> io::Result<Listening>,
     ) -> Result<Listening, Error> {
         let serve = |socket| serve(socket).doing(format!("listen on the host's {frontend}"));
-        let served: Vec<_> = self.bind_on_host(frontend)?.into_iter().map(serve).collect::<Result<_, _>>()?;
-        Ok(Listening(served.into_iter().flat_map(|listening| listening.0).collect()))
+        self.bind_on_host(frontend)?.into_iter().map(serve).collect::<Result<Vec<_>, _>>().map(Listening::together)
     }
 
     /// With a stand-in, pods find the port there, and the machine's own programs find it on the host.

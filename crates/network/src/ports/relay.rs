@@ -14,7 +14,8 @@ use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
 
 use super::datagram::{Datagrams, Flow, LONGEST_DATAGRAM};
-use super::{Listening, MOST_CONNECTIONS, Origin, Ports};
+use super::listening::MOST_CONNECTIONS;
+use super::{Listening, Origin, Ports};
 use crate::frontend::Frontend;
 use crate::{Error, Protocol};
 
