@@ -51,9 +51,11 @@ impl Manifest {
         let of_cause =
             status.details.iter().flat_map(|details| &details.causes).map(|cause| cause.field.as_str()).next();
         let unknown = || message.split_once("unknown field \"")?.1.split('"').next();
+        let mistyped = || message.split_once(" into field ")?.1.split(' ').next();
         let applied = || message.split_whitespace().find(|word| word.starts_with('.'))?.strip_suffix(':');
         let unserved = message.starts_with("no matches for kind").then_some("kind");
-        self.mistake(of_cause.or(unserved).or_else(unknown).or_else(applied).unwrap_or_default(), message)
+        let field = of_cause.or(unserved).or_else(unknown).or_else(mistyped).or_else(applied);
+        self.mistake(field.unwrap_or_default(), message)
     }
 }
 
@@ -75,6 +77,8 @@ mod tests {
             items[1].refused(&Status::bad_request("unknown field \"x\"")).to_string(),
             "f:7: unknown field \"x\""
         );
+        let mistyped = Status::bad_request("cannot unmarshal number into field x of type string");
+        assert!(items[1].refused(&mistyped).to_string().starts_with("f:7: "));
         assert!(read("apiVersion: v1\nkind: A\n---\nkind: B\n").unwrap_err().to_string().starts_with("f:4: "));
     }
 }

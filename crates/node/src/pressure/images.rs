@@ -59,7 +59,7 @@ pub async fn reclaim(node: &Node, host: &Host, is_disk_short: bool) -> anyhow::R
             continue;
         }
         match node.runtime.remove_image(&image.id).await {
-            Ok(_) => {
+            Ok(()) => {
                 host.images.last.lock().remove(&image.id);
                 host.images.changed.notify_one();
                 has_removed = true;

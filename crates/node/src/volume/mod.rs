@@ -45,11 +45,8 @@ pub async fn set_up(handle: &Arc<Handle>, pod: &Pod, is_first: bool) -> Mounted 
     let set_up = async |volume: &Volume| {
         let result = set_up_one(handle, pod, volume, is_first).await;
         if let Err(error) = &result {
-            handle.warn(
-                "",
-                "FailedMount",
-                format!("MountVolume.SetUp failed for volume {:?} : {error:#}", volume.name),
-            );
+            let message = format!("MountVolume.SetUp failed for volume {:?} : {error:#}", volume.name);
+            handle.warn("", "FailedMount", message);
         }
         result.unwrap_or(false)
     };
