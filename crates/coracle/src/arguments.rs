@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use clap::FromArgMatches;
 use clap::error::ErrorKind;
 
+use crate::output::tell;
 use crate::{Cli, config_file, envtest, help};
 
 const USAGE_ERROR: i32 = 2;
@@ -27,7 +28,7 @@ pub fn parse() -> Cli {
         Err(error) => error.exit(),
     };
     let from_file = config_file::flags(&given).unwrap_or_else(|error| {
-        eprintln!("coracle: {error:#}");
+        tell(format!("coracle: {error:#}"));
         std::process::exit(USAGE_ERROR)
     });
     let matches = if from_file.is_empty() {

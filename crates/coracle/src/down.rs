@@ -9,6 +9,7 @@ use rustix::process::{Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::folder::{Folder, Location};
+use crate::output::tell;
 
 /// How long the daemon has to end by itself.
 const DAEMON_GRACE: Duration = Duration::from_secs(5);
@@ -32,7 +33,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let path = options.location.path()?;
     let Some(folder) = Folder::find(&path)? else {
-        eprintln!("There is no cluster in {}.", path.display());
+        tell(format!("There is no cluster in {}.", path.display()));
         return Ok(());
     };
     signal_daemon(&folder, Signal::TERM)?;

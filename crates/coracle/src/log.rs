@@ -16,7 +16,9 @@ const ROTATE_AT: i64 = 10 << 20;
 static ROTATED: OnceLock<[PathBuf; 2]> = OnceLock::new();
 
 pub fn start(level: LevelFilter) {
-    tracing_subscriber::fmt().with_writer(writer).with_target(false).with_max_level(level).init();
+    // Its report of a failed write would go to standard error too, and panic when that fails.
+    let log = tracing_subscriber::fmt().log_internal_errors(false);
+    log.with_writer(writer).with_target(false).with_max_level(level).init();
 }
 
 /// For a process whose standard error is the folder's log.

@@ -35,6 +35,8 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
+use crate::output::tell;
+
 /// A Kubernetes 1.34 cluster in one binary.
 #[derive(Parser)]
 #[command(version)]
@@ -99,7 +101,7 @@ fn main() -> ExitCode {
     let cli = arguments::parse();
     log::start(cli.log_level);
     run(cli.command).unwrap_or_else(|error| {
-        eprintln!("coracle: {error:#}");
+        tell(format!("coracle: {error:#}"));
         ExitCode::FAILURE
     })
 }

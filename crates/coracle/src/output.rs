@@ -1,4 +1,5 @@
-//! What commands print. A reader that has left, as `head` does, must not end one before it has cleaned up.
+//! What commands print. Neither a full disk nor a reader that has left, as `head` does, may end one before it has
+//! cleaned up.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -10,6 +11,11 @@ pub fn print(text: impl Display) {
 /// Prints a line.
 pub fn say(line: impl Display) {
     print(format_args!("{line}\n"));
+}
+
+/// Prints a line to standard error.
+pub fn tell(line: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{line}");
 }
 
 pub fn table<const COLUMNS: usize>(headings: [&str; COLUMNS], rows: impl IntoIterator<Item = [String; COLUMNS]>) {

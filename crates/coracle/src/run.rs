@@ -10,6 +10,7 @@ use clap::Args;
 use rustix::process::Signal;
 use tokio::process::Child;
 
+use crate::output::tell;
 use crate::throwaway::{self, Signals, Throwaway, ended_by};
 use crate::up::background;
 
@@ -31,7 +32,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> ExitCode {
     with_cluster(options).unwrap_or_else(|error| {
-        eprintln!("coracle: {error:#}");
+        tell(format!("coracle: {error:#}"));
         CLUSTER_FAILED.into()
     })
 }
@@ -46,14 +47,14 @@ fn with_cluster(Options { command, cluster }: &Options) -> Result<ExitCode> {
         let mut child = match cluster.command(program).args(arguments).spawn() {
             Ok(child) => child,
             Err(error) => {
-                eprintln!("coracle: running {}: {error}", program.display());
+                tell(format!("coracle: running {}: {error}", program.display()));
                 return Ok(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }.into());
             }
         };
         let (status, was_asked_to_end) = wait(&mut child, signals).await.context("waiting for the command")?;
         if !status.success() && !was_asked_to_end {
             tokio::select! {
-                explained = explain(cluster) => explained.unwrap_or_else(|error| eprintln!("coracle: asking why: {error}")),
+                explained = explain(cluster) => explained.unwrap_or_else(|error| tell(format!("coracle: asking why: {error}"))),
                 _ = signals.next() => {}
             }
         }

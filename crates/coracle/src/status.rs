@@ -10,7 +10,7 @@ use coracle_model::pod::{Phase, Pod};
 use coracle_model::resource::{NODES, PODS};
 
 use crate::folder::{Folder, Location, named_clusters};
-use crate::output::{say, table};
+use crate::output::{say, table, tell};
 use crate::up::Settings;
 
 const RUNNING: &str = "running";
@@ -45,11 +45,11 @@ pub fn list() -> Result<()> {
         };
         match row() {
             Ok(row) => rows.push(row),
-            Err(error) => eprintln!("coracle: {name}: {error:#}"),
+            Err(error) => tell(format!("coracle: {name}: {error:#}")),
         }
     }
     if rows.is_empty() {
-        eprintln!("There are no clusters. `coracle up --detach` starts one.");
+        tell("There are no clusters. `coracle up --detach` starts one.");
     } else {
         table(["NAME", "STATE", "PORT", "PODS", "SERVICES"], rows);
     }

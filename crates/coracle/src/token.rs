@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::folder::Location;
 use crate::join::{api_slice, servers_in};
-use crate::output::say;
+use crate::output::{say, tell};
 use crate::up::welcome::Description;
 
 const LONGEST_LIFE: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -100,6 +100,6 @@ async fn create(client: &Client, access: &Access, life: Duration) -> Result<()> 
     let expires = Time::now().plus_seconds(life.as_secs().max(1).cast_signed());
     client.create(SECRETS, TOKEN_NAMESPACE, token.secret(expires)).await.context("storing the token")?;
     say(token.reveal());
-    eprintln!("Until {expires}, run this as root on each worker:\n  coracle join https://{server} --token TOKEN");
+    tell(format!("Until {expires}, run this as root on each worker:\n  coracle join https://{server} --token TOKEN"));
     Ok(())
 }

@@ -9,7 +9,7 @@ use coracle_why::Cluster;
 use coracle_why::live::Mirror;
 
 use crate::connection::Connection;
-use crate::output::say;
+use crate::output::{say, tell};
 use crate::throwaway::Signals;
 
 #[derive(Args)]
@@ -47,7 +47,7 @@ impl PageOptions {
             let door = door.clone();
             tokio::spawn(async move {
                 if let Err(error) = door.show(&place).await {
-                    eprintln!("Open that link yourself, since no browser started: {error:#}");
+                    tell(format!("Open that link yourself, since no browser started: {error:#}"));
                 }
             });
         }

@@ -13,7 +13,7 @@ use coracle_why::render::{self, Style};
 use coracle_why::{Cluster, HopState, Inquiry, Patience, Reports, Subject, Verdict};
 
 use crate::connection::Connection;
-use crate::output::print;
+use crate::output::{print, tell};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Output {
@@ -64,7 +64,7 @@ pub struct Options {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(options: Options) -> ExitCode {
     answer(&options).await.unwrap_or_else(|error| {
-        eprintln!("coracle: {}", render::printable(&format!("{error:#}")));
+        tell(format!("coracle: {}", render::printable(&format!("{error:#}"))));
         Verdict::Unknown.exit_status().into()
     })
 }

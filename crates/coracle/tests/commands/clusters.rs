@@ -66,6 +66,16 @@ fn a_full_log_makes_room_and_the_start_still_tells_its_warnings() {
 }
 
 #[test]
+fn a_log_that_cannot_be_written_ends_nothing() {
+    let Home(host) = &Home::new();
+    // The second start warns that the cluster had that flag.
+    host.sh("coracle up -d --no-local-node --host-network; coracle down
+        coracle up --no-local-node --forget-network 2>/dev/full >ready &");
+    host.wait_for("head -c5 ready", "Ready");
+    assert_eq!(host.run("coracle run --api-only -- absent 2>/dev/full").code, 127);
+}
+
+#[test]
 fn a_file_gives_the_flags_and_the_command_line_wins() {
     let Home(host) = &Home::new();
     host.sh("mkdir -p settings/coracle");
