@@ -60,8 +60,9 @@ pub fn build(disk: &Path, modules: &Path, tools: &[PathBuf], suites: &[PathBuf],
     copy(&[modules.into()], "lib")?;
     copy(tools, "tools")?;
     copy(suites, "tests")?;
-    let sources = SOURCES.map(|source| workspace::top().join(source));
-    output(Command::new("cp").args(["-a", "--parents"]).args(sources).arg(&root))?;
+    let checkout = root.join(workspace::top().strip_prefix("/")?);
+    fs::create_dir_all(&checkout)?;
+    output(Command::new("cp").args(["-a", "--parents"]).args(SOURCES).arg(checkout).current_dir(workspace::top()))?;
     for shared in ["tmp", "var/tmp"] {
         fs::set_permissions(root.join(shared), fs::Permissions::from_mode(0o1777))?;
     }
