@@ -177,7 +177,7 @@ fn start_due(cron: &CronJob, schedule: &Schedule, since: Time, running: &[&Job],
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{NOW, Object, ago, object};
+    use crate::testing::{NOW, Object, ago, object, views};
 
     fn cron(schedule: &str, last_ran: i64) -> Object {
         let spec = json!({"schedule": schedule, "timeZone": "UTC", "jobTemplate": {"spec": {}}});
@@ -189,7 +189,7 @@ mod tests {
     }
 
     fn planned(cron: Object, jobs: &[Object]) -> Plan {
-        plan(&cron.view(), &jobs.iter().cloned().map(Object::view).collect::<Vec<_>>(), *NOW)
+        plan(&cron.view(), &views(jobs), *NOW)
     }
 
     #[test]

@@ -36,6 +36,10 @@ pub fn pod(name: &str) -> Object {
     object(name).with("spec.containers", json!([{"name": "main"}]))
 }
 
+pub fn views<V: DeserializeOwned>(objects: &[Object]) -> Vec<Arc<V>> {
+    objects.iter().cloned().map(Object::view).collect()
+}
+
 impl Object {
     pub fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
         self.0.put(path, value);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::daemon::node_of;
 use super::plan::{Observed, plan};
 use crate::plan::Plan;
-use crate::testing::{NOW, Object, object, pod};
+use crate::testing::{NOW, Object, object, pod, views};
 use crate::workload::history::REVISION_LABEL;
 use crate::workload::history::testing::{revision, template};
 
@@ -18,8 +18,7 @@ fn daemon(revision: &str, node: &str) -> Object {
 }
 
 fn planned_on(set: Object, nodes: &[Object], pods: &[Object]) -> Plan {
-    let nodes: Vec<_> = nodes.iter().cloned().map(Object::view).collect();
-    let pods: Vec<_> = pods.iter().cloned().map(Object::build).collect();
+    let (nodes, pods) = (views(nodes), views(pods));
     let revisions = [revision("old", 1), revision("new", 2)];
     plan(&Observed { set: &set.view(), nodes: &nodes, pods: &pods, revisions: &revisions, is_taken: &|_| false }, *NOW)
 }

@@ -5,11 +5,8 @@ use serde_json::{Value, json};
 use super::plan::{Observed, plan};
 use super::sets::REVISION;
 use crate::plan::Plan;
-use crate::testing::{NOW, Object, ago, object};
-
-fn template(image: &str) -> Value {
-    json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"image": image}]}})
-}
+use crate::testing::{NOW, Object, ago, object, views};
+use crate::workload::history::testing::template;
 
 fn deployment(image: &str) -> Object {
     let strategy = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
@@ -30,7 +27,7 @@ fn set(image: &str, revision: i32, asked: i32, available: i32) -> Object {
 }
 
 fn planned_where(deployment: Object, sets: &[Object], pods_run: bool, name_is_taken: bool) -> Plan {
-    let (deployment, sets) = (&deployment.view(), sets.iter().cloned().map(Object::view).collect());
+    let (deployment, sets) = (&deployment.view(), views(sets));
     plan(Observed { deployment, sets, has_running_pods: &|_| pods_run, is_taken: &|_| name_is_taken }, *NOW)
 }
 

@@ -6,7 +6,7 @@ use super::plan::plan;
 use super::tally::{FAILURES, INDEX};
 use super::{TRACKING, expire, release_abandoned};
 use crate::plan::Plan;
-use crate::testing::{NOW, Object, ago, object, pod};
+use crate::testing::{NOW, Object, ago, object, pod, views};
 use crate::workload::history::testing::template;
 
 fn job(completions: i32, parallelism: i32) -> Object {
@@ -30,7 +30,7 @@ fn exited(pod: Object, code: i32, seconds_ago: i64) -> Object {
 }
 
 fn planned(job: Object, pods: &[Object]) -> Plan {
-    plan(&job.view(), &pods.iter().cloned().map(Object::build).collect::<Vec<_>>(), *NOW)
+    plan(&job.view(), &views(pods), *NOW)
 }
 
 fn holding(kind: &str) -> Value {

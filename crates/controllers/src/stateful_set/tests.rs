@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::plan::{Observed, plan};
 use crate::plan::Plan;
-use crate::testing::{NOW, Object, object, pod};
+use crate::testing::{NOW, Object, object, pod, views};
 use crate::workload::history::REVISION_LABEL;
 use crate::workload::history::testing::{revision, template};
 
@@ -32,7 +32,7 @@ fn ready(revisions: &[&str]) -> Vec<Object> {
 }
 
 fn planned_with(set: Object, pods: &[Object], claims: &[Object]) -> Plan {
-    let pods: Vec<_> = pods.iter().cloned().map(Object::build).collect();
+    let pods = views(pods);
     let claim = |name: &str| claims.iter().find(|claim| claim.0["metadata"]["name"] == name).cloned().map(Object::view);
     let revisions = [revision("old", 1), revision("new", 2)];
     plan(&Observed { set: &set.view(), pods: &pods, revisions: &revisions, is_taken: &|_| false, claim: &claim }, *NOW)

@@ -138,11 +138,10 @@ mod tests {
 
     use super::*;
     use crate::storage::testing::{claim, reserved, volume};
-    use crate::testing::{Object, object};
+    use crate::testing::{Object, object, views};
 
     fn found(claim: Object, volumes: &[Object], classes: &[Object]) -> Plan {
-        let volumes: Vec<_> = volumes.iter().cloned().map(Object::view).collect();
-        find_volume(&claim.view(), &volumes, &classes.iter().cloned().map(Object::view).collect::<Vec<_>>())
+        find_volume(&claim.view(), &views(volumes), &views(classes))
     }
 
     #[test]
