@@ -35,8 +35,7 @@ fn check(path: &Path) -> Result<()> {
     // A watch event does not name its kind, but each file's name does.
     let kind = path.file_stem().and_then(|stem| stem.to_str()?.rsplit('.').next()).unwrap_or_default();
     let schema = Schema::builtin(expected["apiVersion"].as_str().unwrap_or_default(), kind).context("unknown kind")?;
-    for (format, body) in
-        [(Format::Json, &text), (Format::Protobuf, &binary), (Format::Yaml, &yaml::encode(&expected))]
+    for (format, body) in [(Format::Json, &text), (Format::Protobuf, &binary), (Format::Yaml, &yaml::encode(&expected))]
     {
         let decoded = decode(format, body, &schema).with_context(|| format!("decoding {format:?}"))?;
         ensure!(decoded.findings.is_empty(), "{format:?} has {:?}", decoded.findings);

@@ -82,6 +82,7 @@ impl Cluster {
             assert_eq!(daemon.try_wait().expect("checking on the daemon"), None, "the daemon ended");
             if is_worker { joins() > joins_before } else { kubeconfig.exists() }
         });
+        self.find_node_network(self.pid());
     }
 
     pub fn pid(&self) -> u32 {

@@ -69,7 +69,7 @@ impl Namespaces {
     }
 }
 
-fn on_new_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+pub(crate) fn on_new_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
@@ -87,8 +87,7 @@ impl Host {
 
     /// Moves the calling thread for good. Needs root.
     pub fn sealed() -> Self {
-        let host = Self::on_this_thread(Self::NAME, Self::ADDRESS);
-        if std::env::var_os("CORACLE_TEST_AS_USER").is_some() { host.for_user() } else { host }
+        Self::on_this_thread(Self::NAME, Self::ADDRESS).for_user_if_asked()
     }
 
     /// Leaves the calling thread where it is.

@@ -1,5 +1,6 @@
 //! Sealed hosts and clusters for end-to-end tests. Everything here panics on failure, as a test should.
 
+mod as_user;
 mod cluster;
 mod etcd;
 mod host;
@@ -11,6 +12,7 @@ mod user;
 mod wait;
 mod webhook;
 
+pub use as_user::towards;
 pub use cluster::Cluster;
 pub use etcd::Etcd;
 pub use host::{Host, binary};

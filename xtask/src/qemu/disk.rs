@@ -44,7 +44,7 @@ pub fn kernel(folder: &Path) -> Result<(PathBuf, PathBuf)> {
 }
 
 /// Makes the root disk. `tools` go on the guest's `PATH`, and `script` runs the suites.
-pub fn build(disk: &Path, modules: &Path, tools: &[PathBuf], suites: &[PathBuf], script: &str) -> Result<()> {
+pub fn build(disk: &Path, modules: &Path, tools: &[(&str, PathBuf)], suites: &[PathBuf], script: &str) -> Result<()> {
     let root = disk.with_extension("files");
     if root.exists() {
         fs::remove_dir_all(&root)?;
@@ -58,7 +58,9 @@ pub fn build(disk: &Path, modules: &Path, tools: &[PathBuf], suites: &[PathBuf],
     let copy = |files: &[PathBuf], to: &str| output(Command::new("cp").arg("-RL").args(files).arg(root.join(to)));
     copy(&["/bin/busybox".into()], "")?;
     copy(&[modules.into()], "lib")?;
-    copy(tools, "tools")?;
+    for (name, program) in tools {
+        copy(std::slice::from_ref(program), &format!("tools/{name}"))?;
+    }
     copy(suites, "tests")?;
     let checkout = root.join(workspace::top().strip_prefix("/")?);
     fs::create_dir_all(&checkout)?;

@@ -46,7 +46,7 @@ pub fn run(args: &Args) -> Result<()> {
     let folder = workspace::top().join("target/qemu");
     let suites = build_suites(&args.suites)?;
     let (kernel, modules) = disk::kernel(&folder)?;
-    let tools = [args.binary.find_or_build()?, find_tool("kubectl")?, find_tool("helm")?];
+    let tools = [("coracle", args.binary.find_or_build()?), find_tool("kubectl")?, find_tool("helm")?];
     let script = script::for_guest(&suites, &args.runners, &args.filters);
     disk::build(&folder.join("disk"), &modules, &tools, &suites, &script)?;
 
@@ -63,10 +63,10 @@ fn build_suites(names: &[String]) -> Result<Vec<PathBuf>> {
     workspace::build(&format!("test --package=coracle --no-run --test={chosen}"), "test")
 }
 
-fn find_tool(name: &str) -> Result<PathBuf> {
+fn find_tool(name: &str) -> Result<(&str, PathBuf)> {
     let path = workspace::path_with_tools()?;
     let found = std::env::split_paths(&path).find_map(|folder| folder.join(name).canonicalize().ok());
-    found.with_context(|| format!("found no {name}: run scripts/install-test-tools"))
+    Ok((name, found.with_context(|| format!("found no {name}: run scripts/install-test-tools"))?))
 }
 
 /// Runs the guest to its end, with this machine's `/usr` shared to it.

@@ -6,13 +6,13 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use coracle_testkit::{Cluster, Host, Registry, eventually, patience};
+use coracle_testkit::{Cluster, Host, Registry, eventually, patience, towards};
 
 const MANIFEST: &str = include_str!("catalog-api.yaml");
 
 /// The host name of the pod that answers.
 fn ask(address: SocketAddr) -> std::io::Result<String> {
-    let mut connection = TcpStream::connect_timeout(&address, Duration::from_secs(10))?;
+    let mut connection = towards(address.ip(), || TcpStream::connect_timeout(&address, Duration::from_secs(10)))?;
     connection.set_read_timeout(Some(Duration::from_secs(10)))?;
     connection.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
     let mut response = String::new();

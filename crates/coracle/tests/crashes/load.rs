@@ -70,7 +70,9 @@ impl Load {
     pub fn ask(&self, service: SocketAddr) -> std::io::Result<usize> {
         let mut answered = 0;
         while self.goes_on() {
-            let (mut connection, mut response) = (TcpStream::connect_timeout(&service, patience())?, String::new());
+            let mut connection =
+                coracle_testkit::towards(service.ip(), || TcpStream::connect_timeout(&service, patience()))?;
+            let mut response = String::new();
             connection.set_read_timeout(Some(patience()))?;
             connection.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
             connection.read_to_string(&mut response)?;

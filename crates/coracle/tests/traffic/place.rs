@@ -7,7 +7,7 @@ use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::os::fd::{AsFd, AsRawFd};
 use std::time::Duration;
 
-use coracle_testkit::{Host, eventually, patience};
+use coracle_testkit::{Host, eventually, patience, towards};
 use rustix::thread::move_into_link_name_space;
 
 /// A packet with no answer in this time was dropped. On a slow machine that can hide a fault, but not invent one.
@@ -15,7 +15,10 @@ pub const SILENCE: Duration = Duration::from_millis(250);
 /// The other machine, which is also the host's default gateway.
 pub const OUTSIDE: &str = "10.200.0.1";
 
-pub struct Place(File);
+pub struct Place {
+    network: File,
+    is_host: bool,
+}
 
 /// What an echo server said: its name, and the client's address as it saw it.
 #[derive(Debug, PartialEq)]
@@ -38,11 +41,11 @@ pub fn address(text: &str) -> SocketAddr {
 
 impl Place {
     pub fn at(path: &str) -> Self {
-        Self(File::open(path).expect(path))
+        Self { network: File::open(path).expect(path), is_host: false }
     }
 
     pub fn host() -> Self {
-        Self::at("/proc/thread-self/ns/net")
+        Self { is_host: true, ..Self::at("/proc/thread-self/ns/net") }
     }
 
     /// Puts a machine at the other end of the host's `eth0`.
@@ -56,7 +59,7 @@ impl Place {
 
     pub fn inside<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         let moved = || {
-            move_into_link_name_space(self.0.as_fd(), None).expect("entering a network namespace");
+            move_into_link_name_space(self.network.as_fd(), None).expect("entering a network namespace");
             work()
         };
         std::thread::scope(|scope| scope.spawn(moved).join().expect("the work to succeed"))
@@ -64,11 +67,15 @@ impl Place {
 
     /// Goes before a command, to run it here.
     pub fn prefix(&self) -> String {
-        format!("nsenter --net=/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd())
+        format!("nsenter --net=/proc/{}/fd/{}", std::process::id(), self.network.as_raw_fd())
+    }
+
+    fn towards<T: Send>(&self, to: &str, open: impl FnOnce() -> T + Send) -> T {
+        self.inside(|| if self.is_host { towards(address(to).ip(), open) } else { open() })
     }
 
     pub fn connect(&self, to: &str, within: Duration) -> io::Result<TcpStream> {
-        let stream = self.inside(|| TcpStream::connect_timeout(&address(to), within))?;
+        let stream = self.towards(to, || TcpStream::connect_timeout(&address(to), within))?;
         stream.set_read_timeout(Some(patience()))?;
         Ok(stream)
     }
@@ -119,7 +126,7 @@ impl Place {
     }
 
     pub fn flow(&self, to: &str) -> Flow {
-        let socket = self.inside(|| UdpSocket::bind("0.0.0.0:0")).expect("a UDP socket");
+        let socket = self.towards(to, || UdpSocket::bind("0.0.0.0:0")).expect("a UDP socket");
         socket.connect(to).and_then(|()| socket.set_read_timeout(Some(SILENCE))).expect(to);
         Flow(socket)
     }
