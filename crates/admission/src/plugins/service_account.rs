@@ -5,6 +5,7 @@ use std::sync::Arc;
 use coracle_client::view;
 use coracle_model::json::{Edit, Read};
 use coracle_model::names::is_dns_label;
+use coracle_model::pod::MIRROR_ANNOTATION;
 use coracle_model::{Meta, ObjectRef, Status, random_suffix};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -28,7 +29,7 @@ pub(crate) struct Account {
 view!(Account);
 
 pub(super) fn is_mirror(pod: &Value) -> bool {
-    pod.at("metadata.annotations")["kubernetes.io/config.mirror"].is_set()
+    pod.at("metadata.annotations")[MIRROR_ANNOTATION].is_set()
 }
 
 async fn account_of(review: &Review<'_>, pod: &Value) -> Result<Arc<Account>, Status> {

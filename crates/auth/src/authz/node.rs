@@ -82,7 +82,8 @@ async fn is_related(objects: &Objects, node: &str, access: &Access<'_>) -> Resul
 
 /// Whether a pod of the node has a CSI volume whose driver is given this Secret on the node.
 async fn mounts_with(objects: &Objects, node: &str, secret: &ObjectKey) -> Result<bool, Status> {
-    for pod in objects.pods_on(node).iter().filter(|pod| !is_mirror(pod)) {
+    // A node makes mirror pods itself, so what they name proves nothing.
+    for pod in objects.pods_on(node).iter().filter(|pod| !pod.is_mirror()) {
         for claim in pod.claim_names().collect::<Vec<_>>() {
             let key = ObjectKey::new(&pod.metadata.namespace, &claim);
             let claim = objects.client.get_if_exists::<VolumeClaim>(PERSISTENT_VOLUME_CLAIMS, &key).await?;
@@ -101,17 +102,12 @@ async fn mounts_with(objects: &Objects, node: &str, secret: &ObjectKey) -> Resul
     Ok(false)
 }
 
-/// A node makes mirror pods itself, so what they name proves nothing.
-fn is_mirror(pod: &Pod) -> bool {
-    pod.metadata.annotations.contains_key("kubernetes.io/config.mirror")
-}
-
 async fn runs_a_user_of(objects: &Objects, node: &str, resource: &str, key: &ObjectKey) -> Result<bool, Status> {
     let uses_it = |pod: &Pod| {
         pod.metadata.namespace == key.namespace
             && match resource {
                 "pods" => pod.metadata.name == key.name,
-                _ if is_mirror(pod) => false,
+                _ if pod.is_mirror() => false,
                 "secrets" => pod.spec.secrets.contains(&key.name),
                 "configmaps" => pod.spec.config_maps.contains(&key.name),
                 "serviceaccounts" => pod.spec.service_account == key.name,

@@ -18,6 +18,7 @@ mod volume_source;
 
 pub use binding::bind;
 use coracle_model::Str;
+use coracle_model::pod::MIRROR_ANNOTATION as MIRROR;
 pub(crate) use defaults::{round_amounts, source_defaults};
 pub(crate) use placement::tolerations;
 pub(crate) use resources::{amount, container_resource_name, is_native, is_standard, overhead, resource_name};
@@ -29,7 +30,6 @@ const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralCo
 /// Those that a pod is created with.
 const DECLARED_LISTS: [&str; 2] = ["containers", "initContainers"];
 const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
-const MIRROR: &str = "kubernetes.io/config.mirror";
 
 const fn action(
     name: &'static str,
