@@ -91,6 +91,7 @@ fn endpoints(row: &Arc<Served>) -> Vec<Endpoint> {
             custom: row.schema.clone().filter(|schema| !schema.is_builtin() && api_version == row.api_version),
             api_version: api_version.to_string(),
             kind: kind.into(),
+            list_kind: row.list_kind.to_string(),
             verbs: verbs.iter().map(ToString::to_string).collect(),
         }
     };

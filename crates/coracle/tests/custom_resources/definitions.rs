@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{WIDGETS, assert_has, widget, with_widgets};
+use crate::{WIDGETS, assert_has, redefine, widget, with_widgets};
 
 #[test]
 fn a_faulty_definition_is_refused() {
@@ -34,6 +34,14 @@ fn a_name_goes_to_whoever_waits_for_it() {
     cluster.kubectl("delete crd widgets.example.com");
     cluster.wait("--for condition=Established crd/wheels.example.com");
     assert_has(&cluster.kubectl("get --raw /apis/example.com/v1/wheels"), "WheelList");
+}
+
+#[test]
+fn a_list_is_published_under_its_own_kind() {
+    let cluster = with_widgets();
+    redefine(&cluster, "/spec/names/listKind", json!("Bunch"));
+    assert_has(&cluster.kubectl("get --raw /apis/example.com/v1/widgets"), r#""kind":"Bunch""#);
+    assert_has(&cluster.kubectl("get --raw /openapi/v3/apis/example.com/v1"), r#""com.example.v1.Bunch":{"#);
 }
 
 #[test]

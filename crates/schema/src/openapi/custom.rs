@@ -10,24 +10,23 @@ use crate::{Schema, table};
 
 /// References to the kind and to its list.
 pub(super) fn define(endpoint: &Endpoint, schema: &Schema, definitions: &mut Definitions) -> [Value; 2] {
-    let Endpoint { group, version, api_version, kind, .. } = endpoint;
-    let name = format!("{}.{version}.{kind}", group.rsplit('.').collect::<Vec<_>>().join("."));
+    let Endpoint { group, version, api_version, kind, list_kind, .. } = endpoint;
+    let name = |kind: &str| format!("{}.{version}.{kind}", group.rsplit('.').collect::<Vec<_>>().join("."));
     let mut definition = json::parse(&schema.node().source).ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
     adapt(&mut definition, true, definitions);
     definition["type"] = "object".into();
     definition[KINDS] = json!([group_version_kind(api_version, kind)]);
-    let object = definitions.define(name.clone(), &definition);
+    let object = definitions.define(name(kind), &definition);
 
-    let list_kind = format!("{kind}List");
     let mut list = json!({
         "type": "object",
         "description": format!("{list_kind} is a list of {kind}"),
         "required": ["items"],
         "properties": {"items": {"type": "array", "items": object}},
-        KINDS: [group_version_kind(api_version, &list_kind)],
+        KINDS: [group_version_kind(api_version, list_kind)],
     });
     add_header(&mut list, "ListMeta", definitions);
-    [object, definitions.define(name + "List", &list)]
+    [object, definitions.define(name(list_kind), &list)]
 }
 
 fn add_header(definition: &mut Value, metadata: &str, definitions: &mut Definitions) {

@@ -24,6 +24,8 @@ pub struct Endpoint {
     /// The `apiVersion` and `kind` of its body: `autoscaling/v1` and `Scale` for a scale.
     pub api_version: String,
     pub kind: String,
+    /// The kind of its resource's lists.
+    pub list_kind: String,
     /// Discovery's verbs.
     pub verbs: Vec<String>,
     /// A custom resource's schema. A built-in kind is found by `api_version` and `kind`.

@@ -86,7 +86,7 @@ fn bodies(endpoint: &Endpoint, definitions: &mut Definitions) -> [Value; 2] {
     };
     match &endpoint.custom {
         Some(schema) => custom::define(endpoint, schema, definitions),
-        None => [builtin(&endpoint.kind, !is_connection), builtin(&format!("{}List", endpoint.kind), lists)],
+        None => [builtin(&endpoint.kind, !is_connection), builtin(&endpoint.list_kind, lists)],
     }
 }
 

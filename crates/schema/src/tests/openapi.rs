@@ -9,8 +9,9 @@ use crate::{Schema, json};
 fn endpoint(api_version: &str, name: &str, kind: &str, custom: Option<Schema>) -> Endpoint {
     let (group, version) = api_version.split_once('/').unwrap();
     let verbs = ["create", "delete", "get", "list", "patch"].map(str::to_owned).into();
+    let list_kind = format!("{kind}List");
     let [group, version, name, api_version, kind] = [group, version, name, api_version, kind].map(str::to_owned);
-    Endpoint { group, version, name, namespaced: true, api_version, kind, verbs, custom }
+    Endpoint { group, version, name, namespaced: true, api_version, kind, list_kind, verbs, custom }
 }
 
 fn assert_references_resolve(value: &Value, document: &Value) {
