@@ -1,18 +1,22 @@
 //! PersistentVolumeClaims that do not bind.
 
+use std::sync::Arc;
+
 use coracle_model::json::Read;
 use coracle_model::nearest;
 use coracle_model::resource::{PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES};
-use coracle_model::storage::{DEFAULT_CLASS, NO_PROVISIONER, SELECTED_NODE};
+use coracle_model::storage::{NO_PROVISIONER, SELECTED_NODE, StorageClass};
 use coracle_scheduler::Blocker;
 use serde_json::Value;
 
 use super::references;
 use crate::case::Case;
-use crate::object::{created, name};
+use crate::object::{created, name, view};
 use crate::words::{seconds, some_of};
 use crate::{Cause, Finding, Hop};
 
+/// How long a claim may take to be matched with a volume that exists.
+const MATCHING_PATIENCE: u64 = 2;
 /// How long binding or provisioning may take in silence.
 const BINDING_PATIENCE: u64 = 30;
 
@@ -52,16 +56,17 @@ pub(super) fn is_being_provisioned(case: &mut Case, claim: &str) -> bool {
 pub(super) fn explain_unbound(case: &mut Case, claim_name: &str) -> Option<Finding> {
     let claim = case.get(PERSISTENT_VOLUME_CLAIMS, claim_name)?.filter(|claim| claim.at("status.phase") != "Bound")?;
     let (classes, wanted) = (case.list(STORAGE_CLASSES)?, claim.at("spec.storageClassName").text());
-    let is_default = |class: &&Value| class.at("metadata.annotations")[DEFAULT_CLASS] == "true";
-    let by_default = classes.iter().copied().find(is_default).filter(|_| claim.at("spec.storageClassName").is_null());
-    let Some(class) = classes.iter().copied().find(|class| name(class) == wanted).or(by_default) else {
+    let views: Vec<Arc<StorageClass>> = classes.iter().copied().filter_map(view).collect();
+    let default = StorageClass::default_among(&views).map(|class| class.metadata.name.as_str());
+    let chosen = claim.at("spec.storageClassName").as_str().or(default);
+    let Some(class) = classes.iter().copied().find(|class| Some(name(class)) == chosen) else {
         // Volumes may carry a class that is only a name.
         let volumes = case.list_if_allowed(PERSISTENT_VOLUMES);
         if wanted.is_empty() || volumes.iter().any(|volume| volume.at("spec.storageClassName") == wanted) {
-            return (case.age(created(claim)) >= 2).then(|| no_volume(case, claim_name));
+            return (case.age(created(claim)) >= MATCHING_PATIENCE).then(|| no_volume(case, claim_name));
         }
         let names = || classes.iter().map(|class| name(class));
-        let fix = match nearest(wanted, names()).or(classes.iter().copied().find(is_default).map(name)) {
+        let fix = match nearest(wanted, names()).or(default) {
             Some(other) => format!("Create that class, or create the claim again with storageClassName: {other}."),
             None => "Create that class with a provisioner, or a PersistentVolume of that class.".into(),
         };
@@ -77,7 +82,7 @@ pub(super) fn explain_unbound(case: &mut Case, claim_name: &str) -> Option<Findi
     }
     let (provisioner, waited) = (class["provisioner"].text(), case.age(created(claim)));
     if provisioner == NO_PROVISIONER {
-        return (waited >= 2).then(|| no_volume(case, claim_name));
+        return (waited >= MATCHING_PATIENCE).then(|| no_volume(case, claim_name));
     }
     let (summary, fix) = match case.event(claim, &["ProvisioningFailed"], |_| true) {
         Some(failure) => (
