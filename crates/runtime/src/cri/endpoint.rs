@@ -18,6 +18,8 @@ use crate::{Error, Result};
 pub(super) const PATIENCE: Duration = Duration::from_secs(120);
 /// How long a runtime that is starting beside us gets to answer.
 const START_PATIENCE: Duration = Duration::from_secs(10);
+const REMOVAL_ATTEMPTS: u32 = 4;
+const REMOVAL_PAUSE: Duration = Duration::from_millis(500);
 const RECORD: &str = "endpoint.json";
 const NETWORK: &str = "network";
 const CLUSTER_LABEL: &str = "coracle.local/cluster";
@@ -97,8 +99,14 @@ impl Endpoint {
             format!("start the runtime and try again; if it is gone for good, delete {:?}", self.folder.join(RECORD));
         let removed = block_on(async {
             let cri = Cri::new(self.clone())?;
-            cri.halt_all(longest).await?;
-            cri.remove_sandboxes(self.labels()).await
+            // A runtime may fail to stop a container that is just ending, until it has noted that end.
+            for _ in 1..REMOVAL_ATTEMPTS {
+                if cri.remove_all(longest).await.is_ok() {
+                    return Ok(());
+                }
+                tokio::time::sleep(REMOVAL_PAUSE).await;
+            }
+            cri.remove_all(longest).await
         });
         removed.map_err(|error| Error::Refused(format!("{}: {error}; {advice}", self.socket.display())))
     }
@@ -129,6 +137,11 @@ async fn version_of(socket: &Path) -> Result<api::Version> {
 }
 
 impl Cri {
+    async fn remove_all(&self, longest: Duration) -> Result<()> {
+        self.halt_all(longest).await?;
+        self.remove_sandboxes(self.endpoint.labels()).await
+    }
+
     pub(super) async fn call<R: Message>(&self, method: &'static str, request: impl Message) -> Result<R, Status> {
         self.call_within(PATIENCE, method, request).await
     }
