@@ -13,7 +13,7 @@ use crate::host::on_new_thread;
 const NODE_NETWORK: &str = "/run/node-network";
 const SET_UP: &str = r#"
 echo 80 >/proc/sys/net/ipv4/ip_unprivileged_port_start
-sed -i "2i chown -hR --from=0 $uid:$uid $PWD || true" /run/as-user
+sed -i "\$i chown -fhR --from=0 $uid:$uid $PWD || true" /run/as-user
 mkdir /run/bin
 for client in curl dig; do
   real=$(command -v $client)
@@ -56,7 +56,8 @@ impl Host {
         if is_asked() {
             self.sh(&format!(
                 "pinned=/proc/{daemon}/root/$(realpath data)/runtime/live/node; [ -e $pinned ] || exit 0
-                touch {NODE_NETWORK}; nsenter --net=$pinned mount --bind /proc/self/ns/net {NODE_NETWORK}"
+                umount -q {NODE_NETWORK} || touch {NODE_NETWORK}
+                nsenter --net=$pinned mount --bind /proc/self/ns/net {NODE_NETWORK}"
             ));
         }
     }

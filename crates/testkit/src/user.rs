@@ -15,6 +15,7 @@ mount --bind /run/subids /etc/subuid
 mount --bind /run/subids /etc/subgid
 chown $uid:$uid .
 echo '#!/bin/bash -e' >/run/as-user
+echo '[ $EUID = 0 ] || exec /run/coracle "$@"' >>/run/as-user
 if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
   echo +cpu +memory +pids >/sys/fs/cgroup/cgroup.subtree_control
   mkdir -p "$cgroup/session"

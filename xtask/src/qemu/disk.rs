@@ -49,12 +49,13 @@ pub fn build(disk: &Path, modules: &Path, tools: &[(&str, PathBuf)], suites: &[P
     if root.exists() {
         fs::remove_dir_all(&root)?;
     }
-    for folder in "dev etc lib proc root run sys tests tmp tools usr var/tmp".split(' ') {
+    for folder in "dev etc lib proc root run sys tests tmp tools usr var/lib var/log var/tmp".split(' ') {
         fs::create_dir_all(root.join(folder))?;
     }
     for folder in ["bin", "sbin", "lib64"] {
         symlink(Path::new("usr").join(folder), root.join(folder))?;
     }
+    symlink("../run", root.join("var/run"))?;
     let copy = |files: &[PathBuf], to: &str| output(Command::new("cp").arg("-RL").args(files).arg(root.join(to)));
     copy(&["/bin/busybox".into()], "")?;
     copy(&[modules.into()], "lib")?;

@@ -23,7 +23,7 @@ for entry in /usr/lib/*; do
 done
 /busybox ip link set lo up
 
-export PATH=/tools:/usr/sbin:/usr/bin HOME=/root CORACLE=/tools/coracle CORACLE_TEST_PATIENCE=600
+export PATH=/tools:/usr/sbin:/usr/bin HOME=/root CORACLE=/tools/coracle CORACLE_TEST_PATIENCE=300 RUST_TEST_NOCAPTURE=1
 # Collecting garbage is nearly half of what an emulated kubectl does.
 export GOGC=off GOMEMLIMIT=200MiB
 echo "Linux $(uname -r), cgroup v2"
