@@ -6,25 +6,30 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::{CommandFactory, FromArgMatches};
 
-use super::{API_SERVER, Flags, etcd};
+use super::{API_SERVER, Flags, etcd, switches};
 use crate::up;
 
 /// Flags that are read below, and those that change nothing that a client can see.
-const NOT_PASSED_ON: [&str; 14] = [
+const NOT_PASSED_ON: [&str; 19] = [
     "cert-dir",
     "etcd-servers",
     "tls-cert-file",
     "tls-private-key-file",
     "advertise-address",
     "alsologtostderr",
+    "contention-profiling",
+    "default-watch-cache-size",
     "etcd-prefix",
     "insecure-bind-address",
+    "logging-format",
     "logtostderr",
     "profiling",
     "storage-backend",
+    "storage-media-type",
     "v",
     "vmodule",
     "watch-cache",
+    "watch-cache-sizes",
 ];
 
 pub fn run(flags: &Flags<'_>) -> Result<()> {
@@ -34,9 +39,8 @@ pub fn run(flags: &Flags<'_>) -> Result<()> {
         match (*name, *value) {
             ("allow-privileged", "true") | ("insecure-port", "0") | (_, "") => {}
             ("allow-privileged", _) => bail!("Coracle always allows privileged pods: use Pod Security to refuse them"),
-            ("feature-gates" | "runtime-config", _) => {
-                bail!("--{name} is not supported: Coracle serves what Kubernetes 1.34 serves by default")
-            }
+            ("feature-gates", _) => switches::require_defaults(name, value, switches::gate_default)?,
+            ("runtime-config", _) => switches::require_defaults(name, value, switches::api_default)?,
             ("secure-port", _) => words.push(format!("--port={value}").into()),
             _ => words.push(format!("--{name}={value}").into()),
         }

@@ -5,6 +5,7 @@
 
 mod api_server;
 mod etcd;
+mod switches;
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};

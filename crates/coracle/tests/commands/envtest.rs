@@ -26,7 +26,7 @@ const API_SERVER: &str = "--allow-privileged=true --authorization-mode=RBAC --bi
     --client-ca-file=certs/client-cert-auth-ca.crt --disable-admission-plugins=ServiceAccount
     --etcd-servers=http://127.0.0.1:4001 --secure-port=4003 --service-account-issuer=https://127.0.0.1:4003/
     --service-account-key-file=certs/sa-signer.crt --service-account-signing-key-file=certs/sa-signer.key
-    --service-cluster-ip-range=10.0.0.0/24";
+    --service-cluster-ip-range=10.0.0.0/24 --feature-gates=SidecarContainers=true --runtime-config=api/alpha=false";
 const KUBECTL: &str = "assets/kubectl --server=https://127.0.0.1:4003/ --certificate-authority=certs/serving-ca.crt";
 
 struct Process(Child);
@@ -121,7 +121,7 @@ fn envtest_gets_an_api_server_with_its_own_certificates_and_webhooks() {
     let _server = start();
     assert_eq!(admin("get widgets -o name"), "widget.example.com/good");
     let gated = host.run("assets/kube-apiserver --etcd-servers=http://127.0.0.1:4001 --feature-gates=A=true");
-    assert!(gated.failed().contains("--feature-gates is not supported"));
+    assert!(gated.failed().contains("--feature-gates=A=true is not supported"));
 }
 
 #[test]
