@@ -4,9 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use coracle_client::{Access, Https, Kubeconfig};
+use coracle_client::{Access, Https, Kubeconfig, read_body};
 use http::Method;
-use http_body_util::{BodyExt, Limited};
 use serde_json::{Value, json};
 
 const LARGEST_ANSWER: usize = 1 << 20;
@@ -48,8 +47,7 @@ impl Remote {
         let exchange = async {
             let response = self.https.send(method, path, "application/json", body).await?;
             ensure!(response.status().is_success(), "it answered {}", response.status());
-            let body = Limited::new(response.into_body(), LARGEST_ANSWER).collect().await;
-            let body = body.map_err(|error| anyhow!("reading its answer: {error}"))?.to_bytes();
+            let body = read_body(response.into_body(), LARGEST_ANSWER).await.context("reading its answer")?;
             serde_json::from_slice(&body).context("its answer is not JSON")
         };
         let late = |_| anyhow!("it did not answer within {:?}", self.timeout);

@@ -2,15 +2,26 @@
 
 use bytes::Bytes;
 use coracle_model::Status;
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Collected, Full, Limited};
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Body = UnsyncBoxBody<Bytes, BoxError>;
 
 pub fn full_body(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(BoxError::from).boxed_unsync()
+}
+
+/// Fails on a body of more than `limit` bytes.
+pub fn read_body<B>(body: B, limit: usize) -> BoxFuture<'static, anyhow::Result<Bytes>>
+where
+    B: hyper::body::Body<Data = Bytes> + Send + 'static,
+    B::Error: Into<BoxError>,
+{
+    let whole = Limited::new(body, limit).collect();
+    Box::pin(whole.map(|read| read.map(Collected::to_bytes).map_err(anyhow::Error::from_boxed)))
 }
 
 /// Serves a request that the API has authorized, on the paths of upstream's kubelet:

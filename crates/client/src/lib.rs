@@ -26,7 +26,7 @@ pub use cache::{Cache, Index};
 pub use client::{Client, Scope, ignore_not_found};
 pub use contents::{label_terms, required_terms};
 pub use context::{Caches, Context};
-pub use gateway::{Body, BoxError, NodeGateway, full_body};
+pub use gateway::{Body, BoxError, NodeGateway, full_body, read_body};
 pub use https::Https;
 pub use kubeconfig::{Access, Kubeconfig};
 pub use queue::{Next, Queue};

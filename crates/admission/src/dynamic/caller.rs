@@ -5,10 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use coracle_client::{Access, Client, Https};
+use coracle_client::{Access, Client, Https, read_body};
 use coracle_model::json::Read;
 use coracle_model::{ObjectKey, resource};
-use http_body_util::{BodyExt, Limited};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -93,9 +92,6 @@ async fn exchange(https: &Https, path: &str, review: &Value) -> anyhow::Result<V
     let response =
         https.send(http::Method::POST, path, "application/json", coracle_schema::json::encode(review)).await?;
     ensure!(response.status().is_success(), "the webhook answered {}", response.status());
-    let body = Limited::new(response.into_body(), MOST_ANSWER_BYTES)
-        .collect()
-        .await
-        .map_err(|error| anyhow!("reading the answer: {error}"))?;
-    coracle_schema::json::parse(&body.to_bytes()).context("the answer is not JSON")
+    let body = read_body(response.into_body(), MOST_ANSWER_BYTES).await.context("reading the answer")?;
+    coracle_schema::json::parse(&body).context("the answer is not JSON")
 }

@@ -10,12 +10,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use coracle_admission::Operation;
-use coracle_client::{Body, NodeGateway, Verb};
+use coracle_client::{Body, NodeGateway, Verb, read_body};
 use coracle_model::Status;
 use coracle_model::json::Edit;
-use futures::FutureExt;
 use http::{Request, Response};
-use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 
 use crate::call::Call;
@@ -88,7 +86,7 @@ pub(crate) async fn read_json(response: Response<Body>, limit: usize) -> Result<
     if !response.status().is_success() {
         return Err(Status::unavailable(format!("bad status {}", response.status())));
     }
-    let bytes = Limited::new(response.into_body(), limit).collect().boxed().await;
-    let bytes = bytes.map_err(|cause| Status::unavailable(format!("reading the answer: {cause}")))?.to_bytes();
+    let bytes = read_body(response.into_body(), limit).await;
+    let bytes = bytes.map_err(|cause| Status::unavailable(format!("reading the answer: {cause}")))?;
     serde_json::from_slice(&bytes).map_err(|cause| Status::unavailable(format!("the answer is not JSON: {cause}")))
 }

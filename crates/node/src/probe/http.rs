@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
+use coracle_client::read_body;
 use coracle_runtime::Connection;
 use http::header::{ACCEPT, CONNECTION, HOST, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
-use http_body_util::{BodyExt, Empty, Limited};
+use http_body_util::Empty;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio_rustls::TlsConnector;
@@ -82,7 +83,7 @@ impl Get {
         let exchange = async move {
             let (head, body) = sender.send_request(request).await?.into_parts();
             // The status is the verdict. The body is read so that the server sees no reset.
-            let _ = Limited::new(body, LONGEST_BODY).collect().await;
+            let _ = read_body(body, LONGEST_BODY).await;
             Ok(head)
         };
         driving(connection, exchange).await

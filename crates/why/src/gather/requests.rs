@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use coracle_client::tls;
+use coracle_client::{read_body, tls};
 use coracle_model::{ObjectKey, Resource, Status};
 use futures::{SinkExt, StreamExt};
 use http::header::{CONTENT_TYPE, HOST, SEC_WEBSOCKET_PROTOCOL};
 use http::{Method, Uri};
-use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioIo;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use rustls::ClientConfig;
@@ -93,8 +92,8 @@ impl Cluster {
         if path.is_none() {
             response = send(Method::GET).await?;
         }
-        let body = Limited::new(response.into_body(), LONGEST_STATUS).collect().await.ok();
-        let failure = body.and_then(|body| serde_json::from_slice::<Status>(&body.to_bytes()).ok());
+        let body = read_body(response.into_body(), LONGEST_STATUS).await.ok();
+        let failure = body.and_then(|body| serde_json::from_slice::<Status>(&body).ok());
         Ok(failure.as_ref().and_then(reach_of).unwrap_or(Reach::Answered(Some(code))))
     }
 

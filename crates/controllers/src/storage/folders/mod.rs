@@ -7,13 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
-use coracle_client::{Context, NodeGateway, Queue, full_body};
+use coracle_client::{Context, NodeGateway, Queue, full_body, read_body};
 use coracle_model::Status;
 use coracle_model::resource::STORAGE_CLASSES;
 use coracle_model::storage::{DEFAULT_CLASS, StorageClass};
-use futures::FutureExt;
 use http::Method;
-use http_body_util::{BodyExt, Limited};
 use serde_json::json;
 
 use crate::plan::{Plan, Write, plan_for_cluster};
@@ -57,8 +55,7 @@ async fn ask_node(gateway: &Gateway, node: &str, method: Method, volume: &str) -
         let request = http::Request::builder().method(method).uri(format!("/volumes/{volume}")).body(full_body(""))?;
         let response = gateway.as_ref().context("this server reaches no node")?.serve(node, request).await?;
         let (head, body) = response.into_parts();
-        let body =
-            Limited::new(body, LARGEST_ANSWER).collect().boxed().await.map_err(anyhow::Error::from_boxed)?.to_bytes();
+        let body = read_body(body, LARGEST_ANSWER).await?;
         if !head.status.is_success() {
             bail!(serde_json::from_slice::<Status>(&body).map_or(head.status.to_string(), |status| status.message));
         }
