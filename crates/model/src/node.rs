@@ -15,6 +15,14 @@ pub const REGION_LABEL: &str = "topology.kubernetes.io/region";
 pub const SIMULATED: &str = "coracle.local/simulated";
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 
+/// This machine's, as Go names it.
+pub const ARCHITECTURE: &str = match std::env::consts::ARCH.as_bytes() {
+    b"x86_64" => "amd64",
+    b"aarch64" => "arm64",
+    b"powerpc64" => "ppc64le",
+    _ => std::env::consts::ARCH,
+};
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Node {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use coracle_auth::Access;
+use coracle_model::node::ARCHITECTURE;
 use coracle_model::{Status, User};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -92,16 +93,11 @@ pub(crate) async fn get(api: &Arc<Api>, path: &str, params: &Params, accept: &st
 const GIT_VERSION: &str = concat!("v1.34.3+coracle.", env!("CARGO_PKG_VERSION"));
 
 fn version() -> Value {
-    let architecture = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    };
     json!({
         "major": "1", "minor": "34", "emulationMajor": "1", "emulationMinor": "34",
         "minCompatibilityMajor": "1", "minCompatibilityMinor": "33",
         "gitVersion": GIT_VERSION, "gitCommit": "", "gitTreeState": "", "buildDate": "", "goVersion": "",
-        "compiler": "rustc", "platform": format!("linux/{architecture}"),
+        "compiler": "rustc", "platform": format!("linux/{ARCHITECTURE}"),
     })
 }
 

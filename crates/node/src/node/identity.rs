@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::Context;
-use coracle_model::node::{Effect, HOSTNAME_LABEL, SIMULATED, Taint};
+use coracle_model::node::{ARCHITECTURE, Effect, HOSTNAME_LABEL, SIMULATED, Taint};
 use coracle_model::resources::{CPU, EPHEMERAL_STORAGE, MEMORY, PODS, ResourceList};
 use coracle_model::{Labels, Quantity, Str};
 use coracle_runtime::Runtime;
@@ -69,7 +69,7 @@ impl Identity {
             "allocatable": self.allocatable,
             "addresses": [{"type": "InternalIP", "address": self.address}, {"type": "Hostname", "address": self.name}],
             "nodeInfo": {
-                "architecture": architecture(),
+                "architecture": ARCHITECTURE,
                 "operatingSystem": "linux",
                 "osImage": system.unwrap_or_default().trim_matches('"'),
                 "kernelVersion": fact("/proc/sys/kernel/osrelease"),
@@ -88,19 +88,9 @@ fn labels(name: &str) -> Labels {
     let labels = [
         (HOSTNAME_LABEL, name),
         ("kubernetes.io/os", "linux"),
-        ("kubernetes.io/arch", architecture()),
+        ("kubernetes.io/arch", ARCHITECTURE),
         ("beta.kubernetes.io/os", "linux"),
-        ("beta.kubernetes.io/arch", architecture()),
+        ("beta.kubernetes.io/arch", ARCHITECTURE),
     ];
     labels.into_iter().collect()
-}
-
-/// As Go names it.
-fn architecture() -> &'static str {
-    match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "powerpc64" => "ppc64le",
-        same => same,
-    }
 }

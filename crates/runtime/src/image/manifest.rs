@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use coracle_model::node::ARCHITECTURE;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -13,12 +14,6 @@ pub(crate) const DOCUMENT_LIMIT: usize = 4 << 20;
 /// How many indexes may lead to a manifest.
 pub(crate) const DEEPEST_INDEX: usize = 4;
 const MOST_LAYERS: usize = 200;
-
-pub(crate) const ARCHITECTURE: &str = match std::env::consts::ARCH.as_bytes() {
-    b"x86_64" => "amd64",
-    b"aarch64" => "arm64",
-    _ => std::env::consts::ARCH,
-};
 
 /// An index or a manifest: the fields tell which.
 #[derive(Deserialize)]

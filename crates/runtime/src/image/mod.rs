@@ -25,7 +25,6 @@ use crate::Annotations;
 pub use builtin::BUILT_IN_IMAGE;
 pub(crate) use digest::digest_of;
 pub(crate) use implied::inherit;
-pub(crate) use manifest::ARCHITECTURE;
 pub use name::{ImageName, InvalidImageName};
 pub(crate) use pull::Puller;
 pub use registry::{Mirror, RegistryOptions};

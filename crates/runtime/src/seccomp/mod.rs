@@ -6,11 +6,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use coracle_model::node::ARCHITECTURE;
 use rustix::thread::CapabilitySet;
 use serde::Deserialize;
 
 use crate::error::Context;
-use crate::image::ARCHITECTURE;
 use crate::{Error, Result, Seccomp, capabilities};
 pub(crate) use filter::Filter;
 
