@@ -4,13 +4,13 @@ use std::any::TypeId;
 use std::sync::Arc;
 use std::time::Duration;
 
-use coracle_model::{ObjectKey, Resource, Status};
+use coracle_model::Resource;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::cache::decode;
 use crate::reflector::{Decode, Reflector};
-use crate::{Cache, Client, Next, Queue, Recorder, Scope, View};
+use crate::{Cache, Client, Recorder, Scope, View};
 
 /// A cache this late has lost its watch. Acting on old data then beats not acting: writes are still checked.
 const LONGEST_CATCH_UP: Duration = Duration::from_secs(10);
@@ -93,43 +93,4 @@ impl Context {
             }
         }
     }
-
-    /// The usual loop, which never returns: reconciles each object of `cache` when it changes or `queue` names it. An
-    /// object that fails gets back-off, and a `FailedSync` Event unless it only lost a race.
-    pub async fn reconcile_each<V, F>(
-        &self,
-        cache: &Cache<V>,
-        queue: &Queue<ObjectKey>,
-        workers: usize,
-        reconcile: impl Fn(Arc<V>) -> F + Send + Sync + 'static,
-    ) where
-        V: View,
-        F: Future<Output = anyhow::Result<Next>> + Send + 'static,
-    {
-        queue.follow(cache, |object| Some(object.meta().key()));
-        let (cache, recorder) = (cache.clone(), self.recorder.clone());
-        let reconcile_key = move |key: ObjectKey| {
-            let work = cache.get(&key).map(|object| (reconcile(object.clone()), object));
-            let (cache, recorder) = (cache.clone(), recorder.clone());
-            async move {
-                let Some((work, object)) = work else { return Ok(Next::Idle) };
-                work.await.inspect_err(|error| {
-                    if !lost_a_race(error) {
-                        recorder.warning(
-                            object.meta().object_ref(cache.resource()),
-                            "FailedSync",
-                            format!("{error:#}"),
-                        );
-                    }
-                })
-            }
-        };
-        queue.run(self, workers, reconcile_key).await;
-    }
-}
-
-/// Whether another writer got there first, which the next look at the caches puts right.
-pub(crate) fn lost_a_race(error: &anyhow::Error) -> bool {
-    let is_race = |status: &Status| matches!(status.code, 404 | 409) || status.has_cause("NamespaceTerminating");
-    error.chain().filter_map(|cause| cause.downcast_ref()).any(is_race)
 }

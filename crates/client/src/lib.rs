@@ -1,7 +1,7 @@
 //! The one way in to the API, with shared caches, the keyed work loop and the event recorder.
 //!
 //! A loop gets a [`Context`], takes the [`Cache`]s that it reads, feeds a [`Queue`] from their changes, and runs
-//! [`Context::reconcile_each`] or [`Queue::run`].
+//! [`Queue::run`].
 
 mod cache;
 mod client;

@@ -7,6 +7,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use coracle_model::Status;
 use foldhash::{HashMap, HashSet};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -15,7 +16,6 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use crate::context::lost_a_race;
 use crate::{Cache, Context, View};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(5);
@@ -220,4 +220,10 @@ async fn work<K: Clone + Debug>(
         tracing::warn!("{}: reconciling {key:?}: {error:#}", context.recorder.component());
     }
     (key, outcome.ok())
+}
+
+/// Whether another writer got there first, which the next look at the caches puts right.
+fn lost_a_race(error: &anyhow::Error) -> bool {
+    let is_race = |status: &Status| matches!(status.code, 404 | 409) || status.has_cause("NamespaceTerminating");
+    error.chain().filter_map(|cause| cause.downcast_ref()).any(is_race)
 }

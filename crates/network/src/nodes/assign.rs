@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use coracle_client::{Cache, Context, Next, PatchKind, Queue};
-use coracle_model::Str;
 use coracle_model::node::{Node, SIMULATED};
 use coracle_model::resource::NODES;
 use coracle_model::resources::PODS;
+use coracle_model::{ObjectKey, Str};
 use ipnet::Ipv4Net;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -30,10 +30,11 @@ pub async fn assign_ranges(context: Context, ranges: Ranges) {
         former.retain(|_, earlier| !overlap(*earlier, range));
         former.insert(gone.metadata.name.clone(), range);
     });
-    let (shared, cache) = (context.clone(), nodes.clone());
-    let reconcile = move |node| assign(shared.clone(), cache.clone(), former.clone(), ranges, node);
+    queue.follow(&nodes, |node| Some(node.metadata.key()));
+    let shared = context.clone();
+    let reconcile = move |key| assign(shared.clone(), nodes.clone(), former.clone(), ranges, key);
     // With one worker, each choice sees the one before.
-    context.reconcile_each(&nodes, &queue, 1, reconcile).await;
+    queue.run(&context, 1, reconcile).await;
 }
 
 pub(super) fn range_of(node: &Node) -> Option<Ipv4Net> {
@@ -45,8 +46,9 @@ async fn assign(
     nodes: Cache<Node>,
     former: Former,
     ranges: Ranges,
-    node: Arc<Node>,
+    key: ObjectKey,
 ) -> anyhow::Result<Next> {
+    let Some(node) = nodes.get(&key) else { return Ok(Next::Idle) };
     let (meta, pods) = (&node.metadata, node.status.allocatable.get(PODS));
     if !node.spec.pod_cidr.is_empty() || pods <= 0 || meta.labels.contains_key(SIMULATED) {
         return Ok(Next::Idle);
@@ -59,7 +61,7 @@ async fn assign(
         anyhow::bail!(message);
     };
     let patch = json!({"metadata": {"uid": meta.uid}, "spec": {"podCIDR": range, "podCIDRs": [range]}});
-    context.client.patch(NODES, &meta.key(), PatchKind::Merge, patch).await?;
+    context.client.patch(NODES, &key, PatchKind::Merge, patch).await?;
     Ok(Next::Idle)
 }
 
