@@ -1,5 +1,6 @@
 //! Reading and writing the files that hold keys and certificates.
 
+use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
@@ -33,14 +34,16 @@ pub(super) fn replace(path: &Path, text: &str) -> Result<()> {
 }
 
 fn write(path: &Path, text: &str, sync: bool) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
     let attempt = || {
         // A temporary file has mode 0600.
-        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        let mut file = NamedTempFile::new_in(folder)?;
         file.write_all(text.as_bytes())?;
         if sync {
             file.as_file().sync_all()?;
         }
-        file.persist(path).map_err(|failure| failure.error)
+        file.persist(path)?;
+        if sync { File::open(folder)?.sync_all() } else { Ok(()) }
     };
-    attempt().map(drop).with_context(|| format!("writing {}", path.display()))
+    attempt().with_context(|| format!("writing {}", path.display()))
 }
