@@ -9,7 +9,7 @@ use coracle_model::{Status, Str};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
-use http::{HeaderMap, Method};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
@@ -23,7 +23,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use crate::dial::Connector;
-use crate::{Access, Change, Changes, Client, MetaOnly, Reply, Request, Transport, Verb, View, tls};
+use crate::{Access, Change, Changes, Client, MetaOnly, Plugin, Reply, Request, Transport, Verb, View, tls};
 
 /// A server that is silent for this long gets a ping, and as long again to answer it.
 const SILENCE: Duration = Duration::from_secs(8);
@@ -35,6 +35,7 @@ pub struct Https {
     http: hyper_util::client::legacy::Client<HttpsConnector<Connector>, Full<Bytes>>,
     server: String,
     headers: HeaderMap,
+    plugin: Option<Arc<Plugin>>,
 }
 
 impl Access {
@@ -56,7 +57,7 @@ impl Access {
         let mut headers = HeaderMap::new();
         headers.insert(USER_AGENT, concat!("coracle/", env!("CARGO_PKG_VERSION")).try_into()?);
         if let Some(token) = &self.token {
-            headers.insert(AUTHORIZATION, format!("Bearer {token}").try_into().context("using the token")?);
+            headers.insert(AUTHORIZATION, bearer(token)?);
         }
         let groups = self.as_groups.iter().map(|group| ("impersonate-group", group));
         for (header, name) in self.as_user.iter().map(|user| ("impersonate-user", user)).chain(groups) {
@@ -64,6 +65,10 @@ impl Access {
         }
         Ok(headers)
     }
+}
+
+fn bearer(token: &str) -> anyhow::Result<HeaderValue> {
+    format!("Bearer {token}").try_into().context("using the token")
 }
 
 impl Https {
@@ -80,6 +85,7 @@ impl Https {
             http: http.build(connector),
             server: access.server.trim_end_matches('/').into(),
             headers: access.headers()?,
+            plugin: access.plugin.clone(),
         })
     }
 
@@ -104,16 +110,43 @@ impl Https {
         body: Vec<u8>,
     ) -> BoxFuture<'a, Result<http::Response<Incoming>, Status>> {
         Box::pin(async move {
-            let mut request = http::Request::builder()
-                .method(method)
-                .uri(format!("{}{path}", self.server))
-                .header(ACCEPT, "application/json, */*")
-                .header(CONTENT_TYPE, content_type)
-                .body(Full::from(body))
-                .map_err(|error| Status::bad_request(format!("making a request for {path}: {error}")))?;
-            request.headers_mut().extend(self.headers.clone());
-            self.http.request(request).await.map_err(|error| self.unreachable(error))
+            let body = Bytes::from(body);
+            let attempt = |headers: HeaderMap| {
+                let mut request = http::Request::builder()
+                    .method(method.clone())
+                    .uri(format!("{}{path}", self.server))
+                    .header(ACCEPT, "application/json, */*")
+                    .header(CONTENT_TYPE, content_type)
+                    .body(Full::new(body.clone()))
+                    .map_err(|error| Status::bad_request(format!("making a request for {path}: {error}")))?;
+                request.headers_mut().extend(headers);
+                Ok::<_, Status>(self.http.request(request))
+            };
+            let mut refused = None;
+            loop {
+                let is_repeat = refused.is_some();
+                let (headers, token) = self.credentials(refused).await.map_err(|error| self.unreachable(error))?;
+                let response = attempt(headers)?.await.map_err(|error| self.unreachable(error))?;
+                if response.status() != StatusCode::UNAUTHORIZED || token.is_none() || is_repeat {
+                    return Ok(response);
+                }
+                refused = token;
+            }
         })
+    }
+
+    /// What a request would carry now, for a connection that is made by other means.
+    pub async fn headers(&self) -> anyhow::Result<HeaderMap> {
+        Ok(self.credentials(None).await?.0)
+    }
+
+    /// The headers, and their token if it is a plugin's.
+    async fn credentials(&self, refused: Option<String>) -> anyhow::Result<(HeaderMap, Option<String>)> {
+        let mut headers = self.headers.clone();
+        let Some(plugin) = self.plugin.clone() else { return Ok((headers, None)) };
+        let token = plugin.token(refused).await?;
+        headers.insert(AUTHORIZATION, bearer(&token)?);
+        Ok((headers, Some(token)))
     }
 
     fn unreachable(&self, error: impl Into<anyhow::Error>) -> Status {

@@ -1,16 +1,18 @@
 //! Reads kubeconfig files by kubectl's rules.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::{env, fs};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use base64::prelude::*;
 use coracle_files::Document;
+use coracle_model::json::Read;
 use coracle_model::{nearest, null_as_default};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
+
+use crate::plugin::Plugin;
 
 /// Where a cluster is and how to prove who is calling. Certificates and the key are PEM.
 #[derive(Clone, Default)]
@@ -25,6 +27,8 @@ pub struct Access {
     pub certificate: Option<Vec<u8>>,
     pub key: Option<Vec<u8>>,
     pub token: Option<String>,
+    /// Where `token` came from, if it can be renewed.
+    pub plugin: Option<Arc<Plugin>>,
     pub as_user: Option<String>,
     pub as_groups: Vec<String>,
 }
@@ -155,43 +159,40 @@ impl Kubeconfig {
             certificate: user.data_or_file("client-certificate")?,
             key: user.data_or_file("client-key")?,
             token: token_file.or_else(|| user.text("token")),
+            plugin: None,
             as_user: user.text("as"),
-            as_groups: strings(&user.settings["as-groups"]).map(String::from).collect(),
+            as_groups: user.settings["as-groups"].texts().map(String::from).collect(),
         };
         if user.settings["exec"].is_object() && access.token.is_none() && access.certificate.is_none() {
-            run_plugin(user, &mut access)
+            Plugin::sign_in(&user.settings["exec"], &user.folder, &mut access)
                 .with_context(|| format!("running the credential plugin of {:?}", user.name))?;
         }
         Ok(access)
     }
 }
 
-fn strings(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
-}
+#[cfg(test)]
+pub(crate) mod tests {
+    use serde_json::json;
 
-fn run_plugin(user: &Entry, access: &mut Access) -> Result<()> {
-    let exec = &user.settings["exec"];
-    let program = exec["command"].as_str().context("it names no command")?;
-    let mut question =
-        json!({"apiVersion": exec["apiVersion"], "kind": "ExecCredential", "spec": {"interactive": false}});
-    if exec["provideClusterInfo"] == true {
-        let authority = access.authority.as_ref().map(|pem| BASE64_STANDARD.encode(pem));
-        question["spec"]["cluster"] = json!({"server": access.server, "certificate-authority-data": authority});
+    use super::*;
+
+    pub(crate) fn access_as(user: Value, server: &str) -> Result<Access> {
+        let config: Kubeconfig = serde_json::from_value(json!({
+            "clusters": [{"name": "one", "cluster": {"server": server, "insecure-skip-tls-verify": true}}],
+            "users": [{"name": "ana", "user": user}],
+            "contexts": [{"name": "one", "context": {"cluster": "one", "user": "ana"}}],
+        }))?;
+        config.access(Some("one"), None, None)
     }
-    let variables = exec["env"].as_array().into_iter().flatten();
-    let output = Command::new(if program.contains('/') { user.folder.join(program) } else { program.into() })
-        .args(strings(&exec["args"]))
-        .envs(variables.filter_map(|variable| Some((variable["name"].as_str()?, variable["value"].as_str()?))))
-        .env("KUBERNETES_EXEC_INFO", question.to_string())
-        .stderr(Stdio::inherit())
-        .output()
-        .with_context(|| format!("starting {program}"))?;
-    ensure!(output.status.success(), "{program} ended with {}", output.status);
-    let answer: Value = serde_json::from_slice(&output.stdout).context("reading its answer")?;
-    let field = |name| answer["status"][name].as_str().map(String::from);
-    access.token = field("token");
-    access.certificate = field("clientCertificateData").map(Vec::from);
-    access.key = field("clientKeyData").map(Vec::from);
-    Ok(())
+
+    #[test]
+    fn impersonation_that_would_be_left_out_is_refused() {
+        let as_user = |user| access_as(user, "https://localhost").map(|access| access.as_user);
+        assert_eq!(as_user(json!({"as": "bo"})).unwrap().as_deref(), Some("bo"));
+        for (field, value) in [("as-uid", json!("7")), ("as-user-extra", json!({"scopes": ["view"]}))] {
+            let refusal = as_user(json!({"as": "bo", field: value})).unwrap_err();
+            assert_eq!(refusal.to_string(), format!("{field} of \"ana\" is not supported"));
+        }
+    }
 }

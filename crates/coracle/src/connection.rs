@@ -56,7 +56,7 @@ impl Connection {
         access.as_groups.extend(self.as_group.clone());
         access.trust_any_server |= self.insecure_skip_tls_verify;
         if self.token.is_some() {
-            (access.token, access.certificate) = (self.token.clone(), None);
+            (access.token, access.certificate, access.plugin) = (self.token.clone(), None, None);
         }
         Ok(access)
     }

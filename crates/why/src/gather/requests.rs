@@ -107,7 +107,7 @@ impl Cluster {
         let tls = is_secure.then_some((self.access.tls()?, self.access.server_name.as_deref().unwrap_or(host)));
         let socket = open(host, url.port_u16().unwrap_or(if is_secure { 443 } else { 80 }), tls).await?;
         let mut request = (&url).into_client_request()?;
-        request.headers_mut().extend(self.access.headers()?);
+        request.headers_mut().extend(self.https.headers().await?);
         request.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, "v4.channel.k8s.io".try_into()?);
         let (mut channels, _) =
             tokio_tungstenite::client_async(request, socket).await.context("opening port-forward")?;
