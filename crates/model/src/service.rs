@@ -69,6 +69,9 @@ struct ClientIpConfig {
     timeout_seconds: Option<u32>,
 }
 
+/// Added to a port of the host that only root may open: 80 becomes 8080, and 443 becomes 8443.
+pub const UNPRIVILEGED_SHIFT: u16 = 8000;
+
 /// The status of a Service or an Ingress.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -86,11 +89,22 @@ struct LoadBalancerStatus {
 #[serde(default)]
 struct LoadBalancerIngress {
     ip: Str,
+    ports: Box<[PortStatus]>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct PortStatus {
+    port: i32,
 }
 
 impl LoadBalanced {
     pub fn addresses(&self) -> impl Iterator<Item = Ipv4Addr> {
         self.load_balancer.ingress.iter().filter_map(|ingress| ingress.ip.parse().ok())
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = i32> {
+        self.load_balancer.ingress.iter().flat_map(|ingress| &ingress.ports).map(|status| status.port)
     }
 }
 

@@ -40,5 +40,4 @@ pub use nodes::{ROSTER_NAMESPACE, Underlay, assign_ranges, publish_rosters};
 pub use pods::{Attachment, HostPort, PodNetwork, SimulatedNetwork};
 pub use ranges::{CLUSTER_DOMAIN, DEFAULT_POD_RANGE, DEFAULT_SERVICE_RANGE, Ranges};
 pub use services::assign_addresses;
-pub use stand_in::UNPRIVILEGED_SHIFT;
 pub use trial::try_kernel;

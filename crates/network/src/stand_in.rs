@@ -4,15 +4,13 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
+use coracle_model::service::UNPRIVILEGED_SHIFT;
 use tokio::net::TcpSocket;
 
 use crate::error::Doing;
 use crate::frontend::Frontend;
 use crate::kernel::{Namespace, set_sysctl};
 use crate::{Config, Error, Ranges};
-
-/// Added to a port that only root may open: 80 becomes 8080, and 443 becomes 8443.
-pub const UNPRIVILEGED_SHIFT: u16 = 8000;
 
 #[derive(Clone)]
 pub struct StandIn {

@@ -48,6 +48,7 @@ pub(crate) enum Question {
     /// A GET straight to an Ingress's address.
     Visit {
         address: String,
+        port: u16,
         host: String,
         https: bool,
         path: String,
@@ -126,6 +127,8 @@ pub(crate) struct Facts {
     pub lists_whole: Option<Str>,
     pub outlines: Outlines,
     pub sends_requests: bool,
+    /// Whether the API is on loopback, so that the cluster's `localhost` is ours.
+    pub is_on_this_machine: bool,
     /// The path of `--request`.
     pub request_path: Option<String>,
 }

@@ -5,7 +5,8 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 
 use anyhow::Result;
-use coracle_network::{DEFAULT_POD_RANGE, DEFAULT_SERVICE_RANGE, Ranges, UNPRIVILEGED_SHIFT};
+use coracle_model::service::UNPRIVILEGED_SHIFT;
+use coracle_network::{DEFAULT_POD_RANGE, DEFAULT_SERVICE_RANGE, Ranges};
 use coracle_runtime::Lack;
 
 use super::Finding::{self, Broken, Limited};

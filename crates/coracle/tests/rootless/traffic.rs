@@ -1,5 +1,7 @@
 //! Who reaches whom without root.
 
+use std::net::TcpListener;
+
 use coracle_testkit::Host;
 use serde_json::json;
 
@@ -61,6 +63,27 @@ fn the_host_the_api_and_pods_reach_each_other() {
     cluster.wait_until("kubectl create configmap asked --dry-run=server 2>&1 || true", |said| {
         said.ends_with("said the pod")
     });
+}
+
+#[test]
+fn why_visits_an_ingress_on_the_ports_that_its_cluster_holds() {
+    let host = Host::sealed().for_user();
+    let other_program = host.inside(|| TcpListener::bind("0.0.0.0:8080")).unwrap();
+    let (cluster, _registry) = start_on(host);
+    run_web(&cluster);
+    cluster.kubectl("create ingress web --rule=shop.test/*=web:80");
+    let listed = "kubectl get ingress web -o jsonpath='{..ip} {..hostname} {.status..port}'";
+    cluster.wait_for(listed, "10.244.0.3 localhost 8443");
+    drop(other_program);
+    cluster.wait_for(listed, "10.244.0.3 localhost 8080 8443");
+
+    let answers = |scheme: &str, port: u16| {
+        let note = format!("GET {scheme}://shop.test/ through Ingress web at 127.0.0.1:{port} answered 200");
+        cluster.wait_until("coracle why pod/web --request / -o json || true", |report| report.contains(&note));
+    };
+    answers("http", 8080);
+    cluster.kubectl(r#"patch ingress web -p '{"spec": {"tls": [{"hosts": ["shop.test"]}]}}'"#);
+    answers("https", 8443);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The loop that turns Ingresses into routes, certificates, listeners and a status.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::Cell;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::mem;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use coracle_model::resource::{INGRESS_CLASSES, INGRESSES};
 use coracle_model::{ObjectKey, Str};
 use futures::future::join_all;
 use serde_json::json;
+use socket2::Socket;
 
 use super::addresses::Addresses;
 use super::backends::Backends;
@@ -41,6 +43,8 @@ struct Controller {
     proxy: Arc<Proxy>,
     certificates: Arc<Certificates>,
     listeners: HashMap<Frontend, Listening>,
+    /// The ports that it holds on a host which has no route to its own address.
+    local_ports: BTreeSet<u16>,
     waiting_since: Option<Instant>,
     /// By the Ingress's uid.
     problems: HashMap<Str, Vec<Problem>>,
@@ -63,6 +67,7 @@ pub async fn serve(context: Context, ports: Arc<Ports>) {
         proxy: Arc::new(Proxy { routes: Default::default(), ports }),
         certificates: Arc::default(),
         listeners: HashMap::new(),
+        local_ports: BTreeSet::new(),
         waiting_since: None,
         problems: HashMap::new(),
     }));
@@ -171,6 +176,7 @@ impl Controller {
         let (ports, mut problems) = (&self.proxy.ports, Vec::new());
         if !is_needed {
             join_all(self.listeners.drain().map(|(_, listening)| listening.close())).await;
+            self.local_ports.clear();
             ports.right_of_way.give_up();
             return problems;
         }
@@ -183,12 +189,19 @@ impl Controller {
                 continue;
             }
             let tls = (port == HTTPS).then(|| server::acceptor(self.certificates.clone()));
-            let listen = |socket| server::listen(socket, self.proxy.clone(), tls.clone());
+            let bound_port = Cell::new(None);
+            let listen = |socket: Socket| {
+                bound_port.set(socket.local_addr()?.as_socket().map(|bound| bound.port()));
+                server::listen(socket, self.proxy.clone(), tls.clone())
+            };
             let opened = if address == own_address {
                 ports.in_cluster(frontend, listen)
             } else {
                 ports.on_host(frontend, listen)
             };
+            if opened.is_ok() && address != own_address && ports.stand_in.is_some() {
+                self.local_ports.extend(bound_port.get());
+            }
             match opened {
                 Ok(listening) => _ = self.listeners.insert(frontend, listening),
                 Err(error) => problems.push(Problem::new(PORT_IN_USE, format!("{error}; use {own_address} meanwhile"))),
@@ -199,10 +212,14 @@ impl Controller {
 
     async fn write_statuses(&self, ours: &[Arc<Ingress>], others: &[Arc<Ingress>]) -> anyhow::Result<()> {
         let wanted = self.addresses.wanted();
-        let listed: serde_json::Value = wanted.iter().map(|address| json!({"ip": address})).collect();
+        let ports: Vec<_> = self.local_ports.iter().map(|port| json!({"port": port, "protocol": "TCP"})).collect();
+        let local = (!ports.is_empty()).then(|| json!({"hostname": "localhost", "ports": ports}));
+        let listed: serde_json::Value = wanted.iter().map(|address| json!({"ip": address})).chain(local).collect();
+        let shows_ports =
+            |ingress: &Ingress| ingress.status.ports().eq(self.local_ports.iter().map(|port| i32::from(*port)));
         let shows = |ingress: &Ingress| ingress.status.addresses().eq(wanted.iter().copied());
         let is_open = |ingress: &Ingress| ingress.status.addresses().all(|shown| self.addresses.may_be_ours(shown));
-        let to_set = ours.iter().filter(|ingress| !shows(ingress) && is_open(ingress));
+        let to_set = ours.iter().filter(|ingress| !(shows(ingress) && shows_ports(ingress)) && is_open(ingress));
         let to_set = to_set.map(|ingress| (ingress, listed.clone()));
         let to_clear = others.iter().filter(|ingress| !wanted.is_empty() && shows(ingress));
         let to_clear = to_clear.map(|ingress| (ingress, json!(null)));

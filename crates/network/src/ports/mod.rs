@@ -70,7 +70,8 @@ impl Ports {
         self.bind_on_host(frontend)?.into_iter().map(serve).collect::<Result<Vec<_>, _>>().map(Listening::together)
     }
 
-    /// With a stand-in, pods find the port there, and the machine's own programs find it on the host.
+    /// With a stand-in, pods find the port there, and the machine's own programs find it on the host, whose
+    /// socket comes last.
     pub fn bind_on_host(&self, frontend: Frontend) -> Result<Vec<Socket>, Error> {
         let Some(stand_in) = &self.stand_in else { return Ok(vec![self.bind_here(frontend)?]) };
         let (address, mut sockets) = (*frontend.address.ip(), Vec::new());

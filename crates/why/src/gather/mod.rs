@@ -86,6 +86,7 @@ impl Cluster {
 
     /// Runs `judge` until it wants no more facts.
     pub(crate) async fn gather<T>(&self, mut facts: Facts, judge: impl Fn(&Facts) -> T) -> T {
+        facts.is_on_this_machine = requests::is_loopback(&self.access.server);
         loop {
             let outcome = judge(&facts);
             let wanted = facts.wanted.take();
@@ -121,8 +122,8 @@ impl Cluster {
                     Answer::Reach(requests::briefly(self.knock(resource, key, *port, *https, path.as_deref())).await)
                 }
                 Question::Tunnel { pod, port } => Answer::Reach(requests::briefly(self.tunnel(pod, *port)).await),
-                Question::Visit { address, host, https, path } => {
-                    Answer::Reach(requests::briefly(requests::visit(address, host, *https, path)).await)
+                Question::Visit { address, port, host, https, path } => {
+                    Answer::Reach(requests::briefly(requests::visit(address, *port, host, *https, path)).await)
                 }
             })
         };

@@ -1,6 +1,7 @@
 //! The requests that prove whether something listens.
 
 use std::io::ErrorKind;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -131,10 +132,16 @@ impl Cluster {
     }
 }
 
+pub(super) fn is_loopback(server: &str) -> bool {
+    let Ok(url) = server.parse::<Uri>() else { return false };
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
 /// Asks only whether the path is served, so it accepts any certificate and sends no credential.
-pub(super) async fn visit(address: &str, host: &str, https: bool, path: &str) -> Result<Reach> {
+pub(super) async fn visit(address: &str, port: u16, host: &str, https: bool, path: &str) -> Result<Reach> {
     let tls = https.then(|| (tls::trusting_any().with_no_client_auth(), host));
-    let socket = match open(address, if https { 443 } else { 80 }, tls).await {
+    let socket = match open(address, port, tls).await {
         Err(error) if error.kind() == ErrorKind::ConnectionRefused => return Ok(Reach::Refused),
         socket => socket.with_context(|| format!("connecting to {address}"))?,
     };
@@ -148,4 +155,10 @@ pub(super) async fn visit(address: &str, host: &str, https: bool, path: &str) ->
 fn a_probes_path_stays_inside_the_proxy() {
     assert_eq!(contained("ready now?a=..").unwrap(), "/ready%20now?a=..");
     assert!(contained("/../../secrets").is_err() && contained("/%2e%2e%2fx").is_err());
+}
+
+#[test]
+fn only_a_server_on_loopback_is_on_this_machine() {
+    assert!(["https://127.0.0.1:6443", "https://localhost", "https://[::1]:6443/"].into_iter().all(is_loopback));
+    assert!(!["https://10.0.0.1:6443", "https://localhost.test", ""].into_iter().any(is_loopback));
 }

@@ -3,6 +3,7 @@
 use coracle_model::json::Read;
 use coracle_model::nearest;
 use coracle_model::resource::{INGRESS_CLASSES, INGRESSES, SECRETS, SERVICES};
+use coracle_model::service::UNPRIVILEGED_SHIFT;
 use serde_json::{Value, json};
 
 use super::{load_balancer, references, request, service};
@@ -117,16 +118,27 @@ fn judge<'a>(case: &mut Case<'a>, ingress: &'a Value, routes: &[Route<'a>]) -> O
             .filter(|route| path.starts_with(route.path))
             .max_by_key(|route| route.path.len())
             .or(routes.first())?;
-        let host = if route.host.is_empty() { address.into() } else { route.host.replace('*', "any") };
         let https =
             ingress.at("spec.tls").items().iter().any(|tls| tls["hosts"].texts().any(|secured| secured == route.host));
-        let what =
-            format!("GET {}://{host}{path} through Ingress {name} at {address}", if https { "https" } else { "http" });
-        let reach = case.reach(Question::Visit { address: address.into(), host, https, path: path.into() })?;
+        let (scheme, usual_port) = if https { ("https", 443) } else { ("http", 80) };
+        let (address, port) = match local_port(ingress, usual_port).filter(|_| case.facts.is_on_this_machine) {
+            Some(port) => ("127.0.0.1", port),
+            None => (address, usual_port),
+        };
+        let host = if route.host.is_empty() { address.into() } else { route.host.replace('*', "any") };
+        let place = if port == usual_port { address.into() } else { format!("{address}:{port}") };
+        let what = format!("GET {scheme}://{host}{path} through Ingress {name} at {place}");
+        let reach = case.reach(Question::Visit { address: address.into(), port, host, https, path: path.into() })?;
         request::judge(case, Hop::Ingress, &what, reach);
     }
     case.done(Hop::Ingress, format!("{name} is at {address}"), None);
     Some(())
+}
+
+/// Without root the host has no route to the address, and the status lists the ports that answer on `localhost`.
+fn local_port(ingress: &Value, usual: u16) -> Option<u16> {
+    let listed = ingress.at("status.loadBalancer.ingress").find("hostname", "localhost")["ports"].items();
+    [usual, usual + UNPRIVILEGED_SHIFT].into_iter().find(|port| listed.iter().any(|entry| entry["port"] == *port))
 }
 
 fn judge_certificates(case: &mut Case, ingress: &Value) {
