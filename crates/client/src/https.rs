@@ -110,8 +110,8 @@ impl Https {
         body: Vec<u8>,
     ) -> BoxFuture<'a, Result<http::Response<Incoming>, Status>> {
         Box::pin(async move {
-            let body = Bytes::from(body);
-            let attempt = |headers: HeaderMap| {
+            let (body, mut refused) = (Bytes::from(body), None::<String>);
+            loop {
                 let mut request = http::Request::builder()
                     .method(method.clone())
                     .uri(format!("{}{path}", self.server))
@@ -119,14 +119,11 @@ impl Https {
                     .header(CONTENT_TYPE, content_type)
                     .body(Full::new(body.clone()))
                     .map_err(|error| Status::bad_request(format!("making a request for {path}: {error}")))?;
-                request.headers_mut().extend(headers);
-                Ok::<_, Status>(self.http.request(request))
-            };
-            let mut refused = None;
-            loop {
                 let is_repeat = refused.is_some();
                 let (headers, token) = self.credentials(refused).await.map_err(|error| self.unreachable(error))?;
-                let response = attempt(headers)?.await.map_err(|error| self.unreachable(error))?;
+                request.headers_mut().extend(headers);
+                let response = self.http.request(request).await.map_err(|error| self.unreachable(error))?;
+                // A plugin's token may end early, so a refusal of it is tried once more with a new one.
                 if response.status() != StatusCode::UNAUTHORIZED || token.is_none() || is_repeat {
                     return Ok(response);
                 }
