@@ -35,13 +35,17 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, pem::Err
 
 /// A client that trusts the given PEM certificates, or with none the machine's roots.
 pub fn trusting(authority: Option<&[u8]>) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, pem::Error> {
-    let certificates = match authority {
-        Some(pem) => certificates(pem)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates.iter().cloned());
-    Ok(verifying(Some(Trust { roots, given: if authority.is_some() { certificates } else { Vec::new() } })))
+    Ok(match authority {
+        Some(pem) => verifying(Some(Trust::of(certificates(pem)?))),
+        None => trusting_machine_and(Vec::new()),
+    })
+}
+
+/// A client that trusts the machine's roots, which this reads from disk, and the given certificates.
+pub fn trusting_machine_and(given: Vec<CertificateDer<'static>>) -> ConfigBuilder<ClientConfig, WantsClientCert> {
+    let mut trust = Trust::of(given);
+    trust.roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    verifying(Some(trust))
 }
 
 /// A client that accepts any certificate, as `insecure-skip-tls-verify`, HTTPS probes and the API's proxies do.
@@ -60,6 +64,14 @@ struct Trust {
     given: Vec<CertificateDer<'static>>,
 }
 
+impl Trust {
+    fn of(given: Vec<CertificateDer<'static>>) -> Self {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(given.iter().cloned());
+        Self { roots, given }
+    }
+}
+
 #[derive(Debug)]
 struct Verifier {
     /// With none, nothing is checked.
@@ -75,6 +87,15 @@ impl Verifier {
     }
 }
 
+/// As in Go, the very certificate that is trusted needs no issuer, and may be a CA. envtest's webhooks rely on the
+/// first, and whatever `openssl req -x509` makes on the second. webpki objects to these only if the dates are good.
+fn check_alone(certificate: &ParsedCertificate<'_>, now: UnixTime) -> Result<(), rustls::Error> {
+    match verify_server_cert_signed_by_trust_anchor(certificate, &RootCertStore::empty(), &[], now, &[]) {
+        Err(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::Other(_))) => Ok(()),
+        outcome => outcome,
+    }
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -86,11 +107,10 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, rustls::Error> {
         if let Some(Trust { roots, given }) = &self.trust {
             let parsed = ParsedCertificate::try_from(certificate)?;
-            match verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, self.algorithms.all) {
-                // `openssl req -x509` makes a CA, which webpki refuses as a server's own certificate once it has found
-                // the dates good. Go takes it if it is the very one that is trusted, and webhooks rely on that.
-                Err(rustls::Error::InvalidCertificate(CertificateError::Other(_))) if given.contains(certificate) => {}
-                outcome => outcome?,
+            if given.contains(certificate) {
+                check_alone(&parsed, now)?;
+            } else {
+                verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, self.algorithms.all)?;
             }
             verify_server_name(&parsed, name)?;
         }
@@ -117,5 +137,40 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, date_time_ymd};
+
+    use super::*;
+
+    /// For the name `hook`, from an authority that nobody trusts.
+    fn issued(change: fn(&mut CertificateParams)) -> CertificateDer<'static> {
+        let issuer = Issuer::new(CertificateParams::default(), KeyPair::generate().unwrap());
+        let mut params = CertificateParams::new(["hook".to_owned()]).unwrap();
+        change(&mut params);
+        params.signed_by(&KeyPair::generate().unwrap(), &issuer).unwrap().der().clone()
+    }
+
+    fn passes(shown: &CertificateDer<'static>, trusted: &CertificateDer<'static>, name: &str) -> bool {
+        let trust = Some(Trust::of(vec![trusted.clone()]));
+        let verifier = Verifier { trust, algorithms: provider().signature_verification_algorithms };
+        verifier.verify_server_cert(shown, &[], &ServerName::try_from(name).unwrap(), &[], UnixTime::now()).is_ok()
+    }
+
+    #[test]
+    fn a_trusted_certificate_needs_no_issuer_but_must_be_valid() {
+        let authority = issued(|params| params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained));
+        for own in [issued(|_| {}), authority] {
+            assert!(passes(&own, &own, "hook"));
+            assert!(!passes(&own, &own, "other"));
+            assert!(!passes(&issued(|_| {}), &own, "hook"));
+        }
+        let expired = issued(|params| params.not_after = date_time_ymd(2000, 1, 1));
+        let for_clients = issued(|params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth]);
+        assert!(!passes(&expired, &expired, "hook"));
+        assert!(!passes(&for_clients, &for_clients, "hook"));
     }
 }

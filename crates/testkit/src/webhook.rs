@@ -5,6 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use rcgen::{CertificateParams, Issuer, KeyPair};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConnection, StreamOwned};
 use serde_json::{Value, json};
@@ -19,10 +20,15 @@ pub struct Webhook {
 impl Webhook {
     /// `answer` is given each request's path and body. Start it after the host, whose network it then shares.
     pub fn start(answer: impl Fn(&str, Value) -> Value + Send + Sync + 'static) -> Self {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
-        let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
+        // As under envtest, the `caBundle` holds this certificate and not its issuer's.
+        let [key, issuer_key] = [KeyPair::generate(), KeyPair::generate()].map(|key| key.expect("a key"));
+        let issuer = Issuer::new(CertificateParams::default(), issuer_key);
+        let params = CertificateParams::new(["127.0.0.1".to_owned()]).expect("a valid name");
+        let certificate = params.signed_by(&key, &issuer).expect("a certificate");
+        let key = PrivatePkcs8KeyDer::from(key.serialize_der());
         let config = coracle_client::tls::server().with_no_client_auth();
-        let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key.into()).expect("a valid key"));
+        let config =
+            Arc::new(config.with_single_cert(vec![certificate.der().clone()], key.into()).expect("a valid key"));
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let port = listener.local_addr().expect("a bound port").port();
         let answer = Arc::new(answer);
@@ -32,7 +38,7 @@ impl Webhook {
                 std::thread::spawn(move || serve(StreamOwned::new(tls, socket), &*answer));
             }
         });
-        Self { port, certificate: made.cert.pem() }
+        Self { port, certificate: certificate.pem() }
     }
 
     /// The `clientConfig` that leads to `path` here.

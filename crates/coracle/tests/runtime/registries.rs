@@ -66,6 +66,17 @@ fn a_private_registry_takes_a_ca_and_a_basic_login_through_a_proxy() {
     assert!(!cluster.log().contains("sesame"));
 }
 
+#[test]
+fn a_registry_may_show_the_very_certificate_that_is_trusted() {
+    let host = Host::sealed();
+    host.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=testhost \
+               -keyout own.key -out own.pem -addext basicConstraints=CA:TRUE -addext subjectAltName=DNS:localhost");
+    let registry = Registry::empty(&host, 5443, json!({"http": {"tls": {"certificate": "own.pem", "key": "own.key"}}}));
+    registry.push("app:1", &Image::busybox());
+    let cluster = Cluster::start_on(host, &["--registry-ca", "own.pem"]);
+    expect_logs(&cluster, &[(says_hello("own", "localhost:5443/app:1"), "hello")]);
+}
+
 /// A proxy whose every tunnel leads to one local port. It tells the head of each request.
 fn proxy(port: u16, to: u16) -> mpsc::Receiver<String> {
     let (listener, (tell, told)) = (TcpListener::bind(("127.0.0.1", port)).expect("a free port"), mpsc::channel());

@@ -3,10 +3,10 @@
 use std::error::Error as _;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use coracle_client::tls;
 use http_body_util::{BodyExt, Empty};
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT, AUTHORIZATION, HeaderValue, LOCATION, USER_AGENT, WWW_AUTHENTICATE};
@@ -38,7 +38,7 @@ type Pool<C> = Client<C, Empty<Bytes>>;
 
 /// Connections to registries. The system's roots are read when TLS is first needed.
 pub(crate) struct Transport {
-    private_roots: RootCertStore,
+    private_roots: Vec<CertificateDer<'static>>,
     proxies: Matcher,
     tls: OnceCell<ClientConfig>,
     plain: Pool<HttpConnector>,
@@ -84,14 +84,16 @@ fn tcp() -> HttpConnector {
 
 impl Transport {
     pub fn new(ca_files: &[PathBuf]) -> Result<Self> {
-        let mut private_roots = RootCertStore::empty();
+        let mut private_roots = Vec::new();
         for file in ca_files {
             let refuse = |why: &dyn std::fmt::Display| Error::Refused(format!("read the CA {}: {why}", file.display()));
             let pem = std::fs::read(file).map_err(|error| refuse(&error))?;
             let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
-            if private_roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten()).0 == 0 {
+            let found: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().collect();
+            if RootCertStore::empty().add_parsable_certificates(found.iter().cloned()).0 == 0 {
                 return Err(refuse(&"it holds no certificate in PEM format"));
             }
+            private_roots.extend(found);
         }
         let (tls, direct, proxied) = Default::default();
         Ok(Self { private_roots, proxies: Matcher::from_env(), tls, plain: pool(tcp()), direct, proxied })
@@ -128,28 +130,24 @@ impl Transport {
         let request = request.body(Empty::new()).map_err(malformed)?;
         let response = match proxy {
             _ if url.scheme() == "http" => self.plain.request(request),
-            Some(proxy) => self.proxied.get_or_try_init(|| self.over_tls(tunnel(&proxy))).await?.request(request),
-            None => self.direct.get_or_try_init(|| self.over_tls(tcp())).await?.request(request),
+            Some(proxy) => self.proxied.get_or_init(|| self.over_tls(tunnel(&proxy))).await.request(request),
+            None => self.direct.get_or_init(|| self.over_tls(tcp())).await.request(request),
         };
         response.await.map_err(|error| failed(url, error.source().unwrap_or(&error)))
     }
 
-    async fn over_tls<C>(&self, connector: C) -> Result<Pool<HttpsConnector<C>>, PullError>
+    async fn over_tls<C>(&self, connector: C) -> Pool<HttpsConnector<C>>
     where
         HttpsConnector<C>: hyper_util::client::legacy::connect::Connect + Clone,
     {
-        let configure = || async {
-            let mut roots = self.private_roots.clone();
-            roots.add_parsable_certificates(blocking(rustls_native_certs::load_native_certs).await.certs);
-            #[expect(deprecated, reason = "the provider that replaces ring takes 37 ms to start")]
-            let provider = Arc::new(rustls::crypto::ring::default_provider());
-            let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-            builder.map(|builder| builder.with_root_certificates(roots).with_no_client_auth())
+        let configure = || {
+            let roots = self.private_roots.clone();
+            blocking(move || tls::trusting_machine_and(roots).with_no_client_auth())
         };
-        let tls = self.tls.get_or_try_init(configure).await.map_err(|error| PullFailure::Unreachable.because(error))?;
+        let tls = self.tls.get_or_init(configure).await;
         // A connection per layer is faster than streams that share one.
         let builder = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_only().enable_http1();
-        Ok(pool(builder.wrap_connector(connector)))
+        pool(builder.wrap_connector(connector))
     }
 }
 
