@@ -3,7 +3,7 @@
 //! The cluster must be new and run its controller manager. It is left with a binding for each role.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use coracle_client::{Client, Https, Kubeconfig, Scope};
@@ -11,6 +11,8 @@ use coracle_model::json::Read;
 use coracle_model::resource::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, SUBJECT_ACCESS_REVIEWS};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
+
+use crate::workspace::top;
 
 const TABLE: &str = "crates/auth/src/authz/rbac/defaults.txt";
 const ANSWERS: &str = "crates/coracle/tests/security/default_roles.txt";
@@ -40,9 +42,8 @@ pub async fn run(args: &Args) -> Result<()> {
             answers += &ask(&client, &roles.kind, &role["metadata"], &kinds).await?;
         }
     }
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    std::fs::write(root.join(TABLE), table)?;
-    Ok(std::fs::write(root.join(ANSWERS), answers)?)
+    std::fs::write(top().join(TABLE), table)?;
+    Ok(std::fs::write(top().join(ANSWERS), answers)?)
 }
 
 fn describe(role: &Value, bindings: &[Value]) -> String {

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::report::{Figures, Unit};
 use super::rollout::{ask, deployment};
 use super::target::{Target, poll};
+use crate::workspace::output;
 
 const REPLICAS: usize = 2;
 const ROUNDS: usize = 3;
@@ -79,8 +80,7 @@ pub fn against_nginx(target: &Target, figures: &mut Figures) -> Result<()> {
 
 fn requests_a_second(address: SocketAddr) -> Result<f64> {
     poll("an answer", POLL, || Ok(ask(address).is_ok()))?;
-    let output = Command::new("wrk").args(["-t1", "-c64", "-d4s", &format!("http://{address}/")]).output();
-    let report = String::from_utf8(output.context("running wrk")?.stdout)?;
+    let report = output(Command::new("wrk").args(["-t1", "-c64", "-d4s", &format!("http://{address}/")]))?;
     ensure!(
         !report.contains("Non-2xx") && !report.contains("Socket errors"),
         "requests to {address} failed:\n{report}"

@@ -8,14 +8,16 @@ use anyhow::{Context, Result};
 use coracle_testkit::Host;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait, waitpid};
 
+use crate::workspace::output;
+
 /// One cgroup in each hierarchy, which the trial sees as the root.
 pub struct Cgroups(Vec<PathBuf>);
 
 impl Cgroups {
     pub fn make() -> Result<Self> {
-        let listing = Command::new("findmnt").args(["-rn", "-t", "cgroup,cgroup2", "-o", "TARGET"]).output();
+        let listing = output(Command::new("findmnt").args(["-rn", "-t", "cgroup,cgroup2", "-o", "TARGET"]))?;
         let mut made = Self(Vec::new());
-        for hierarchy in String::from_utf8(listing.context("running findmnt")?.stdout)?.lines().map(Path::new) {
+        for hierarchy in listing.lines().map(Path::new) {
             let group = hierarchy.join(format!("coracle-bench.{}", std::process::id()));
             fs::create_dir(&group).with_context(|| format!("making {}; the benchmark needs root", group.display()))?;
             made.0.push(group.clone());

@@ -72,17 +72,14 @@ impl Target {
         self.runtime.block_on(work)
     }
 
-    pub fn create(&self, resource: &Resource, namespace: &str, mut object: Value) -> Result<Value> {
-        (object["apiVersion"], object["kind"]) = (json!(resource.api_version()), json!(resource.kind));
-        let reply = self.block_on(self.client.create(resource, namespace, object));
+    pub fn create(&self, resource: &Resource, namespace: &str, object: Value) -> Result<Value> {
+        let reply = self.block_on(self.client.create(resource, namespace, of_kind(resource, object)));
         Ok(reply.with_context(|| format!("creating one of {resource}"))?.decode()?)
     }
 
     pub fn create_all(&self, resource: &Resource, namespace: &str, objects: impl Iterator<Item = Value>) -> Result<()> {
-        let creates = futures::stream::iter(objects).map(|mut object| {
-            (object["apiVersion"], object["kind"]) = (json!(resource.api_version()), json!(resource.kind));
-            self.client.create(resource, namespace, object)
-        });
+        let creates = futures::stream::iter(objects)
+            .map(|object| self.client.create(resource, namespace, of_kind(resource, object)));
         let created = self.block_on(creates.buffer_unordered(AT_ONCE).map_ok(drop).try_collect());
         created.with_context(|| format!("creating {resource}"))
     }
@@ -141,6 +138,11 @@ impl Target {
             figures.add(name, Unit::Mebibytes, processes::mebibytes());
         }
     }
+}
+
+pub fn of_kind(resource: &Resource, mut object: Value) -> Value {
+    (object["apiVersion"], object["kind"]) = (json!(resource.api_version()), json!(resource.kind));
+    object
 }
 
 /// Starts a program that runs until the trial ends, with its output in the scratch folder.

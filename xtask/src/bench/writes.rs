@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use super::api::{WIDGETS, define_widgets};
 use super::report::Figures;
 use super::rollout::deployment;
-use super::target::{Target, poll};
+use super::target::{Target, of_kind, poll};
 use super::wire::{JSON, Wire};
 
 /// Each has an object of its own.
@@ -38,8 +38,7 @@ fn changes(target: &Target, figures: &mut Figures, subject: &str, variables: usi
     let changed = json!({"name": "TURN", "value": TURN});
     let env: Vec<_> = [changed.clone()].into_iter().chain((1..variables).map(variable)).collect();
     let containers = |env: Value| json!({"containers": [{"name": "web", "image": target.image, "env": env}]});
-    let mut whole = deployment(NAME, 1, containers(env.into()));
-    (whole["apiVersion"], whole["kind"]) = (json!("apps/v1"), json!("Deployment"));
+    let whole = of_kind(DEPLOYMENTS, deployment(NAME, 1, containers(env.into())));
     let in_template = |spec: &Value| json!({"spec": {"template": {"spec": spec}}});
     let replace = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/env/0/value", "value": TURN}]);
 

@@ -10,8 +10,10 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Map, Value};
+
+use crate::workspace::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,9 +32,8 @@ impl Args {
     fn get(&self, path: &str) -> Result<Value> {
         let mut kubectl = Command::new("kubectl");
         kubectl.arg("--kubeconfig").arg(&self.kubeconfig).args(["get", "--raw", path]);
-        let output = kubectl.output().context("running kubectl")?;
-        ensure!(output.status.success(), "getting {path}: {}", String::from_utf8_lossy(&output.stderr));
-        serde_json::from_slice(&output.stdout).with_context(|| format!("reading {path}"))
+        let answer = output(&mut kubectl).with_context(|| format!("getting {path}"))?;
+        serde_json::from_str(&answer).with_context(|| format!("reading {path}"))
     }
 }
 
