@@ -18,6 +18,9 @@ echo /modprobe >/proc/sys/kernel/modprobe
 # As udev would.
 /busybox chmod 666 /dev/net/tun
 /busybox mount -t virtiofs -o ro usr /usr
+# Not a link, since some pods mount /lib without /usr.
+/busybox mkdir /lib/x86_64-linux-gnu
+/busybox mount --bind /usr/lib/x86_64-linux-gnu /lib/x86_64-linux-gnu
 for entry in /usr/lib/*; do
   [ -e "/lib/${entry##*/}" ] || /busybox ln -s "$entry" /lib/
 done
