@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, default_value_t = 2)]
     cpus: u8,
     /// Give up after this many minutes
-    #[arg(long, default_value_t = 120)]
+    #[arg(long, default_value_t = 360)]
     minutes: u32,
     /// Run only the tests whose names contain one of these
     filters: Vec<String>,

@@ -10,32 +10,25 @@ pub enum Runner {
 
 /// It makes its own user.
 const ROOTLESS: &str = "rootless";
-/// The others test the API alone, or reach pods from the host, which takes root.
-const FOR_BOTH: [&str; 2] = ["node", "runtime"];
-/// These make device nodes or filesystems, use the host's namespaces, or look for root's own links and cgroups.
-const NEED_ROOT: [&str; 8] = [
-    "a_container_gets_its_configuration",
-    "a_missing_privilege_or_an_unfit_folder",
-    "a_plain_container_is_confined",
-    "a_security_context_is_enforced",
-    "an_image_that_fills_the_disk",
-    "containers_outlive_the_daemon",
-    "five_hundred_pods",
-    "namespaces_and_limits_are_as_asked",
-];
+const NEED_ROOT: &str = include_str!("need_root.txt");
+
+/// The arguments that leave out a suite's tests that need root, unless all of them do.
+fn skips_for_user(suite: &str) -> Option<String> {
+    let of_suite = NEED_ROOT.lines().filter(|line| line.split(' ').next() == Some(suite));
+    of_suite.map(|line| line.split_once(' ').map(|(_, tests)| format!(" --skip {tests}"))).collect()
+}
 
 /// Lines for a shell, which set `outcome` if a test fails. Each suite's program is named `SUITE-HASH`.
 pub fn for_guest(programs: &[PathBuf], runners: &[Runner], filters: &[String]) -> String {
     let filters: String = filters.iter().map(|filter| format!(" '{}'", filter.replace('\'', r"'\''"))).collect();
-    let skips = NEED_ROOT.map(|test| format!(" --skip {test}")).concat();
     let mut script = String::new();
     for runner in runners {
         for program in programs.iter().filter_map(|program| program.file_name()?.to_str()) {
             let suite = program.rsplit_once('-').map_or(program, |(suite, _)| suite);
-            let (who, variable, skips) = match runner {
-                Runner::Root if suite != ROOTLESS => ("root", "", ""),
-                Runner::User if suite == ROOTLESS => ("a user", "", ""),
-                Runner::User if FOR_BOTH.contains(&suite) => ("a user", "CORACLE_TEST_AS_USER=1 ", skips.as_str()),
+            let (who, variable, skips) = match (runner, skips_for_user(suite)) {
+                (Runner::Root, _) if suite != ROOTLESS => ("root", "", String::new()),
+                (Runner::User, _) if suite == ROOTLESS => ("a user", "", String::new()),
+                (Runner::User, Some(skips)) => ("a user", "CORACLE_TEST_AS_USER=1 ", skips),
                 _ => continue,
             };
             script += &format!("echo '{suite}, as {who}'\n");
@@ -43,4 +36,17 @@ pub fn for_guest(programs: &[PathBuf], runners: &[Runner], filters: &[String]) -
         }
     }
     script
+}
+
+#[test]
+fn a_user_runs_all_but_what_needs_root() {
+    let programs = ["api-1", "plugins-2", "rootless-3", "why-4"].map(PathBuf::from);
+    let script = for_guest(&programs, &[Runner::User], &[]);
+    let runs: Vec<_> = script.lines().filter_map(|line| line.strip_suffix(" || outcome=failed")).collect();
+    let expected = [
+        "CORACLE_TEST_AS_USER=1 /tests/api-1 --color=never",
+        "/tests/rootless-3 --color=never",
+        "CORACLE_TEST_AS_USER=1 /tests/why-4 --color=never --skip what_is_shown_is_safe",
+    ];
+    assert_eq!(runs, expected);
 }
