@@ -142,7 +142,7 @@ impl Kubeconfig {
         let of_user = ["auth-provider", "username", "as-uid", "as-user-extra"].map(|field| (user, field));
         for (entry, field) in [(cluster, "proxy-url")].into_iter().chain(of_user) {
             ensure!(
-                entry.settings[field].is_null(),
+                entry.settings[field].is_blank(),
                 entry.mistake(field, format!("{field} of {:?} is not supported", entry.name))
             );
         }
@@ -189,7 +189,7 @@ pub(crate) mod tests {
     #[test]
     fn impersonation_that_would_be_left_out_is_refused() {
         let as_user = |user| access_as(user, "https://localhost").map(|access| access.as_user);
-        assert_eq!(as_user(json!({"as": "bo"})).unwrap().as_deref(), Some("bo"));
+        assert_eq!(as_user(json!({"as": "bo", "as-user-extra": {}})).unwrap().as_deref(), Some("bo"));
         for (field, value) in [("as-uid", json!("7")), ("as-user-extra", json!({"scopes": ["view"]}))] {
             let refusal = as_user(json!({"as": "bo", field: value})).unwrap_err();
             assert_eq!(refusal.to_string(), format!("{field} of \"ana\" is not supported"));
