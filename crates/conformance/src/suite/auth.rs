@@ -32,7 +32,8 @@ fn token(t: &Test) -> String {
 }
 
 fn get_with(t: &Test, token: &str, path: &str) -> Reply {
-    let access = Access { token: Some(token.into()), certificate: None, key: None, ..t.cluster.access.clone() };
+    let access =
+        Access { token: Some(token.into()), plugin: None, certificate: None, key: None, ..t.cluster.access.clone() };
     t.cluster.send(&Https::new(&access).expect("a client"), "GET", &t.url(path), JSON, "")
 }
 
