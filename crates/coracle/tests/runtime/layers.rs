@@ -13,11 +13,12 @@ fn pod(name: &str) -> Pod {
 fn layers_stack_as_the_image_specification_says() {
     let cluster = Cluster::start(&[]);
     let registry = Registry::start(&cluster);
-    let lower = ["d/gone", "d/kept", "d/emptied/old", "d/remade/old"]
+    let lower = ["d/gone", "d/kept", "d/emptied/old", "d/remade/old", "d/unlisted/old"]
         .iter()
         .fold(Tar::default(), |tar, path| tar.file(path, ""));
     let upper = Tar::default().file("d/.wh.gone", "").file("d/emptied/new", "").file("d/emptied/.wh..wh..opq", "");
     let upper = upper.file("d/.wh.remade", "").folder("d/remade", 0o755).file("d/remade/new", "");
+    let upper = upper.file("d/.wh.unlisted", "").file("d/unlisted/sub/new", "");
     registry.push("whiteouts:1", &Image::busybox().with_layer(lower).with_layer(upper));
 
     let owned = Tar::default().entry(EntryType::Regular, "./a", b"text", |header| {
@@ -60,7 +61,10 @@ fn layers_stack_as_the_image_specification_says() {
     expect_logs(
         &cluster,
         &[
-            (pod("whiteouts").script("find /d -type f | sort"), "/d/emptied/new\n/d/kept\n/d/remade/new"),
+            (
+                pod("whiteouts").script("find /d -type f | sort"),
+                "/d/emptied/new\n/d/kept\n/d/remade/new\n/d/unlisted/sub/new",
+            ),
             (pod("owners").script("stat -c '%u %g %a %h %Y' /b; cat /b"), "7 8 4750 2 1000000\ntext"),
             (pod("parents").script("stat -c %u:%a /tmp /own /own/new /root | xargs"), "0:1777 7:2770 0:755 0:700"),
             (pod("zstd").script("cat /note"), "from zstd"),

@@ -127,16 +127,25 @@ impl Layer {
     }
 
     fn create_folders(&mut self, path: &Path) -> io::Result<OwnedFd> {
-        if let Some(folder) = if_present(self.open_folder(path))? {
-            return Ok(folder);
+        match self.open_folder(path) {
+            Err(Errno::NOENT | Errno::NOTDIR) => {}
+            opened => return Ok(opened?),
         }
         let (mut reached, mut folder) = (PathBuf::new(), self.root.try_clone()?);
         for name in path {
             reached.push(name);
-            if type_of(&folder, name)?.is_none() {
-                fs::mkdirat(&folder, name, Mode::RWXU)?;
-                fs::chmodat(&folder, name, Mode::from_raw_mode(0o755), AtFlags::empty())?;
-                self.implied.insert(reached.clone());
+            match type_of(&folder, name)? {
+                None => {
+                    make_plain_folder(&folder, name)?;
+                    self.implied.insert(reached.clone());
+                }
+                // A whiteout, so the new folder takes nothing from lower layers.
+                Some(FileType::CharacterDevice) => {
+                    fs::unlinkat(&folder, name, AtFlags::empty())?;
+                    make_plain_folder(&folder, name)?;
+                    make_opaque(&folder, name)?;
+                }
+                Some(_) => {}
             }
             folder = self.open_folder(&reached)?;
         }
@@ -164,6 +173,11 @@ fn split(path: &Path) -> io::Result<Option<(PathBuf, &OsStr)>> {
 fn type_of(parent: &OwnedFd, name: &OsStr) -> io::Result<Option<FileType>> {
     let status = if_present(fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW))?;
     Ok(status.map(|status| FileType::from_raw_mode(status.st_mode)))
+}
+
+fn make_plain_folder(parent: &OwnedFd, name: &OsStr) -> io::Result<()> {
+    fs::mkdirat(parent, name, Mode::RWXU)?;
+    Ok(fs::chmodat(parent, name, Mode::from_raw_mode(0o755), AtFlags::empty())?)
 }
 
 fn make_opaque(parent: &OwnedFd, name: &OsStr) -> io::Result<()> {
