@@ -31,7 +31,22 @@ type Changed = Arc<Mutex<BTreeSet<ObjectKey>>>;
 struct Held {
     frontends: Vec<Frontend>,
     host_ports: HashMap<Frontend, (Behind, Option<Listening>)>,
+    /// Host ports that stay its own while closed, until a commit has worked and they are opened anew.
+    reopening: HashSet<Frontend>,
     problems: Vec<Problem>,
+}
+
+impl Held {
+    /// Returns the listeners to close, and the ports that are no longer its own.
+    fn release_host_ports(&mut self, plan: &Plan) -> (Vec<Listening>, Vec<Frontend>) {
+        let mut to_close = Vec::new();
+        let changed = self.host_ports.extract_if(|port, (behind, _)| plan.host_ports.get(port) != Some(behind));
+        for (port, (_, listening)) in changed {
+            to_close.extend(listening);
+            self.reopening.insert(port);
+        }
+        (to_close, self.reopening.extract_if(|port| !plan.host_ports.contains_key(port)).collect())
+    }
 }
 
 struct Proxy {
@@ -139,6 +154,7 @@ impl Proxy {
                 continue;
             };
             let held = self.held.entry(key.clone()).or_default();
+            held.reopening.clear();
             report(&self.recorder, &service.metadata.object_ref(SERVICES), &held.problems, &plan.problems);
             if plan.problems.iter().any(|problem| problem.reason == PORT_IN_USE) {
                 self.waiting.entry(key).or_insert_with(Instant::now);
@@ -167,14 +183,12 @@ impl Proxy {
     async fn release(&mut self, key: &ObjectKey, plan: &Plan, moved_flows: &mut Moved) {
         let Some(held) = self.held.get_mut(key) else { return };
         let unwanted: Vec<_> = held.frontends.extract_if(.., |own| !plan.frontends.contains_key(own)).collect();
-        let changed = held.host_ports.extract_if(|port, (behind, _)| plan.host_ports.get(port) != Some(behind));
-        for (port, (_, listening)) in changed.collect::<Vec<_>>() {
-            if let Some(listening) = listening {
-                listening.close().await;
-            }
-            if !plan.host_ports.contains_key(&port) {
-                self.owners.remove(&port);
-            }
+        let (to_close, freed) = held.release_host_ports(plan);
+        for listening in to_close {
+            listening.close().await;
+        }
+        for port in freed {
+            self.owners.remove(&port);
         }
         for frontend in unwanted {
             self.owners.remove(&frontend);
@@ -257,5 +271,21 @@ impl Proxy {
             }
             Behind::Nothing => self.ports.bind_on_host(port).map(|_only_to_see_that_it_is_free| None),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use super::*;
+
+    #[test]
+    fn a_port_that_a_failed_commit_left_closed_goes_with_its_service() {
+        let port = Frontend::new(Ipv4Addr::UNSPECIFIED, 30080, Protocol::Tcp);
+        let mut held = Held { host_ports: HashMap::from([(port, (Behind::Nothing, None))]), ..Held::default() };
+        let changed = Plan { host_ports: [(port, Behind::HealthCheck)].into(), ..Plan::default() };
+        assert!(held.release_host_ports(&changed).1.is_empty());
+        assert_eq!(held.release_host_ports(&Plan::default()).1, [port]);
     }
 }
