@@ -48,7 +48,7 @@ fn plan(source: &Endpoints, service: Option<&Service>, slices: &[Arc<EndpointSli
             endpoints.entry(shape).or_default().push(endpoint(ip, address, is_ready));
         }
     }
-    let (labels, annotations) = (owner.labels.clone(), owner.annotations.clone());
+    let (labels, annotations) = (owner.labels.clone(), Some(owner.annotations.clone()));
     packing::plan(
         &Wanted { owner, owner_resource: ENDPOINTS, manager: MANAGER, labels, annotations, endpoints },
         slices,
@@ -84,5 +84,17 @@ mod tests {
         assert_eq!(mirrored.body(1)["endpoints"][0]["conditions"]["ready"], false);
         assert!(!planned(&source, service()).has_writes());
         assert!(!planned(&source.labelled(SKIP_LABEL, "true"), object("web")).has_writes());
+    }
+
+    #[test]
+    fn an_annotation_that_is_removed_leaves_the_slice() {
+        let source = object("web").with("subsets", json!([{"addresses": [{"ip": "10.1.1.1"}]}]));
+        let planned = |source: &Object, slices: &[Arc<EndpointSlice>]| {
+            plan(&source.clone().view(), Some(&object("web").view()), slices)
+        };
+        let annotated = source.clone().annotated("note", "old");
+        let slices = [Object(planned(&annotated, &[]).body(0).clone()).with("metadata.name", "web-1").view()];
+        assert!(!planned(&annotated, &slices).has_writes());
+        assert_eq!(planned(&source, &slices).body(0)["metadata"]["annotations"], json!({"note": null}));
     }
 }

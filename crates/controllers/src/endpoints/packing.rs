@@ -24,7 +24,8 @@ pub struct Wanted<'a> {
     pub owner_resource: &'a Resource,
     pub manager: &'a str,
     pub labels: Labels,
-    pub annotations: Labels,
+    /// With `None`, a slice keeps whatever others put there.
+    pub annotations: Option<Labels>,
     /// A shape with no endpoints gets one empty slice.
     pub endpoints: BTreeMap<Shape, Vec<Endpoint>>,
 }
@@ -101,12 +102,13 @@ pub fn plan(wanted: &Wanted, slices: &[Arc<EndpointSlice>]) -> Plan {
         draft.slice = draft
             .slice
             .or_else(|| Some(unused.remove(unused.iter().position(|slice| slice.address_type == *address_type)?)));
-        let is_marked = |meta: &Meta| meta.labels == labels && meta.annotations.contains_all(annotations);
+        let is_marked =
+            |meta: &Meta| meta.labels == labels && annotations.as_ref().is_none_or(|all| meta.annotations == *all);
         if draft.is_unchanged() && draft.slice.is_some_and(|slice| is_marked(&slice.metadata)) {
             continue;
         }
-        let body = json!({"metadata": {"annotations": annotations}, "ports": ports, "endpoints": draft.endpoints});
-        let write = match draft.slice {
+        let body = json!({"ports": ports, "endpoints": draft.endpoints});
+        let mut write = match draft.slice {
             Some(EndpointSlice { metadata, .. }) => Write::patch(ENDPOINT_SLICES, metadata, body)
                 .with("metadata.labels", merge_diff(&json!(metadata.labels), json!(labels))),
             None => Write::create(ENDPOINT_SLICES, &owner.namespace, body)
@@ -115,6 +117,10 @@ pub fn plan(wanted: &Wanted, slices: &[Arc<EndpointSlice>]) -> Plan {
                 .with("metadata.labels", json!(labels))
                 .with("metadata.ownerReferences", json!([owner.as_controller(owner_resource)])),
         };
+        if let Some(annotations) = annotations {
+            let old = draft.slice.map_or(json!({}), |slice| json!(slice.metadata.annotations));
+            write = write.with("metadata.annotations", merge_diff(&old, json!(annotations)));
+        }
         let failed = format!("Error updating Endpoint Slices for Service {}: ", owner.key());
         plan.write(write.if_refused("FailedToUpdateEndpointSlices", failed));
     }

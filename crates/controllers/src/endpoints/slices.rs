@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use coracle_client::{Context, Queue};
+use coracle_model::Str;
 use coracle_model::node::Node;
 use coracle_model::pod::Pod;
 use coracle_model::resource::{NODES, PODS, SERVICES};
 use coracle_model::service::{Endpoint, EndpointConditions, EndpointSlice, Service};
-use coracle_model::{Labels, Str};
 use serde_json::{Value, json};
 
 use super::packing::{self, Wanted};
@@ -58,7 +58,7 @@ fn plan(
             endpoints.insert((family.into(), Vec::new()), Vec::new());
         }
     }
-    let (labels, annotations) = (inherited_labels(service), Labels::default());
+    let (labels, annotations) = (inherited_labels(service), None);
     packing::plan(&Wanted { owner, owner_resource: SERVICES, manager: MANAGER, labels, annotations, endpoints }, slices)
 }
 
