@@ -12,6 +12,8 @@ use crate::folder::{Folder, read_json, write_private};
 
 #[derive(Serialize, Deserialize)]
 struct Merge {
+    /// A copy of the folder has this list too, but is another cluster.
+    made_by: String,
     file: PathBuf,
     cluster: String,
     /// Tells our entry from that of a later cluster with the same name.
@@ -25,7 +27,8 @@ fn list_in(folder: &Folder) -> PathBuf {
 }
 
 fn listed(folder: &Folder) -> Result<Vec<Merge>> {
-    Ok(read_json(&list_in(folder))?.unwrap_or_default())
+    let merges: Vec<Merge> = read_json(&list_in(folder))?.unwrap_or_default();
+    Ok(merges.into_iter().filter(|merge| merge.made_by == folder.cluster_name()).collect())
 }
 
 /// `ours` is the kubeconfig that went into `file`.
@@ -37,14 +40,22 @@ pub fn remember(folder: &Folder, file: &Path, ours: &Value) -> Result<()> {
     names.push(ours["current-context"].text().into());
     names.sort();
     names.dedup();
-    merges.push(Merge { file, cluster: cluster.into(), authority: authority.into(), names });
+    merges.push(Merge {
+        made_by: folder.cluster_name(),
+        file,
+        cluster: cluster.into(),
+        authority: authority.into(),
+        names,
+    });
     write_private(&list_in(folder), &serde_json::to_vec_pretty(&merges)?)
 }
 
 /// A file that cannot be changed must not keep a cluster from being deleted, so failures are only told.
 pub fn undo_merges(folder: &Folder) {
     let merges = listed(folder).inspect_err(|error| tracing::warn!("finding the merged kubeconfigs: {error:#}"));
-    for Merge { file: path, cluster, authority, names } in merges.iter().flatten().filter(|merge| merge.file.exists()) {
+    for Merge { file: path, cluster, authority, names, .. } in
+        merges.iter().flatten().filter(|merge| merge.file.exists())
+    {
         let shown = path.display().to_string();
         if let Err(error) = file::rewrite(path, |text| edit::unmerge(&shown, text, cluster, authority, names)) {
             tracing::warn!("left {cluster} in {shown}: {error:#}");

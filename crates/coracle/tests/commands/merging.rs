@@ -52,6 +52,7 @@ fn a_purge_takes_out_what_was_merged_and_nothing_else() {
     let untouched = cluster.sh("cat taken broken");
     let merged = cluster.sh("cat theirs");
     cluster.down();
+    cluster.sh("cp -a data copy; coracle down --purge --data-dir copy; test ! -e copy");
     assert_eq!(cluster.sh("cat theirs"), merged);
 
     let told = cluster.sh("coracle down --purge --data-dir data 2>&1; test ! -e data; test ! -e gone");
