@@ -38,6 +38,9 @@ pub struct Access {
 pub struct Kubeconfig {
     #[serde(deserialize_with = "null_as_default")]
     current_context: String,
+    /// The document that sets `current_context`.
+    #[serde(skip)]
+    current_origin: Option<Arc<Document>>,
     #[serde(deserialize_with = "null_as_default")]
     clusters: Vec<Entry>,
     #[serde(deserialize_with = "null_as_default")]
@@ -84,6 +87,15 @@ impl Entry {
         let decoded = BASE64_STANDARD.decode(data.split_whitespace().collect::<String>());
         decoded.map(Some).map_err(|_| self.mistake(&inline, format!("{inline} of {:?} is not base64", self.name)))
     }
+
+    /// This context's cluster or user, unless the name of another is given.
+    fn follow<'a>(&self, entries: &'a [Entry], what: &str, given: Option<&str>) -> Result<&'a Entry> {
+        let Some(name) = given else {
+            let name = self.text(what).unwrap_or_default();
+            return find(entries, what, &name).map_err(|cause| self.mistake(what, cause.to_string()));
+        };
+        find(entries, what, name)
+    }
 }
 
 fn find<'a>(entries: &'a [Entry], what: &str, name: &str) -> Result<&'a Entry> {
@@ -113,7 +125,9 @@ impl Kubeconfig {
             for document in coracle_files::read(&path).context("reading the kubeconfig")? {
                 let mut file: Self = document.decode().context("reading the kubeconfig")?;
                 let document = Arc::new(document);
-                for (kind, entries) in [("cluster", &mut file.clusters), ("user", &mut file.users)] {
+                let lists =
+                    [("cluster", &mut file.clusters), ("user", &mut file.users), ("context", &mut file.contexts)];
+                for (kind, entries) in lists {
                     for (index, entry) in entries.iter_mut().enumerate() {
                         entry.folder = path.parent().unwrap_or(&path).into();
                         entry.origin = Some((document.clone(), format!("{kind}s[{index}].{kind}")));
@@ -121,6 +135,7 @@ impl Kubeconfig {
                 }
                 if merged.current_context.is_empty() {
                     merged.current_context = file.current_context;
+                    merged.current_origin = Some(document);
                 }
                 merged.clusters.append(&mut file.clusters);
                 merged.users.append(&mut file.users);
@@ -130,15 +145,21 @@ impl Kubeconfig {
         Ok(merged)
     }
 
+    fn current(&self) -> Result<&Entry> {
+        ensure!(!self.current_context.is_empty(), "the kubeconfig has no current-context: pass --context");
+        find(&self.contexts, "context", &self.current_context).map_err(|cause| match &self.current_origin {
+            Some(document) => anyhow::Error::from(document.mistake("current-context", cause)),
+            None => cause,
+        })
+    }
+
     /// Resolves a context, by default the current one, and runs its user's credential plugin if it has one.
     pub fn access(&self, context: Option<&str>, cluster: Option<&str>, user: Option<&str>) -> Result<Access> {
-        let context = context.unwrap_or(&self.current_context);
-        ensure!(!context.is_empty(), "the kubeconfig has no current-context: pass --context");
-        let context = find(&self.contexts, "context", context)?;
-        let chosen = |given: Option<&str>, field| given.map(String::from).or_else(|| context.text(field));
-        let cluster = find(&self.clusters, "cluster", &chosen(cluster, "cluster").unwrap_or_default())?;
+        let context = context.map_or_else(|| self.current(), |name| find(&self.contexts, "context", name))?;
+        let cluster = context.follow(&self.clusters, "cluster", cluster)?;
         let anonymous = Entry::default();
-        let user = chosen(user, "user").map_or(Ok(&anonymous), |name| find(&self.users, "user", &name))?;
+        let has_user = user.is_some() || context.text("user").is_some();
+        let user = if has_user { context.follow(&self.users, "user", user)? } else { &anonymous };
         let of_user = ["auth-provider", "username", "as-uid", "as-user-extra"].map(|field| (user, field));
         for (entry, field) in [(cluster, "proxy-url")].into_iter().chain(of_user) {
             ensure!(

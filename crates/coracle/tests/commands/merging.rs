@@ -109,4 +109,9 @@ fn a_printed_kubeconfig_works_however_it_is_saved_and_for_any_user() {
         .run("sed 's/authority-data: .*/authority-data: lost!/' clean >saved; coracle why --kubeconfig saved")
         .failed();
     assert!(error.contains("saved:4: certificate-authority-data"), "{error}");
+    for (field, what) in [("current-context", "context"), (" cluster", "cluster"), (" user", "user")] {
+        let line = cluster.sh(&format!("sed 's/{field}: ..*/{field}: gone/' clean >saved; sed -n '/: gone$/=' saved"));
+        let error = cluster.run("coracle why --kubeconfig saved").failed();
+        assert!(error.contains(&format!("saved:{line}: the kubeconfig has no {what} \"gone\"")), "{error}");
+    }
 }
