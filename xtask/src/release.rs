@@ -12,7 +12,7 @@ use crate::workspace::{self, Binary, cargo};
 
 /// The archive depends on nothing but the files: not on their order, owner or time.
 const PACK: &str = r#"
-cp -r LICENSE README.md CHANGELOG.md docs "$stage/$name"
+cp -r LICENSE README.md CHANGELOG.md docs examples "$stage/$name"
 cd "$stage/$name"
 ln -s coracle kubectl-why
 mkdir completions
