@@ -39,7 +39,7 @@ impl WebhookClient {
             // The first two slashes are those of `https://`.
             let path_start = address.match_indices('/').nth(2).map_or(address.len(), |(at, _)| at);
             let (server, path) = address.split_at(path_start);
-            let path = format!("{}{query}", if path.is_empty() { "/" } else { path });
+            let path = tidy(path) + &query;
             exchange(&self.connections_to(server, host.clone())?, &path, review).await
         };
         let answer =
@@ -65,6 +65,13 @@ impl WebhookClient {
         *connections = Some((server.into(), https.clone()));
         Ok(https)
     }
+}
+
+/// Upstream drops repeated slashes, and envtest relies on that: its URLs end like `//mutate`.
+fn tidy(path: &str) -> String {
+    let mut letters: Vec<char> = format!("/{path}").chars().collect();
+    letters.dedup_by(|next, last| (*last, *next) == ('/', '/'));
+    letters.into_iter().collect()
 }
 
 async fn resolve(api: &Client, reference: &Value) -> anyhow::Result<String> {
@@ -94,4 +101,14 @@ async fn exchange(https: &Https, path: &str, review: &Value) -> anyhow::Result<V
     ensure!(response.status().is_success(), "the webhook answered {}", response.status());
     let body = read_body(response.into_body(), MOST_ANSWER_BYTES).await.context("reading the answer")?;
     coracle_schema::json::parse(&body).context("the answer is not JSON")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::tidy;
+
+    #[test]
+    fn a_path_starts_with_a_slash_and_repeats_none() {
+        assert_eq!(["", "/", "//mutate", "/a///bb/"].map(tidy), ["/", "/", "/mutate", "/a/bb/"]);
+    }
 }

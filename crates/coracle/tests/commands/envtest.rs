@@ -74,13 +74,14 @@ fn envtest_gets_an_api_server_with_its_own_certificates_and_webhooks() {
         }
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
     });
-    let configuration = |kind: &str, path| {
+    // envtest puts a slash before a path that has one already.
+    let configuration = |kind: &str, path: &str| {
         let rule = json!({"apiGroups": ["example.com"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["widgets"]});
         json!({
             "apiVersion": "admissionregistration.k8s.io/v1", "kind": format!("{kind}WebhookConfiguration"), "metadata": {"name": "w"},
             "webhooks": [{
                 "name": "w.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"], "rules": [rule],
-                "clientConfig": webhook.client_config(path),
+                "clientConfig": webhook.client_config(&format!("/{path}")),
             }],
         })
     };
