@@ -59,6 +59,8 @@ struct Proxy {
     changed: Changed,
     socket: Blocking<Socket>,
     flows: Flows,
+    /// Kept until a commit has worked, since the table no longer shows where they went before.
+    moved_flows: Moved,
     table: Table,
     external_on_host: Option<External>,
     held: HashMap<ObjectKey, Held>,
@@ -92,6 +94,7 @@ pub async fn proxy(context: Context, config: Config, host: Arc<Host>, ports: Arc
         changed,
         socket,
         flows: flows.clone(),
+        moved_flows: Moved::new(),
         table: Table::default(),
         external_on_host: None,
         held: HashMap::new(),
@@ -127,9 +130,9 @@ impl Proxy {
         plans.sort_by_key(|(_, service, _)| service.as_ref().map(|service| service.metadata.creation_timestamp));
 
         // All let go before any takes, since an address may pass from one Service to another.
-        let (mut moved_flows, owned) = (HashMap::new(), self.owners.len());
+        let owned = self.owners.len();
         for (key, _, plan) in &plans {
-            self.release(key, plan, &mut moved_flows).await;
+            self.release(key, plan).await;
         }
         if self.owners.len() < owned && !self.waiting.is_empty() {
             self.retry_at = Some(Instant::now());
@@ -138,13 +141,13 @@ impl Proxy {
             self.ports.right_of_way.grant();
         }
         for (key, _, plan) in &mut plans {
-            self.claim_frontends(key, plan, &mut moved_flows);
+            self.claim_frontends(key, plan);
         }
         if let Err(error) = self.commit().await {
             self.changed.lock().extend(plans.into_iter().map(|(key, ..)| key));
             return Err(error);
         }
-        self.flows.forget_others(moved_flows);
+        self.flows.forget_others(mem::take(&mut self.moved_flows));
 
         for (key, service, mut plan) in plans {
             self.open_host_ports(&key, &mut plan);
@@ -180,7 +183,7 @@ impl Proxy {
         keys
     }
 
-    async fn release(&mut self, key: &ObjectKey, plan: &Plan, moved_flows: &mut Moved) {
+    async fn release(&mut self, key: &ObjectKey, plan: &Plan) {
         let Some(held) = self.held.get_mut(key) else { return };
         let unwanted: Vec<_> = held.frontends.extract_if(.., |own| !plan.frontends.contains_key(own)).collect();
         let (to_close, freed) = held.release_host_ports(plan);
@@ -192,7 +195,7 @@ impl Proxy {
         }
         for frontend in unwanted {
             self.owners.remove(&frontend);
-            self.set(frontend, None, moved_flows);
+            self.set(frontend, None);
         }
     }
 
@@ -205,18 +208,18 @@ impl Proxy {
         owner == key
     }
 
-    fn claim_frontends(&mut self, key: &ObjectKey, plan: &mut Plan, moved_flows: &mut Moved) {
+    fn claim_frontends(&mut self, key: &ObjectKey, plan: &mut Plan) {
         let mut claimed = Vec::with_capacity(plan.frontends.len());
         for (frontend, target) in mem::take(&mut plan.frontends) {
             if self.claim(key, frontend, &mut plan.problems) {
                 claimed.push(frontend);
-                self.set(frontend, Some(target), moved_flows);
+                self.set(frontend, Some(target));
             }
         }
         self.held.entry(key.clone()).or_default().frontends = claimed;
     }
 
-    fn set(&mut self, frontend: Frontend, target: Option<Target>, moved_flows: &mut Moved) {
+    fn set(&mut self, frontend: Frontend, target: Option<Target>) {
         if frontend.protocol == Protocol::Udp {
             let new: HashSet<_> = target.iter().flat_map(|target| target.backends.iter().copied()).collect();
             let may_be_stale = match self.table.backends(&frontend) {
@@ -225,7 +228,7 @@ impl Proxy {
                 None => !self.config.ranges.services().contains(frontend.address.ip()),
             };
             if may_be_stale {
-                moved_flows.insert(frontend.address, new);
+                self.moved_flows.insert(frontend.address, new);
             }
         }
         self.table.set(frontend, target);
