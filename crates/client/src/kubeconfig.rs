@@ -146,8 +146,11 @@ impl Kubeconfig {
     }
 
     fn current(&self) -> Result<&Entry> {
-        ensure!(!self.current_context.is_empty(), "the kubeconfig has no current-context: pass --context");
-        find(&self.contexts, "context", &self.current_context).map_err(|cause| match &self.current_origin {
+        let found = match self.current_context.as_str() {
+            "" => Err(anyhow::anyhow!("the kubeconfig has no current-context: pass --context")),
+            name => find(&self.contexts, "context", name),
+        };
+        found.map_err(|cause| match &self.current_origin {
             Some(document) => anyhow::Error::from(document.mistake("current-context", cause)),
             None => cause,
         })

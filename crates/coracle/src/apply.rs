@@ -32,7 +32,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// Files, folders, and `-` for standard input.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
     let manifests = Manifest::all_in(coracle_files::read_all(paths)?)?;
-    ensure!(paths.is_empty() || !manifests.is_empty(), "found no objects in the given files");
+    let names = paths.iter().map(|path| path.display().to_string());
+    ensure!(paths.is_empty() || !manifests.is_empty(), "found no objects in {}", names.collect::<Vec<_>>().join(", "));
     Ok(manifests)
 }
 

@@ -114,4 +114,6 @@ fn a_printed_kubeconfig_works_however_it_is_saved_and_for_any_user() {
         let error = cluster.run("coracle why --kubeconfig saved").failed();
         assert!(error.contains(&format!("saved:{line}: the kubeconfig has no {what} \"gone\"")), "{error}");
     }
+    let error = cluster.run("grep -v ^current-context clean >saved; coracle why --kubeconfig saved").failed();
+    assert!(error.contains("saved:1: the kubeconfig has no current-context"), "{error}");
 }

@@ -128,6 +128,8 @@ fn a_mistake_in_a_manifest_has_its_file_and_line() {
         let error = host.run("coracle run --api-only --apply pod.yaml -- true").failed();
         assert!(error.starts_with(&format!("coracle: {says}")), "{error}");
     }
+    let error = host.run("echo '# Soon.' >pod.yaml; coracle run --api-only --apply pod.yaml -- true").failed();
+    assert_eq!(error, "coracle: found no objects in pod.yaml");
     assert_eq!(host.sh("ls -A scratch"), "");
 }
 
