@@ -18,6 +18,9 @@ jobs:
       options: --privileged --cgroupns=host --init --volume /var/tmp
     steps:
       - uses: actions/checkout@v4
+        with:
+          # `cargo install --git` cannot read a shallow clone.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
