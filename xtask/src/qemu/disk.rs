@@ -49,7 +49,7 @@ pub fn build(disk: &Path, modules: &Path, tools: &[(&str, PathBuf)], suites: &[P
     if root.exists() {
         fs::remove_dir_all(&root)?;
     }
-    for folder in "dev etc lib proc root run sys tests tmp tools usr var/lib var/log var/tmp".split(' ') {
+    for folder in "dev etc lib proc root run sys tests tmp tools usr var/lib/nginx var/log var/tmp".split(' ') {
         fs::create_dir_all(root.join(folder))?;
     }
     for folder in ["bin", "sbin", "lib64"] {
