@@ -27,7 +27,9 @@ impl Switch {
     /// Moves the calling thread for good. Needs root.
     pub fn sealed() -> Self {
         let host = Host::sealed();
-        host.sh("ip link add switch up type bridge; ip link set void master switch");
+        // The bridge answers for the host's address too. Left alone, it takes a new port's MAC, and strands
+        // whoever knew the old one.
+        host.sh("ip link add switch up address 02:00:00:00:00:02 type bridge; ip link set void master switch");
         Self { host, plugged: Mutex::default() }
     }
 
